@@ -1,0 +1,35 @@
+# The C parts that need only libc. The Slurm plugin is compiled by `perflow site install`.
+cmake_minimum_required(VERSION 3.18)
+project(perflow C)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include_directories(runtime)
+add_compile_definitions(_GNU_SOURCE)
+# A preload must load under any libc, and fortified code does not under musl.
+add_compile_options(-O2 -Wall -Wextra -U_FORTIFY_SOURCE -fno-stack-protector
+                    -fasynchronous-unwind-tables)
+# Bind at load: the lazy binder must not run inside a signal handler.
+add_link_options(LINKER:-z,now LINKER:-z,defs LINKER:--build-id)
+
+add_library(grammar OBJECT
+  runtime/grammar/events.c runtime/grammar/spec.c runtime/grammar/text.c
+  runtime/core/next.c runtime/sampling/perf.c)
+
+add_library(perflow_grammar SHARED
+  runtime/grammar/bindings.c runtime/grammar/config.c $<TARGET_OBJECTS:grammar>)
+
+file(GLOB sampler_sources CONFIGURE_DEPENDS
+  runtime/core/*.c runtime/sampling/*.c runtime/spool/*.c runtime/unwind/*.c)
+list(FILTER sampler_sources EXCLUDE REGEX "/(next|perf)\\.c$")
+add_library(perflow_mpi_sampler SHARED ${sampler_sources} $<TARGET_OBJECTS:grammar>)
+target_link_options(perflow_mpi_sampler PRIVATE LINKER:-z,nodelete)
+
+# Before glibc 2.34, pthread_atfork is in a library of its own.
+find_package(Threads REQUIRED)
+target_link_libraries(perflow_mpi_sampler PRIVATE Threads::Threads)
+
+install(TARGETS perflow_grammar perflow_mpi_sampler LIBRARY DESTINATION perflow/lib)

@@ -1,0 +1,75 @@
+#include "core/environment.h"
+
+#include "core/system.h"
+#include "grammar/text.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+static char **find(const char *name) {
+    size_t length = strlen(name);
+    for (char **entry = environ; entry && *entry; entry++)
+        if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
+            return entry;
+    return NULL;
+}
+
+const char *pf_getenv(const char *name) {
+    char **entry = find(name);
+    const char *value = entry ? *entry + strlen(name) + 1 : "";
+    return *value ? value : NULL;
+}
+
+int pf_getenv_number(const char *const *names) {
+    for (; *names; names++) {
+        const char *value = pf_getenv(*names);
+        uint64_t number;
+        if (value && pf_number(value, 0, INT_MAX, &number))
+            return (int)number;
+    }
+    return -1;
+}
+
+void pf_setenv(const char *name, const char *value) {
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    size_t length = strlen(name) + strlen(value) + 2;
+    char **grown = pf_allocate((count + 2) * sizeof *grown + length);
+    if (!grown)
+        return;
+    char *text = (char *)(grown + count + 2);
+    snprintf(text, length, "%s=%s", name, value);
+    char **entry = find(name);
+    if (entry) {
+        *entry = text;
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        grown[i] = environ[i];
+    grown[count] = text;
+    environ = grown;
+}
+
+static bool is_allowed(const char *entry, const char *patterns) {
+    for (size_t length; *(patterns += strspn(patterns, " ,\t")); patterns += length) {
+        length = strcspn(patterns, " ,\t");
+        bool any_rest = patterns[length - 1] == '*';
+        if (strncmp(entry, patterns, length - any_rest) == 0 && (any_rest || entry[length] == '='))
+            return true;
+    }
+    return false;
+}
+
+size_t pf_kept_environment(const char *patterns, char *kept, size_t size) {
+    size_t used = 0;
+    for (char **entry = environ; entry && *entry; entry++) {
+        size_t length = strlen(*entry) + 1;
+        if (used + length <= size && is_allowed(*entry, patterns)) {
+            memcpy(kept + used, *entry, length);
+            used += length;
+        }
+    }
+    return used;
+}

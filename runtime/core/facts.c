@@ -1,0 +1,99 @@
+#include "core/facts.h"
+
+#include "core/environment.h"
+#include "core/system.h"
+#include "core/usage.h"
+#include "grammar/config.h"
+#include "sampling/plan.h"
+#include "spool/spool.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+enum { TEXT_MAX = 16 * 1024 };
+
+static const char *const mpiruns[] = {"mpirun",        "mpiexec",        "orterun", "prterun", "prte",
+                                      "mpiexec.hydra", "mpirun_rsh", NULL};
+static const char *const other_launchers[] = {
+    "srun", "orted", "prted", "hydra_pmi_proxy", "hydra_bstrap_proxy", "mpispawn", NULL};
+static const char *const rank_variables[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK",
+                                             "MV2_COMM_WORLD_RANK", NULL};
+static const char *const size_variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
+                                             "MV2_COMM_WORLD_SIZE", NULL};
+
+static uint32_t text(const char *value) {
+    return value ? pf_spool_text(value, strlen(value)) : 0;
+}
+
+static bool is_one_of(const char *exe, const char *const *names) {
+    const char *slash = strrchr(exe, '/');
+    for (; slash && *names; names++)
+        if (strcmp(slash + 1, *names) == 0)
+            return true;
+    return false;
+}
+
+/*
+ * An mpirun's ranks are one run, though Slurm spreads them over steps. They all inherit this name
+ * for it, on every node.
+ */
+static void note_launcher(struct pf_process *process, const char *exe, const char *host) {
+    if (is_one_of(exe, mpiruns)) {
+        process->flags |= PF_PROCESS_LAUNCHER;
+        if (!pf_getenv("PERFLOW_LAUNCH")) {
+            char launch[128];
+            snprintf(launch, sizeof launch, "%.64s-%d-%llu", host, process->pid,
+                     (unsigned long long)(process->epoch_ns + process->started_ns));
+            pf_setenv("PERFLOW_LAUNCH", launch);
+            process->flags |= PF_PROCESS_MPIRUN;
+        }
+    } else if (is_one_of(exe, other_launchers)) {
+        process->flags |= PF_PROCESS_LAUNCHER;
+    }
+    process->launch = text(pf_getenv("PERFLOW_LAUNCH"));
+}
+
+void pf_facts_record(const struct pf_spec *spec, const char *spec_text) {
+    static char buffer[TEXT_MAX];
+    struct pf_process *process = pf_spool_process();
+    pf_process_usage_begin();
+    process->pid = getpid();
+    process->parent_pid = getppid();
+    process->mpi_rank = pf_getenv_number(rank_variables);
+    process->mpi_size = pf_getenv_number(size_variables);
+    process->task = pf_getenv_number((const char *const[]){"SLURM_PROCID", NULL});
+    process->hz = spec->hz;
+    process->spec = text(spec_text);
+
+    struct utsname system;
+    uname(&system);
+    process->host = text(system.nodename);
+    process->kernel = text(system.release);
+
+    ssize_t length = readlink("/proc/self/exe", buffer, sizeof buffer - 1);
+    buffer[length < 0 ? 0 : length] = '\0';
+    process->exe = text(buffer);
+    note_launcher(process, buffer, system.nodename);
+
+    process->arguments = pf_spool_text(buffer, pf_read_file("/proc/self/cmdline", buffer, sizeof buffer));
+    const char *patterns = pf_getenv("PERFLOW_KEEP_ENVIRONMENT");
+    process->environment = pf_spool_text(
+        buffer,
+        pf_kept_environment(patterns ? patterns : PF_DEFAULT_KEPT_ENVIRONMENT, buffer, sizeof buffer));
+
+    for (unsigned i = 0; i < spec->event_count; i++) {
+        struct pf_event_record *record = pf_spool_claim(PF_SECTION_EVENTS);
+        if (record)
+            *record = (struct pf_event_record){text(spec->events[i].name), pf_plan.column_of[i]};
+    }
+}
+
+void pf_facts_after_fork(int parent_pid) {
+    struct pf_process *process = pf_spool_process();
+    pf_process_usage_begin();
+    process->pid = getpid();
+    process->parent_pid = parent_pid;
+    process->flags = (process->flags & PF_PROCESS_LAUNCHER) | PF_PROCESS_FORKED;
+    process->slowdown = 0;
+}

@@ -1,0 +1,167 @@
+#include "core/lifecycle.h"
+
+#include "core/environment.h"
+#include "core/facts.h"
+#include "core/modules.h"
+#include "core/next.h"
+#include "core/signals.h"
+#include "core/system.h"
+#include "core/threads.h"
+#include "grammar/config.h"
+#include "spool/pflw.h"
+#include "spool/spool.h"
+#include "unwind/rules.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+
+/* glibc passes the exit status too. With no library's handle, it runs after all destructors. */
+extern int __cxa_atexit(void (*function)(void *, int), void *argument, void *library);
+
+static int own_pid;
+static bool sampling;
+
+/* Set when the runtime was preloaded by hand, not by the plugin or `perflow run`. */
+static struct {
+    char folder[PATH_MAX];
+    uint64_t since_ns;
+} by_hand;
+
+bool pf_is_own_process(void) {
+    return getpid() == own_pid;
+}
+
+bool pf_is_sampling(void) {
+    return PF_LOAD(sampling) && pf_is_own_process();
+}
+
+static void finish(void *unused, int status) {
+    (void)unused;
+    if (!pf_is_own_process() || !__atomic_exchange_n(&sampling, false, __ATOMIC_ACQ_REL))
+        return;
+    uint64_t mask = pf_signals_block();
+    struct pf_process *process = pf_spool_process();
+    pf_threads_finish();
+    pf_modules_refresh(2 * PF_MILLISECOND);
+    pf_process_usage_update(pf_now(), true);
+    process->exit_code = status & 0xff;
+    PF_STORE(process->flags, process->flags | PF_PROCESS_EXITED);
+    if (by_hand.folder[0] && !(process->flags & PF_PROCESS_LAUNCHER))
+        pf_pflw_write(by_hand.folder, by_hand.since_ns);
+    pf_signals_restore(mask);
+}
+
+PF_EXPORT void _exit(int status) {
+    finish(NULL, status);
+    if (pf_next()->_exit)
+        pf_next()->_exit(status);
+    for (;;)
+        syscall(SYS_exit_group, status);
+}
+
+PF_EXPORT void _Exit(int status) {
+    _exit(status);
+}
+
+static void continue_in_child(void) {
+    int saved = errno;
+    uint64_t mask = pf_signals_block();
+    int parent = own_pid;
+    own_pid = getpid();
+    pf_descriptors_after_fork();
+    pf_modules_after_fork();
+    pf_stacks_forget();
+    sampling = sampling && pf_spool_reopen();
+    if (sampling)
+        pf_facts_after_fork(parent);
+    pf_threads_after_fork(sampling);
+    pf_signals_restore(mask);
+    errno = saved;
+}
+
+/* Only someone who preloads by hand is told: under the plugin, the job's output is not ours. */
+static void complain(const char *what, const char *detail) {
+    if (!pf_getenv("PERFLOW_SPOOL_DIR"))
+        dprintf(STDERR_FILENO, "perflow: %s%s The program runs unprofiled.\n", what, detail);
+}
+
+static void make_folders(const char *path) {
+    char partial[PATH_MAX];
+    snprintf(partial, sizeof partial, "%s", path);
+    for (char *slash = partial; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(partial, 0777);
+    }
+    mkdir(partial, 0777);
+}
+
+static const char *output_folder(void) {
+    const char *folder = pf_getenv("PERFLOW_SPOOL_DIR");
+    if (folder)
+        return folder;
+    folder = pf_getenv("PERFLOW_OUTPUT_DIR");
+    folder = folder ? folder : "/tmp";
+    make_folders(folder);
+    if (!realpath(folder, by_hand.folder))
+        return folder;
+    if (folder[0] != '/') /* a child may start in another directory */
+        pf_setenv("PERFLOW_OUTPUT_DIR", by_hand.folder);
+
+    const char *since = pf_getenv("PERFLOW_SINCE");
+    if (!since || !pf_number(since, 0, UINT64_MAX, &by_hand.since_ns)) {
+        char now[24];
+        by_hand.since_ns = pf_clock(CLOCK_REALTIME_COARSE); /* the clock of file times */
+        snprintf(now, sizeof now, "%llu", (unsigned long long)by_hand.since_ns);
+        pf_setenv("PERFLOW_SINCE", now);
+    }
+    return by_hand.folder;
+}
+
+static void start(void) {
+    static struct pf_spec spec;
+    char error[PF_MESSAGE_MAX];
+    const char *text = pf_getenv("PERFLOW_SPEC");
+    if (!pf_spec_parse(text, pf_getenv("PERFLOW_SAMPLING_FREQ"), "PERFLOW_SPEC=", &spec, error)) {
+        complain(error, "");
+        return;
+    }
+    if (spec.switches[PF_OFF])
+        return;
+    const char *folder = output_folder();
+    int kib = pf_getenv_number((const char *const[]){"PERFLOW_SPOOL_KB", NULL});
+    pf_plan_make(&spec);
+    if (!pf_spool_open(folder, (uint64_t)(kib > 0 ? kib : PF_DEFAULT_SPOOL_MB * 1024) * 1024,
+                       pf_plan.columns)) {
+        snprintf(error, sizeof error, "cannot write to %.300s. ", folder);
+        complain(error, "Set PERFLOW_OUTPUT_DIR to a folder with room, and check `ulimit -f`.");
+        return;
+    }
+    own_pid = getpid();
+    pf_use_frame_pointers = spec.frame_pointers;
+    pf_facts_record(&spec, text);
+    pf_modules_refresh(0);
+    if (pthread_atfork(NULL, NULL, continue_in_child) != 0 || __cxa_atexit(finish, NULL, NULL) != 0 ||
+        !pf_signals_install())
+        return;
+    PF_STORE(sampling, true);
+    pf_threads_begin();
+}
+
+__attribute__((constructor)) void pf_start(void) {
+    static bool started;
+    if (PF_LOAD(started) || !PF_TRY_LOCK(started))
+        return;
+    int saved = errno;
+    pf_next();
+    if (!getauxval(AT_SECURE)) /* a setuid program must not write where its caller says */
+        start();
+    errno = saved;
+}
+
+/* AddressSanitizer refuses to start unless it is the first library, or is told this. */
+PF_EXPORT const char *__asan_default_options(void) {
+    return "verify_asan_link_order=0";
+}

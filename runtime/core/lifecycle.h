@@ -1,0 +1,12 @@
+/* The runtime's start, its passage through fork, and its end. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Starts the runtime, once. If anything is missing, the program runs unprofiled. */
+void pf_start(void);
+
+/* False in a child of vfork or of a bare clone, which has our memory but is not being profiled. */
+bool pf_is_own_process(void);
+
+bool pf_is_sampling(void);

@@ -1,0 +1,91 @@
+/*
+ * A thread that blocks every signal must still be sampled, and must not find a sample in sigwait or
+ * a signalfd. So the signal stays open, and the program is told what it asked for.
+ * Runs in a signal handler.
+ */
+#include "core/lifecycle.h"
+#include "core/next.h"
+#include "core/signals.h"
+#include "core/system.h"
+#include "core/threads.h"
+
+#include <errno.h>
+
+static PF_THREAD_LOCAL bool masked;
+/* Really blocked, because one of the program's own is pending. The thread is not sampled meanwhile. */
+static PF_THREAD_LOCAL bool holding;
+
+uint64_t pf_signals_block(void) {
+    uint64_t all = UINT64_MAX;
+    uint64_t previous = 0;
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &previous, sizeof all);
+    return previous;
+}
+
+void pf_signals_restore(uint64_t mask) {
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+}
+
+bool pf_signal_is_masked(void) {
+    return masked;
+}
+
+uint64_t pf_signal_adopt_mask(uint64_t mask, bool was_masked) {
+    masked = was_masked || (mask & PF_SAMPLE_SIGNAL_BIT);
+    return mask & ~PF_SAMPLE_SIGNAL_BIT;
+}
+
+void pf_signal_hold(siginfo_t *info, ucontext_t *context) {
+    if (pf_this_sampler())
+        pf_sampler_pause(pf_this_sampler(), true);
+    holding = true;
+    sigaddset(&context->uc_sigmask, PF_SAMPLE_SIGNAL);
+    if (info->si_code == SI_TKILL)
+        syscall(SYS_rt_tgsigqueueinfo, getpid(), pf_tid(), PF_SAMPLE_SIGNAL, info);
+    else if (syscall(SYS_rt_sigqueueinfo, getpid(), PF_SAMPLE_SIGNAL, info) != 0)
+        kill(getpid(), PF_SAMPLE_SIGNAL); /* only the main thread may name another sender */
+}
+
+static void stop_holding(void) {
+    int saved = errno;
+    uint64_t mask = pf_signals_block();
+    holding = false;
+    if (pf_this_sampler() && pf_is_own_process())
+        pf_sampler_pause(pf_this_sampler(), false);
+    pf_signals_restore(mask);
+    errno = saved;
+}
+
+static int change_mask(int (*change)(int, const sigset_t *, sigset_t *), int how,
+                       const sigset_t *set, sigset_t *old) {
+    if (!pf_this_sampler() || (how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK))
+        return change(how, set, old);
+    const bool was_masked = masked;
+    sigset_t wanted;
+    if (set) {
+        wanted = *set;
+        set = &wanted;
+        bool named = sigismember(&wanted, PF_SAMPLE_SIGNAL);
+        if (named || how == SIG_SETMASK)
+            masked = named && how != SIG_UNBLOCK;
+        if (how != SIG_UNBLOCK && !holding)
+            sigdelset(&wanted, PF_SAMPLE_SIGNAL);
+    }
+    int result = change(how, set, old);
+    if (old && was_masked && result == 0)
+        sigaddset(old, PF_SAMPLE_SIGNAL);
+    if (holding && !masked)
+        stop_holding();
+    return result;
+}
+
+PF_EXPORT int sigprocmask(int how, const sigset_t *set, sigset_t *old) {
+    return change_mask(pf_next()->sigprocmask, how, set, old);
+}
+
+PF_EXPORT int pthread_sigmask(int how, const sigset_t *set, sigset_t *old) {
+    const struct pf_next *next = pf_next()->pthread_sigmask ? pf_next() : pf_next_again();
+    if (next->pthread_sigmask)
+        return change_mask(next->pthread_sigmask, how, set, old);
+    return sigprocmask(how, set, old) == 0 ? 0 : errno;
+}

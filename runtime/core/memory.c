@@ -1,0 +1,80 @@
+/* Runs in a signal handler. */
+#include "core/memory.h"
+
+#include "core/system.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/uio.h>
+
+enum {
+    PAGE = 4096,
+    DEEPEST_STACK = 8 * 1024 * 1024,
+    PROBES_PER_SAMPLE = 32,
+};
+
+/* The kernel reads the new mask before it rejects the operation. */
+static bool probe(uintptr_t address) {
+    return address >= PAGE && syscall(SYS_rt_sigprocmask, -1, address & ~7UL, NULL, 8) < 0 &&
+           errno == EINVAL;
+}
+
+static bool is_readable(uintptr_t address) {
+    static int verdict; /* whether probing tells anything: an emulator may check in another order */
+    if (!PF_LOAD(verdict))
+        PF_STORE(verdict, probe(-(uintptr_t)PAGE) ? -1 : 1);
+    return PF_LOAD(verdict) > 0 && probe(address);
+}
+
+bool pf_copy(void *to, uintptr_t from, size_t length) {
+    static bool refused; /* by a seccomp filter or an emulator */
+    if (!PF_LOAD(refused)) {
+        struct iovec local = {to, length};
+        struct iovec remote = {(void *)from, length};
+        /* By thread id: a process whose main thread has ended has no memory under its own. */
+        long copied = syscall(SYS_process_vm_readv, pf_tid(), &local, 1, &remote, 1, 0);
+        if (copied >= 0 || errno == EFAULT)
+            return copied == (long)length;
+        if (errno == ENOSYS || errno == EPERM || errno == EACCES)
+            PF_STORE(refused, true);
+    }
+    if (from + length < from)
+        return false;
+    for (uintptr_t page = from / PAGE * PAGE; page < from + length; page += PAGE)
+        if (!is_readable(page))
+            return false;
+    memcpy(to, (const void *)from, length);
+    return true;
+}
+
+bool pf_window_read(struct pf_window *window, uintptr_t from, void *to, size_t length) {
+    for (unsigned char *out = to; length > 0;) {
+        uintptr_t start = from / PF_WINDOW_BYTES * PF_WINDOW_BYTES;
+        if (!window->filled || window->start != start) {
+            window->start = start;
+            window->filled = pf_copy(window->bytes, start, PF_WINDOW_BYTES);
+            if (!window->filled)
+                return false;
+        }
+        size_t part = pf_min(length, start + PF_WINDOW_BYTES - from);
+        memcpy(out, window->bytes + (from - start), part);
+        out += part;
+        from += part;
+        length -= part;
+    }
+    return true;
+}
+
+struct pf_stack_bounds pf_stack_bounds_from(uintptr_t top) {
+    uintptr_t page = top / PAGE * PAGE;
+    return (struct pf_stack_bounds){page, page + PAGE, page - pf_min(page, DEEPEST_STACK)};
+}
+
+void pf_stack_bounds_reach(struct pf_stack_bounds *bounds, uintptr_t sp) {
+    for (int i = 0; i < PROBES_PER_SAMPLE && sp < bounds->low && sp >= bounds->floor; i++) {
+        if (is_readable(bounds->low - PAGE))
+            bounds->low -= PAGE;
+        else
+            bounds->floor = bounds->low; /* the guard page: `sp` is on some other stack */
+    }
+}

@@ -1,0 +1,124 @@
+/* Runs in a signal handler. */
+#include "core/usage.h"
+
+#include "core/system.h"
+#include "grammar/text.h"
+#include "spool/spool.h"
+
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+enum {
+    PROCESS_UPDATE_NS = 50 * 1000 * 1000,
+    /* Reading /proc costs as much as starting a thread, and a briefer one has hardly waited. */
+    BRIEF_THREAD_NS = 2 * 1000 * 1000,
+};
+
+static uint64_t read_waiting(int tid) {
+    char path[48] = "/proc/self/task/";
+    char *end = path + strlen(path);
+    for (int rest = tid; rest > 0; rest /= 10)
+        end++;
+    memcpy(end, "/schedstat", sizeof "/schedstat");
+    for (int rest = tid; rest > 0; rest /= 10)
+        *--end = (char)('0' + rest % 10);
+    char text[96];
+    pf_read_file(path, text, sizeof text);
+    const char *second = strchr(text, ' ');
+    uint64_t waiting_ns = 0;
+    return second && pf_digits(second + 1, 10, &waiting_ns) ? waiting_ns : 0;
+}
+
+static void advance(uint64_t *total, uint64_t *last, uint64_t now) {
+    if (now > *last) {
+        __atomic_fetch_add(total, now - *last, __ATOMIC_RELAXED);
+        *last = now;
+    }
+}
+
+static void add_affinity(void) {
+    struct pf_process *process = pf_spool_process();
+    uint64_t cpus[sizeof process->cpus / sizeof *process->cpus] = {0};
+    syscall(SYS_sched_getaffinity, 0, sizeof cpus, cpus);
+    for (size_t i = 0; i < sizeof cpus / sizeof *cpus; i++)
+        if (cpus[i] & ~process->cpus[i])
+            __atomic_fetch_or(&process->cpus[i], cpus[i], __ATOMIC_RELAXED);
+}
+
+void pf_thread_usage_begin(struct pf_thread_usage *usage, struct pf_thread_record *record) {
+    const struct pf_process *process = pf_spool_process();
+    *usage = (struct pf_thread_usage){.record = record, .tid = pf_tid(), .read_proc_ns = pf_now()};
+    if (usage->tid == process->pid && !(process->flags & PF_PROCESS_FORKED)) {
+        usage->user_ns = process->user_before_ns;
+        usage->system_ns = process->system_before_ns;
+        usage->waiting_ns = read_waiting(usage->tid);
+    }
+    if (!record->tid) {
+        record->started_ns = record->seen_ns = usage->read_proc_ns;
+        record->tid = usage->tid;
+    }
+    add_affinity();
+}
+
+void pf_thread_usage_update(struct pf_thread_usage *usage, uint64_t now, bool is_last) {
+    struct pf_thread_record *record = usage->record;
+    struct rusage times;
+    record->seen_ns = now;
+    if ((!is_last || usage->tid == pf_tid()) && getrusage(RUSAGE_THREAD, &times) == 0) {
+        advance(&record->user_ns, &usage->user_ns, pf_nanoseconds(times.ru_utime));
+        advance(&record->system_ns, &usage->system_ns, pf_nanoseconds(times.ru_stime));
+        if (is_last || !record->name[0])
+            prctl(PR_GET_NAME, record->name);
+    }
+    if (now - usage->read_proc_ns >= (is_last ? BRIEF_THREAD_NS : PF_SECOND)) {
+        usage->read_proc_ns = now;
+        advance(&record->waiting_ns, &usage->waiting_ns, read_waiting(usage->tid));
+    }
+}
+
+static bool updating;
+static uint64_t inherited_peak;
+
+/* getrusage reports the peak of an earlier image, or of the parent, until this one passes it. */
+static uint64_t read_peak(void) {
+    static char text[4096];
+    pf_read_file("/proc/self/status", text, sizeof text);
+    const char *line = strstr(text, "VmHWM:");
+    uint64_t kib = 0;
+    return line && pf_digits(line + strcspn(line, "0123456789"), 10, &kib) ? kib * 1024 : 0;
+}
+
+void pf_process_usage_begin(void) {
+    struct pf_process *process = pf_spool_process();
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    process->started_ns = process->seen_ns = pf_now();
+    process->epoch_ns = pf_clock(CLOCK_REALTIME) - process->started_ns;
+    process->user_ns = process->user_before_ns = pf_nanoseconds(usage.ru_utime);
+    process->system_ns = process->system_before_ns = pf_nanoseconds(usage.ru_stime);
+    process->max_rss_bytes = process->handler_ns = 0;
+    memset(process->cpus, 0, sizeof process->cpus);
+    inherited_peak = (uint64_t)usage.ru_maxrss * 1024;
+    updating = false;
+}
+
+void pf_process_usage_update(uint64_t now, bool is_last) {
+    static uint64_t read_proc_ns;
+    struct pf_process *process = pf_spool_process();
+    if ((!is_last && now < process->seen_ns + PROCESS_UPDATE_NS) || !PF_TRY_LOCK(updating))
+        return;
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    process->seen_ns = now;
+    process->user_ns = pf_nanoseconds(usage.ru_utime);
+    process->system_ns = pf_nanoseconds(usage.ru_stime);
+    uint64_t peak = (uint64_t)usage.ru_maxrss * 1024;
+    if (peak > inherited_peak) {
+        process->max_rss_bytes = peak;
+    } else if (is_last || now - read_proc_ns >= PF_SECOND) {
+        read_proc_ns = now;
+        process->max_rss_bytes = pf_max(process->max_rss_bytes, read_peak());
+    }
+    PF_UNLOCK(updating);
+}

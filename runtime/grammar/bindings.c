@@ -1,0 +1,78 @@
+/*
+ * The grammars for Python (libperflow_grammar.so). Each answer is lines of tab-separated fields, so
+ * that no structure is declared twice. A function that refuses its input writes the reason instead.
+ */
+#include "grammar/config.h"
+#include "grammar/spec.h"
+#include "sampling/perf.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+EXPORT bool perflow_explain_spec(const char *text, const char *frequency, const char *origin,
+                                 char *answer, size_t size) {
+    struct pf_spec spec;
+    FILE *out = NULL;
+    if (size < PF_MESSAGE_MAX || !pf_spec_parse(text, frequency, origin, &spec, answer) ||
+        !(out = fmemopen(answer, size, "w")))
+        return false;
+    for (unsigned i = 0; i < spec.event_count; i++)
+        fprintf(out, "event\t%s\n", spec.events[i].name);
+    for (unsigned i = 0; i < PF_SWITCH_COUNT; i++)
+        if (spec.switches[i])
+            fprintf(out, "switch\t%s%s\n", pf_switch_names[i],
+                    i == PF_HEAP && spec.exact_heap ? "=exact" : "");
+    fprintf(out, "hz\t%u\nunwind\t%s\ntag\t%s\n", spec.hz, spec.frame_pointers ? "fp" : "dwarf",
+            spec.tag);
+    return fclose(out) == 0;
+}
+
+EXPORT bool perflow_explain_config(const char *path, char *answer, size_t size) {
+    struct pf_config config;
+    FILE *out = NULL;
+    if (size < PF_MESSAGE_MAX || !pf_config_load(path, &config, answer) ||
+        !(out = fmemopen(answer, size, "w")))
+        return false;
+    for (size_t i = 0; i < pf_config_key_count; i++) {
+        const struct pf_config_key *key = &pf_config_keys[i];
+        const void *field = (const char *)&config + key->offset;
+        if (key->type == PF_CONFIG_NUMBER)
+            fprintf(out, "%s\t%llu\n", key->name, (unsigned long long)*(const uint64_t *)field);
+        else
+            fprintf(out, "%s\t%s\n", key->name, (const char *)field);
+    }
+    return fclose(out) == 0;
+}
+
+EXPORT bool perflow_list_events(char *answer, size_t size) {
+    FILE *out = fmemopen(answer, size, "w");
+    if (!out)
+        return false;
+    for (size_t i = 0; i < pf_known_event_count; i++) {
+        const struct pf_known_event *known = &pf_known_events[i];
+        fprintf(out, "%s\t%s\t%s\t%s\n", known->name, known->papi, known->aliases, known->meaning);
+    }
+    return fclose(out) == 0;
+}
+
+/* Opens the first event of a SPEC as the runtime would. Answers with errno, type and config. */
+EXPORT bool perflow_probe_event(const char *text, char *answer, size_t size) {
+    struct pf_spec spec;
+    if (size < PF_MESSAGE_MAX || !pf_spec_parse(text, NULL, "", &spec, answer))
+        return false;
+    struct perf_event_attr attr;
+    if (!pf_perf_encode(&spec.events[0], &attr)) {
+        snprintf(answer, size, "%d\t\t\n", ENOENT);
+        return true;
+    }
+    int fd = pf_perf_open(&attr, -1);
+    snprintf(answer, size, "%d\t%u\t%llu\n", fd < 0 ? errno : 0, attr.type,
+             (unsigned long long)attr.config);
+    if (fd >= 0)
+        close(fd);
+    return true;
+}

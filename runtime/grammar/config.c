@@ -1,0 +1,146 @@
+#include "grammar/config.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FIELD(name) #name, offsetof(struct pf_config, name)
+
+const struct pf_config_key pf_config_keys[] = {
+    {FIELD(store), PF_CONFIG_PATH, "", 0, 0},
+    {FIELD(spool), PF_CONFIG_PATH, "/var/spool/perflow", 0, 0},
+    {FIELD(runtime), PF_CONFIG_PATH, "", 0, 0},
+    {FIELD(python), PF_CONFIG_PATH, "", 0, 0},
+    {FIELD(slurm_bin), PF_CONFIG_PATH, "/usr/bin", 0, 0},
+    {FIELD(keep_environment), PF_CONFIG_TEXT, PF_DEFAULT_KEPT_ENVIRONMENT, 0, 0},
+    {FIELD(spool_mb), PF_CONFIG_NUMBER, "64", 1, 4096},
+    /* Slurm drains a node whose hook blocks for about 65 s. */
+    {FIELD(collect_seconds), PF_CONFIG_NUMBER, "30", 0, 50},
+    {FIELD(binaries_mb), PF_CONFIG_NUMBER, "4096", 0, 1U << 30},
+};
+const size_t pf_config_key_count = sizeof pf_config_keys / sizeof *pf_config_keys;
+
+enum { REASON_MAX = 256 };
+
+static bool assign(struct pf_config *config, const struct pf_config_key *key, const char *value,
+                   char reason[REASON_MAX]) {
+    char *field = (char *)config + key->offset;
+    if (key->type == PF_CONFIG_NUMBER) {
+        uint64_t number = 0;
+        snprintf(reason, REASON_MAX, "%s is \"%.40s\". Give a whole number from %llu to %llu.",
+                 key->name, value, (unsigned long long)key->least, (unsigned long long)key->most);
+        bool valid = pf_number(value, key->least, key->most, &number);
+        memcpy(field, &number, sizeof number);
+        return valid;
+    }
+    if (strlen(value) >= PATH_MAX) {
+        snprintf(reason, REASON_MAX, "%s is too long. The limit is %d bytes.", key->name,
+                 PATH_MAX - 1);
+        return false;
+    }
+    if (key->type == PF_CONFIG_PATH && *value && *value != '/') {
+        snprintf(reason, REASON_MAX, "%s is \"%.80s\". Give a path that starts with /.", key->name,
+                 value);
+        return false;
+    }
+    memcpy(field, value, strlen(value) + 1);
+    return true;
+}
+
+/* A value ends at a # that follows a blank, unless it is in quotes. */
+static char *bare_value(char *value) {
+    value = pf_trim(value);
+    char *end = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
+    if (end) {
+        const char *rest = end + 1 + strspn(end + 1, " \t");
+        if (!*rest || *rest == '#') {
+            *end = '\0';
+            return value + 1;
+        }
+    }
+    for (char *c = value; *c; c++) {
+        if (*c == '#' && (c == value || c[-1] == ' ' || c[-1] == '\t')) {
+            *c = '\0';
+            break;
+        }
+    }
+    return pf_trim(value);
+}
+
+static bool parse_line(struct pf_config *config, char *line, char reason[REASON_MAX]) {
+    if (!*line || *line == '#')
+        return true;
+    char *equals = strchr(line, '=');
+    if (!equals) {
+        snprintf(reason, REASON_MAX, "\"%.60s\" has no value. Write key = value.", line);
+        return false;
+    }
+    *equals = '\0';
+    struct pf_nearest nearest = {.typed = pf_trim(line)};
+    for (size_t i = 0; i < pf_config_key_count; i++) {
+        const struct pf_config_key *key = &pf_config_keys[i];
+        if (pf_same(nearest.typed, key->name)) {
+            const char *value = bare_value(equals + 1);
+            return assign(config, key, *value ? value : key->preset, reason);
+        }
+        pf_nearest_offer(&nearest, key->name);
+    }
+    if (nearest.word[0])
+        snprintf(reason, REASON_MAX, "unknown key \"%.60s\". Did you mean \"%s\"?", nearest.typed,
+                 nearest.word);
+    else
+        snprintf(reason, REASON_MAX, "unknown key \"%.60s\". Remove the line.", nearest.typed);
+    return false;
+}
+
+static bool parse_text(struct pf_config *config, char *text, const char *path, char *error) {
+    unsigned number = 1;
+    if (pf_after(text, "\xef\xbb\xbf"))
+        text += 3;
+    for (char *line = text, *next; line; line = next, number++) {
+        next = strpbrk(line, "\r\n");
+        if (next) {
+            size_t ending = next[0] == '\r' && next[1] == '\n' ? 2 : 1;
+            *next = '\0';
+            next += ending;
+        }
+        char reason[REASON_MAX];
+        if (!parse_line(config, pf_trim(line), reason)) {
+            snprintf(error, PF_MESSAGE_MAX, "%.200s, line %u: %s", path, number, reason);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Returns what is wrong with the file, or NULL. */
+static const char *read_text(const char *path, char *text) {
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return strerror(errno);
+    size_t length = fread(text, 1, PF_CONFIG_MAX + 1, file);
+    const char *problem = ferror(file) ? strerror(errno) : NULL;
+    fclose(file);
+    if (length > PF_CONFIG_MAX)
+        return "it is larger than 64 KiB";
+    text[length] = '\0';
+    return strlen(text) < length ? "it is not UTF-8 text (UTF-16, perhaps)" : problem;
+}
+
+bool pf_config_load(const char *path, struct pf_config *config, char error[PF_MESSAGE_MAX]) {
+    for (size_t i = 0; i < pf_config_key_count; i++)
+        assign(config, &pf_config_keys[i], pf_config_keys[i].preset, error);
+    error[0] = '\0';
+    if (!path)
+        return true;
+    char *text = malloc(PF_CONFIG_MAX + 1);
+    const char *problem = text ? read_text(path, text) : "out of memory";
+    if (problem)
+        snprintf(error, PF_MESSAGE_MAX,
+                 "cannot read %.200s: %s. `perflow site install` writes a working one.", path,
+                 problem);
+    bool valid = !problem && parse_text(config, text, path, error);
+    free(text);
+    return valid;
+}

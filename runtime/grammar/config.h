@@ -1,0 +1,42 @@
+/* perflow.conf: lines of `key = value`. site-config/perflow.conf explains each key. */
+#pragma once
+
+#include "grammar/text.h"
+
+#include <limits.h>
+
+enum { PF_CONFIG_MAX = 64 * 1024, PF_DEFAULT_SPOOL_MB = 64 };
+
+/* Variables that change how fast a program runs and hold no secret. A final * matches any rest. */
+#define PF_DEFAULT_KEPT_ENVIRONMENT                                                                \
+    "OMP_* GOMP_* KMP_* MKL_* OPENBLAS_* BLIS_* OMPI_MCA_pml OMPI_MCA_btl OMPI_MCA_mtl UCX_TLS "   \
+    "FI_PROVIDER I_MPI_FABRICS MALLOC_* GLIBC_TUNABLES CUDA_VISIBLE_DEVICES LOADEDMODULES "        \
+    "PERFLOW_MEMORY_UNITS PERFLOW_TIMING_UNITS PERFLOW_PRECISION"
+
+struct pf_config {
+    char store[PATH_MAX];
+    char spool[PATH_MAX];
+    char runtime[PATH_MAX];
+    char python[PATH_MAX];
+    char slurm_bin[PATH_MAX];
+    char keep_environment[PATH_MAX];
+    uint64_t spool_mb;
+    uint64_t collect_seconds;
+    uint64_t binaries_mb;
+};
+
+enum pf_config_type { PF_CONFIG_PATH, PF_CONFIG_TEXT, PF_CONFIG_NUMBER };
+
+struct pf_config_key {
+    const char *name;
+    size_t offset; /* of its field in pf_config */
+    enum pf_config_type type;
+    const char *preset;
+    uint64_t least, most;
+};
+
+extern const struct pf_config_key pf_config_keys[];
+extern const size_t pf_config_key_count;
+
+/* Reads the file at `path`; NULL gives the defaults. `error` names the line and the remedy. */
+bool pf_config_load(const char *path, struct pf_config *config, char error[PF_MESSAGE_MAX]);

@@ -1,0 +1,94 @@
+#include "grammar/text.h"
+
+#include <string.h>
+
+static char lower(char c) {
+    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
+}
+
+static bool is_blank(char c) {
+    return c == ' ' || c == '\t' || c == '\r' || c == '\n';
+}
+
+char *pf_trim(char *text) {
+    while (is_blank(*text))
+        text++;
+    size_t length = strlen(text);
+    while (length > 0 && is_blank(text[length - 1]))
+        text[--length] = '\0';
+    return text;
+}
+
+const char *pf_after(const char *text, const char *prefix) {
+    for (; *prefix; text++, prefix++)
+        if (lower(*text) != lower(*prefix))
+            return NULL;
+    return text;
+}
+
+bool pf_same(const char *a, const char *b) {
+    const char *rest = pf_after(a, b);
+    return rest && !*rest;
+}
+
+const char *pf_digits(const char *text, unsigned base, uint64_t *value) {
+    const char *at = text;
+    for (*value = 0;; at++) {
+        char c = lower(*at);
+        unsigned digit = base;
+        if (c >= '0' && c <= '9')
+            digit = (unsigned)(c - '0');
+        else if (c >= 'a' && c <= 'f')
+            digit = (unsigned)(c - 'a') + 10;
+        if (digit >= base)
+            return at == text ? NULL : at;
+        if (__builtin_mul_overflow(*value, base, value) ||
+            __builtin_add_overflow(*value, digit, value))
+            return NULL;
+    }
+}
+
+bool pf_number(const char *text, uint64_t least, uint64_t most, uint64_t *value) {
+    const char *rest = pf_digits(text, 10, value);
+    return rest && !*rest && *value >= least && *value <= most;
+}
+
+enum { WORD_MAX = 48 };
+
+static size_t least_of(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+/* Edits from `a` to `b`, where swapping two neighbours counts as one. */
+static size_t edit_distance(const char *a, size_t n, const char *b, size_t m) {
+    unsigned char cost[WORD_MAX + 1][WORD_MAX + 1] = {{0}};
+    for (size_t i = 0; i <= n; i++) {
+        for (size_t j = 0; j <= m; j++) {
+            size_t best = i + j;
+            if (i && j) {
+                best = least_of(cost[i - 1][j], cost[i][j - 1]) + 1;
+                best = least_of(best, cost[i - 1][j - 1] + (lower(a[i - 1]) != lower(b[j - 1])));
+            }
+            if (i > 1 && j > 1 && lower(a[i - 1]) == lower(b[j - 2]) &&
+                lower(a[i - 2]) == lower(b[j - 1]))
+                best = least_of(best, cost[i - 2][j - 2] + 1U);
+            cost[i][j] = (unsigned char)best;
+        }
+    }
+    return cost[n][m];
+}
+
+void pf_nearest_offer(struct pf_nearest *nearest, const char *word) {
+    size_t typed = strlen(nearest->typed);
+    size_t length = strlen(word);
+    if (typed > WORD_MAX || length > WORD_MAX)
+        return;
+    size_t distance = edit_distance(nearest->typed, typed, word, length);
+    if (typed >= 4 && length >= 3 &&
+        (pf_after(word, nearest->typed) || pf_after(nearest->typed, word)))
+        distance = least_of(distance, 2);
+    if (distance > 1 + typed / 4 || (nearest->word[0] && distance >= nearest->distance))
+        return;
+    nearest->distance = distance;
+    memcpy(nearest->word, word, length + 1);
+}

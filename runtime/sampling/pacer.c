@@ -1,0 +1,216 @@
+/* Runs in a signal handler. */
+#include "sampling/pacer.h"
+
+#include "core/signals.h"
+#include "core/system.h"
+
+#include <sys/resource.h>
+
+enum {
+    /* The calling thread's user time, in the kernel's encoding of CPU clocks. */
+    USER_TIME_CLOCK = -3,
+    /* A slow tick (this many intervals, and WATCH_NS at least) checks that samples still come. */
+    WATCH_INTERVALS = 8,
+    WATCH_NS = 100 * 1000 * 1000,
+    /* The handler must not overflow the event by itself, nor a page fault signal on each retry. */
+    LEAST_HARDWARE_PERIOD = 10000,
+    LEAST_SOFTWARE_PERIOD = 8,
+};
+
+static const char timer_mark;
+
+bool pf_pacer_sent(const siginfo_t *info) {
+    return info->si_code == POLL_IN ||
+           (info->si_code == SI_TIMER && info->si_value.sival_ptr == &timer_mark);
+}
+
+/* A thread that lives for a tenth of a period must be sampled one time in ten, not never. */
+static uint64_t random_part(uint64_t period) {
+    return period / 32 + (pf_mix(pf_now()) >> 16) % (period - period / 16) + 1;
+}
+
+static void set_timer(struct pf_pacer *pacer) {
+    uint64_t ns = pacer->interval_ns;
+    if (pacer->pace != PF_PACE_TIMER)
+        ns = pf_max(WATCH_NS, ns * WATCH_INTERVALS);
+    uint64_t first = pacer->pace == PF_PACE_TIMER ? random_part(ns) : ns;
+    struct itimerspec times = {{(time_t)(ns / PF_SECOND), (long)(ns % PF_SECOND)},
+                               {(time_t)(first / PF_SECOND), (long)(first % PF_SECOND)}};
+    pacer->timer_ns = ns;
+    if (pacer->timer)
+        syscall(SYS_timer_settime, pacer->timer - 1, 0, &times, NULL);
+}
+
+static void create_timer(struct pf_pacer *pacer) {
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = PF_SAMPLE_SIGNAL};
+    event.sigev_value.sival_ptr = (void *)&timer_mark;
+    event._sigev_un._tid = pf_tid();
+    int id = 0;
+    pacer->timer = syscall(SYS_timer_create, USER_TIME_CLOCK, &event, &id) == 0 ? id + 1 : 0;
+}
+
+static bool open_clock(struct pf_pacer *pacer) {
+    struct perf_event_attr attr = {
+        .size = sizeof attr,
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_TASK_CLOCK,
+        .sample_period = random_part(pacer->interval_ns),
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+    };
+    if (!pf_descriptor_open(&pacer->clock, attr, NULL))
+        return false;
+    pf_descriptor_enable(&pacer->clock);
+    return true;
+}
+
+static uint64_t least_period(void) {
+    return pf_plan.attrs[0].type == PERF_TYPE_SOFTWARE ? LEAST_SOFTWARE_PERIOD
+                                                       : LEAST_HARDWARE_PERIOD;
+}
+
+static void take_baseline(struct pf_pacer *pacer) {
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    pacer->user_ns = pf_nanoseconds(usage.ru_utime);
+    pacer->cpu_ns = pf_clock(CLOCK_THREAD_CPUTIME_ID);
+    pacer->events = 0;
+    pacer->recent_user_ns = pacer->recent_cycles = 0;
+    pacer->ns_per_cycle = 0.5;
+}
+
+void pf_pacer_start(struct pf_pacer *pacer, enum pf_pace best, uint64_t interval_ns) {
+    bool by_cycles = best == PF_PACE_CYCLES && pf_plan.lead == PF_LEAD_CYCLES;
+    pacer->interval_ns = interval_ns;
+    pacer->is_first = true;
+    pacer->heard = false;
+    pacer->silences = 0;
+    /* A first guess, which the reviews correct: 2 GHz, or an event each nanosecond or 10 µs. */
+    pacer->period = 0;
+    if (by_cycles)
+        pacer->period = 2 * interval_ns;
+    else if (pf_plan.lead == PF_LEAD_OTHER)
+        pacer->period = pf_max(least_period(), least_period() == LEAST_SOFTWARE_PERIOD
+                                                   ? interval_ns / 10000
+                                                   : interval_ns);
+    if (pacer->period)
+        take_baseline(pacer);
+    if (!pf_counters_open(&pacer->counters, by_cycles ? random_part(pacer->period) : pacer->period))
+        pacer->period = 0;
+    create_timer(pacer);
+    if (by_cycles && pacer->period)
+        pacer->pace = PF_PACE_CYCLES;
+    else if (best <= PF_PACE_TASK_CLOCK && open_clock(pacer))
+        pacer->pace = PF_PACE_TASK_CLOCK;
+    else
+        pacer->pace = pacer->timer ? PF_PACE_TIMER : PF_PACE_STOPPED;
+    set_timer(pacer);
+}
+
+void pf_pacer_abandon(struct pf_pacer *pacer) {
+    pf_descriptor_close(&pacer->clock);
+    pf_counters_close(&pacer->counters);
+    pacer->timer = 0;
+    pacer->period = 0;
+    pacer->pace = PF_PACE_STOPPED;
+}
+
+void pf_pacer_stop(struct pf_pacer *pacer) {
+    if (pacer->timer)
+        syscall(SYS_timer_delete, pacer->timer - 1);
+    pf_pacer_abandon(pacer);
+}
+
+static const struct pf_descriptor *pacing_event(const struct pf_pacer *pacer) {
+    return pacer->pace == PF_PACE_CYCLES ? &pacer->counters.events[0] : &pacer->clock;
+}
+
+/*
+ * The thread ran for a while and no sample came. The program may have closed every descriptor, as
+ * daemons do; or the event opens and never interrupts, as in some virtual machines.
+ */
+static bool watch(struct pf_pacer *pacer) {
+    bool closed = !pf_counters_are_ours(&pacer->counters) ||
+                  (pacer->pace != PF_PACE_TIMER && !pf_descriptor_is_ours(pacing_event(pacer)));
+    bool silent = !pacer->heard;
+    pacer->heard = false;
+    pacer->silences = silent ? pacer->silences + 1 : 0;
+    if (closed || pacer->silences >= 2) {
+        enum pf_pace next = closed ? pacer->pace : pacer->pace + 1;
+        pf_pacer_stop(pacer);
+        pf_pacer_start(pacer, next, pacer->interval_ns);
+    }
+    return silent;
+}
+
+enum pf_tick pf_pacer_tick(struct pf_pacer *pacer, const siginfo_t *info, uint64_t *weight_ns) {
+    if (pacer->pace == PF_PACE_STOPPED)
+        return PF_TICK_NOTHING;
+    if (info->si_code == SI_TIMER) {
+        /* The kernel checks CPU timers only at its own tick, and reports the rest as overruns. */
+        *weight_ns = pacer->timer_ns * (1 + (uint64_t)info->si_overrun);
+        pacer->heard |= pacer->pace == PF_PACE_TIMER;
+        return watch(pacer) || pacer->pace == PF_PACE_TIMER ? PF_TICK_TIME : PF_TICK_NOTHING;
+    }
+    if (info->si_fd != pacing_event(pacer)->fd)
+        return pacer->period && info->si_fd == pacer->counters.events[0].fd ? PF_TICK_EVENT
+                                                                            : PF_TICK_NOTHING;
+    bool by_cycles = pacer->pace == PF_PACE_CYCLES;
+    if (pacer->is_first)
+        pf_descriptor_set_period(pacing_event(pacer), by_cycles ? pacer->period : pacer->interval_ns);
+    pacer->is_first = false;
+    pacer->heard = true;
+    *weight_ns =
+        by_cycles ? (uint64_t)((double)pacer->period * pacer->ns_per_cycle) : pacer->interval_ns;
+    return PF_TICK_TIME;
+}
+
+/*
+ * Only user cycles are counted, so a cycle's length is user time over cycles. That holds under
+ * multiplexing and a changing frequency too. The kernel splits CPU time into user and system by its
+ * ticks, so the ratio is averaged over many of them.
+ */
+static void calibrate(struct pf_pacer *pacer, uint64_t cycles, uint64_t user_ns) {
+    const double fading = 0.95;
+    pacer->recent_user_ns = pacer->recent_user_ns * fading + (double)(user_ns - pacer->user_ns);
+    pacer->recent_cycles = pacer->recent_cycles * fading + (double)cycles;
+    pacer->user_ns = user_ns;
+    if (pacer->recent_user_ns > 0 && pacer->recent_cycles > 0)
+        pacer->ns_per_cycle = pacer->recent_user_ns / pacer->recent_cycles;
+}
+
+static void adjust_period(struct pf_pacer *pacer, uint64_t user_ns) {
+    uint64_t cpu_ns = pf_clock(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t events = pacer->counters.last[0].value - pacer->events;
+    if (cpu_ns - pacer->cpu_ns < pacer->interval_ns / 2)
+        return;
+    if (pacer->pace == PF_PACE_CYCLES)
+        calibrate(pacer, events, user_ns);
+    double wanted = (double)events * (double)pacer->interval_ns / (double)(cpu_ns - pacer->cpu_ns);
+    uint64_t period = pf_max(least_period(), pf_max(pacer->period / 8, (uint64_t)wanted));
+    pacer->events += events;
+    pacer->cpu_ns = cpu_ns;
+    if (period > pacer->period + pacer->period / 32 || period < pacer->period - pacer->period / 32) {
+        pacer->period = period;
+        pf_descriptor_set_period(&pacer->counters.events[0], period);
+    }
+}
+
+void pf_pacer_review(struct pf_pacer *pacer, uint64_t interval_ns, uint64_t user_ns) {
+    if (interval_ns != pacer->interval_ns) {
+        pacer->interval_ns = interval_ns;
+        if (pacer->pace == PF_PACE_TASK_CLOCK)
+            pf_descriptor_set_period(&pacer->clock, interval_ns);
+        set_timer(pacer);
+    }
+    if (pacer->period)
+        adjust_period(pacer, user_ns);
+}
+
+enum pf_source pf_pacer_source(const struct pf_pacer *pacer) {
+    if (pacer->period)
+        return PF_SOURCE_EVENT;
+    if (pacer->pace == PF_PACE_STOPPED)
+        return PF_SOURCE_NONE;
+    return pacer->pace == PF_PACE_TIMER ? PF_SOURCE_TIMER : PF_SOURCE_TASK_CLOCK;
+}

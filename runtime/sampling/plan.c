@@ -1,0 +1,86 @@
+#include "sampling/plan.h"
+
+#include "core/system.h"
+
+struct pf_plan pf_plan;
+
+bool pf_read_group(int fd, struct pf_reading *reading) {
+    long length = syscall(SYS_read, fd, reading, sizeof *reading);
+    return length > (long)offsetof(struct pf_reading, values) &&
+           (size_t)length == offsetof(struct pf_reading, values) + reading->count * sizeof(uint64_t);
+}
+
+/* A group that passed the kernel's check may still never run: the NMI watchdog holds a counter. */
+static bool is_running(int leader) {
+    struct pf_reading before;
+    struct pf_reading after;
+    return pf_read_group(leader, &before) && pf_read_group(leader, &after) &&
+           after.running_ns > before.running_ns;
+}
+
+static enum pf_lead role_of(struct perf_event_attr attr) {
+    bool software = attr.type == PERF_TYPE_SOFTWARE;
+    if (software &&
+        (attr.config == PERF_COUNT_SW_TASK_CLOCK || attr.config == PERF_COUNT_SW_CPU_CLOCK))
+        return PF_LEAD_NOTHING;
+    if (!attr.exclude_kernel)
+        return PF_LEAD_NOTHING; /* its signal would interrupt the program's blocking calls */
+    attr.sample_period = 1000000;
+    attr.disabled = 1;
+    int fd = pf_perf_open(&attr, -1);
+    if (fd < 0)
+        return PF_LEAD_NOTHING;
+    pf_close(fd);
+    bool cycles = attr.type == PERF_TYPE_HARDWARE && (attr.config == PERF_COUNT_HW_CPU_CYCLES ||
+                                                      attr.config == PERF_COUNT_HW_REF_CPU_CYCLES);
+    return cycles ? PF_LEAD_CYCLES : PF_LEAD_OTHER;
+}
+
+/*
+ * A group is read in one call, and its members count at the same times, so ratios within it are
+ * exact. Software events stay apart, where the hardware's multiplexing cannot stop them.
+ */
+static int join_group(const struct perf_event_attr *attr, const int *fds, unsigned *leader) {
+    for (unsigned column = pf_plan.columns; column-- > (pf_plan.lead == PF_LEAD_OTHER);) {
+        bool software = pf_plan.attrs[column].type == PERF_TYPE_SOFTWARE;
+        if (pf_plan.leader[column] != column || software != (attr->type == PERF_TYPE_SOFTWARE))
+            continue;
+        int fd = pf_perf_open(attr, fds[column]);
+        if (fd >= 0 && (software || is_running(fds[column]))) {
+            *leader = column;
+            return fd;
+        }
+        if (fd >= 0)
+            pf_close(fd);
+        break;
+    }
+    return -1;
+}
+
+void pf_plan_make(const struct pf_spec *spec) {
+    int fds[PF_MAX_EVENTS];
+    pf_plan = (struct pf_plan){.interval_ns = PF_SECOND / spec->hz};
+    for (unsigned i = 0; i < spec->event_count; i++) {
+        unsigned column = pf_plan.columns;
+        struct perf_event_attr *attr = &pf_plan.attrs[column];
+        pf_plan.column_of[i] = -1;
+        if (!pf_perf_encode(&spec->events[i], attr))
+            continue;
+        fds[column] = join_group(attr, fds, &pf_plan.leader[column]);
+        if (fds[column] < 0) {
+            fds[column] = pf_perf_open(attr, -1);
+            pf_plan.leader[column] = column;
+        }
+        if (fds[column] < 0)
+            continue;
+        /* Earlier groups would hold the counters that a new one is tried on. */
+        if (attr->type != PERF_TYPE_SOFTWARE && pf_plan.leader[column] == column)
+            for (unsigned other = 0; other < column; other++)
+                syscall(SYS_ioctl, fds[other], PERF_EVENT_IOC_DISABLE, 0);
+        if (i == 0)
+            pf_plan.lead = role_of(*attr);
+        pf_plan.column_of[i] = (int)pf_plan.columns++;
+    }
+    for (unsigned column = pf_plan.columns; column-- > 0;)
+        pf_close(fds[column]);
+}

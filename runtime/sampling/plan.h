@@ -1,0 +1,36 @@
+/* Which of the SPEC's events this machine has, and how they share its counters. Made once. */
+#pragma once
+
+#include "grammar/spec.h"
+#include "sampling/perf.h"
+
+/* What the SPEC's first event does besides being counted. It is then column 0. */
+enum pf_lead {
+    PF_LEAD_NOTHING, /* it is missing, cannot be sampled, or is the clock that paces anyway */
+    PF_LEAD_CYCLES,  /* it follows time, so its overflows are the samples */
+    /*
+     * It does not follow time. Its overflows say where it happens, and a clock's samples say where
+     * the seconds go: a function without cache misses still takes time.
+     */
+    PF_LEAD_OTHER,
+};
+
+struct pf_plan {
+    uint64_t interval_ns;
+    enum pf_lead lead;
+    unsigned columns;
+    struct perf_event_attr attrs[PF_MAX_EVENTS];
+    unsigned leader[PF_MAX_EVENTS]; /* for each column, the first of its group */
+    int column_of[PF_MAX_EVENTS];   /* for each event of the SPEC; -1 if unavailable */
+};
+
+extern struct pf_plan pf_plan;
+
+void pf_plan_make(const struct pf_spec *spec);
+
+/* What reading a group gives. */
+struct pf_reading {
+    uint64_t count, enabled_ns, running_ns, values[PF_MAX_EVENTS];
+};
+
+bool pf_read_group(int fd, struct pf_reading *reading);

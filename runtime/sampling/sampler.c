@@ -1,0 +1,185 @@
+/* Runs in a signal handler. */
+#include "sampling/sampler.h"
+
+#include "core/modules.h"
+#include "core/system.h"
+#include "spool/spool.h"
+
+#include <sched.h>
+#include <string.h>
+
+enum {
+    /*
+     * The samples section is spent in equal parts. After the first few, each part halves the rate,
+     * so it lasts twice as long as the one before, and the last outlasts any job.
+     */
+    PARTS = 32,
+    FULL_RATE_PARTS = 8,
+    /* Signals still come this often, so that a killed job has a sample of its last second. */
+    LONGEST_SIGNAL_NS = 250 * 1000 * 1000,
+    REVIEW_TICKS = 32,
+    REVIEW_NS = 100 * 1000 * 1000,
+    LONGEST_WEIGHT_US = 2000 * 1000 * 1000,
+};
+
+static uint64_t record_interval(void) {
+    return pf_plan.interval_ns << pf_spool_process()->slowdown;
+}
+
+static uint64_t signal_interval(void) {
+    return pf_max(pf_plan.interval_ns, pf_min(record_interval(), LONGEST_SIGNAL_NS));
+}
+
+static struct pf_sample *claim_sample(void) {
+    const struct pf_section *section = pf_spool_section(PF_SECTION_SAMPLES);
+    struct pf_process *process = pf_spool_process();
+    uint32_t slowdown = PF_LOAD(process->slowdown);
+    if (slowdown < PARTS - FULL_RATE_PARTS &&
+        PF_LOAD(section->used) > section->length / PARTS * (FULL_RATE_PARTS + slowdown))
+        PF_SWAP_IF(process->slowdown, slowdown, slowdown + 1);
+    return pf_spool_claim(PF_SECTION_SAMPLES);
+}
+
+/*
+ * Once the rate is below that of the signals, each signal replaces the stack of the thread's newest
+ * sample and adds to its weight, until the sample has its full share.
+ */
+static struct pf_sample *sample_for(struct pf_sampler *sampler, enum pf_tick tick,
+                                    uint64_t weight_ns) {
+    unsigned kind = tick == PF_TICK_EVENT;
+    struct pf_sample *sample = sampler->open[kind];
+    if (!sample) {
+        sample = claim_sample();
+        sampler->open_ns[kind] = 0;
+    }
+    uint64_t interval = record_interval();
+    sampler->open_ns[kind] += kind ? signal_interval() : weight_ns;
+    bool grows = interval > signal_interval() && sampler->open_ns[kind] < interval &&
+                 sampler->open_ns[kind] / 1000 < LONGEST_WEIGHT_US;
+    sampler->open[kind] = grows ? sample : NULL;
+    return sample;
+}
+
+static void record(struct pf_sampler *sampler, enum pf_tick tick, uint64_t weight_ns, uint64_t now,
+                   const ucontext_t *context) {
+    /* An event that is sampled apart from time is attributed by its own samples alone. */
+    unsigned apart = pf_plan.lead == PF_LEAD_OTHER && sampler->pacer.period;
+    unsigned first = tick == PF_TICK_EVENT ? 0 : apart;
+    unsigned end = tick == PF_TICK_EVENT ? 1 : pf_plan.columns;
+    pf_counters_read(&sampler->pacer.counters, first, end, sampler->pending);
+
+    struct pf_sample *sample = sample_for(sampler, tick, weight_ns);
+    if (!sample)
+        return;
+    struct pf_unwinder *unwinder = &sampler->unwinder;
+    enum pf_stack_status status = pf_unwind(unwinder, context);
+    if (!pf_stacks_intern(&sampler->memo, unwinder->frames + 1, unwinder->depth - 1, &sample->caller))
+        status = PF_STACK_ELIDED;
+    sample->time_ns = now;
+    sample->leaf = unwinder->frames[0];
+    if (tick == PF_TICK_TIME)
+        sample->weight_us += (uint32_t)pf_max(1, (weight_ns + 500) / 1000);
+    sample->thread = sampler->number;
+    sample->cpu = (uint16_t)sched_getcpu();
+    uint64_t *counts = (uint64_t *)(sample + 1);
+    for (unsigned column = first; column < end; column++) {
+        counts[column] += sampler->pending[column];
+        sampler->pending[column] = 0;
+    }
+    PF_STORE(sample->status, (uint16_t)status);
+}
+
+/* What is too slow for every sample. It comes often at first, while the period is a guess. */
+static void review(struct pf_sampler *sampler, uint64_t now) {
+    sampler->next_review = sampler->ticks + pf_min(sampler->ticks, REVIEW_TICKS);
+    sampler->reviewed_ns = now;
+    pf_thread_usage_update(&sampler->usage, now, false);
+    if (pf_plan.lead == PF_LEAD_OTHER)
+        pf_counters_read(&sampler->pacer.counters, 0, 1, sampler->pending);
+    pf_pacer_review(&sampler->pacer, signal_interval(), sampler->usage.user_ns);
+    sampler->usage.record->source = pf_pacer_source(&sampler->pacer);
+    PF_ADD(pf_spool_process()->handler_ns, sampler->handler_ns);
+    sampler->handler_ns = 0;
+    pf_process_usage_update(now, false);
+    pf_modules_refresh_rarely(now);
+}
+
+void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info,
+                       const ucontext_t *context) {
+    if (!PF_TRY_LOCK(sampler->busy))
+        return;
+    uint64_t weight_ns = 0;
+    enum pf_tick tick =
+        sampler->running ? pf_pacer_tick(&sampler->pacer, info, &weight_ns) : PF_TICK_NOTHING;
+    if (tick != PF_TICK_NOTHING) {
+        uint64_t now = pf_now();
+        record(sampler, tick, weight_ns, now, context);
+        if (++sampler->ticks >= sampler->next_review || now - sampler->reviewed_ns >= REVIEW_NS ||
+ sampler->pacer.interval_ns != signal_interval())
+            review(sampler, now);
+        sampler->handler_ns += pf_now() - now;
+    }
+    PF_UNLOCK(sampler->busy);
+}
+
+/* The threads that find the table full share its last record. */
+static struct pf_thread_record *claim_thread_record(void) {
+    struct pf_thread_record *record = pf_spool_claim(PF_SECTION_THREADS);
+    uint64_t count = pf_spool_count(PF_SECTION_THREADS);
+    return record || !count ? record : pf_spool_record(PF_SECTION_THREADS, count - 1);
+}
+
+void pf_sampler_start(struct pf_sampler *sampler) {
+    struct pf_thread_record *record = claim_thread_record();
+    if (!record)
+        return;
+    sampler->number = (uint32_t)pf_spool_index(PF_SECTION_THREADS, record);
+    sampler->ticks = sampler->next_review = sampler->handler_ns = 0;
+    sampler->open[0] = sampler->open[1] = NULL;
+    sampler->memo.depth = 0;
+    memset(sampler->pending, 0, sizeof sampler->pending);
+    sampler->pacer.counters.totals = (struct pf_count *)(record + 1);
+    pf_thread_usage_begin(&sampler->usage, record);
+    pf_pacer_start(&sampler->pacer, PF_PACE_CYCLES, signal_interval());
+    record->source = pf_pacer_source(&sampler->pacer);
+    PF_STORE(sampler->running, true);
+}
+
+static void read_last_counts(struct pf_sampler *sampler) {
+    if (pf_counters_are_ours(&sampler->pacer.counters))
+        pf_counters_read(&sampler->pacer.counters, 0, pf_plan.columns, sampler->pending);
+}
+
+void pf_sampler_pause(struct pf_sampler *sampler, bool paused) {
+    if (!PF_TRY_LOCK(sampler->busy))
+        return;
+    if (sampler->running) {
+        read_last_counts(sampler);
+        pf_pacer_stop(&sampler->pacer);
+        if (!paused)
+            pf_pacer_start(&sampler->pacer, PF_PACE_CYCLES, signal_interval());
+    }
+    PF_UNLOCK(sampler->busy);
+}
+
+void pf_sampler_finish(struct pf_sampler *sampler) {
+    /* A handler is brief, but its thread may be stopped in one, and exit must not hang on that. */
+    for (uint64_t deadline = pf_now() + 20 * PF_MILLISECOND; !PF_TRY_LOCK(sampler->busy);) {
+        if (pf_now() > deadline)
+            return;
+        syscall(SYS_sched_yield);
+    }
+    if (PF_LOAD(sampler->running)) {
+        sampler->running = false;
+        read_last_counts(sampler);
+        pf_pacer_stop(&sampler->pacer);
+        pf_thread_usage_update(&sampler->usage, pf_now(), true);
+        PF_ADD(pf_spool_process()->handler_ns, sampler->handler_ns);
+    }
+    PF_UNLOCK(sampler->busy);
+}
+
+void pf_sampler_abandon(struct pf_sampler *sampler) {
+    pf_pacer_abandon(&sampler->pacer);
+    sampler->running = sampler->busy = false;
+}

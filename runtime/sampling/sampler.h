@@ -1,0 +1,32 @@
+/* Takes one thread's samples. Safe in a signal handler. */
+#pragma once
+
+#include "core/usage.h"
+#include "sampling/pacer.h"
+#include "spool/stacks.h"
+#include "unwind/unwind.h"
+
+struct pf_sampler {
+    bool busy; /* held by its own thread in the handler, and by the thread that ends the process */
+    bool running;
+    uint32_t number;
+    struct pf_thread_usage usage;
+    struct pf_pacer pacer;
+    uint64_t ticks, next_review, reviewed_ns, handler_ns;
+    uint64_t pending[PF_MAX_EVENTS]; /* counts that no sample carries yet */
+    struct pf_sample *open[2];       /* still growing: one for time, one for the first event */
+    uint64_t open_ns[2];
+    struct pf_path_memo memo;
+    struct pf_unwinder unwinder;
+};
+
+/* The sampled thread calls these three, with its signals blocked. */
+void pf_sampler_start(struct pf_sampler *sampler);
+void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info, const ucontext_t *context);
+void pf_sampler_pause(struct pf_sampler *sampler, bool paused);
+
+/* Records the thread's last figures and stops. Any thread may call it. */
+void pf_sampler_finish(struct pf_sampler *sampler);
+
+/* In a forked child, for each of the parent's samplers. */
+void pf_sampler_abandon(struct pf_sampler *sampler);

@@ -1,0 +1,201 @@
+/* Runs in a signal handler. */
+#include "spool/spool.h"
+
+#include "core/system.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+
+enum {
+    KINDS = PF_SECTION_SAMPLES,
+    /* The smallest page of any machine. The first holds the directory, the facts and the events. */
+    BLOCK = 4096,
+    FACTS_OFFSET = 2048,
+    EVENTS_OFFSET = 3072,
+    LEAST_BYTES = 128 * 1024,
+    MODULES_BYTES = 4096 * sizeof(struct pf_module_record),
+    /* Samples this far behind the newest leave the process's resident set, and stay in the file. */
+    RESIDENT_WINDOW = 256 * 1024,
+};
+
+static struct spool {
+    char *base;
+    uint64_t size;
+    unsigned columns;
+    struct pf_section *sections;
+    uint64_t backed[KINDS]; /* bytes of each section that are known to have storage */
+} spool;
+
+static char spool_folder[PATH_MAX];
+
+/*
+ * A store to a sparse file on a full disk raises SIGBUS. So the kernel makes the first one, as an
+ * atomic OR with 0 that changes nothing, and reports the failure as EFAULT.
+ */
+static bool back(char *block) {
+    uint32_t nobody = 0;
+    return syscall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, 0, block,
+                   FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
+}
+
+static bool back_up_to(unsigned index, uint64_t end) {
+    uint64_t backed = PF_LOAD(spool.backed[index]);
+    if (backed >= end)
+        return true;
+    for (; backed < end; backed += BLOCK)
+        if (!back(spool.base + spool.sections[index].offset + backed))
+            return false;
+    PF_STORE(spool.backed[index], backed);
+    return true;
+}
+
+static void *claim(enum pf_section_kind kind, uint64_t bytes) {
+    struct pf_section *section = &spool.sections[kind - 1];
+    uint64_t used = PF_LOAD(section->used);
+    do {
+        if (used + bytes > section->length || !back_up_to(kind - 1, used + bytes)) {
+            PF_ADD(section->lost, 1);
+            return NULL;
+        }
+    } while (!PF_SWAP_IF(section->used, used, used + bytes));
+
+    uint64_t window = (section->offset + used) / RESIDENT_WINDOW;
+    if (kind == PF_SECTION_SAMPLES && used >= 2UL * RESIDENT_WINDOW &&
+        window != (section->offset + used + bytes) / RESIDENT_WINDOW)
+        madvise(spool.base + (window - 1) * RESIDENT_WINDOW, RESIDENT_WINDOW, MADV_DONTNEED);
+    return spool.base + section->offset + used;
+}
+
+void *pf_spool_claim(enum pf_section_kind kind) {
+    return claim(kind, spool.sections[kind - 1].record_size);
+}
+
+uint32_t pf_spool_text(const char *text, size_t length) {
+    uint32_t *entry = claim(PF_SECTION_STRINGS, sizeof *entry + (length + 3) / 4 * 4);
+    if (!entry)
+        return 0;
+    *entry = (uint32_t)length;
+    memcpy(entry + 1, text, length);
+    return (uint32_t)pf_spool_index(PF_SECTION_STRINGS, entry);
+}
+
+const char *pf_spool_string(uint32_t text, uint32_t *length) {
+    const uint32_t *entry = pf_spool_record(PF_SECTION_STRINGS, text);
+    *length = *entry;
+    return (const char *)(entry + 1);
+}
+
+const struct pf_section *pf_spool_section(enum pf_section_kind kind) {
+    return &spool.sections[kind - 1];
+}
+
+uint64_t pf_spool_count(enum pf_section_kind kind) {
+    return PF_LOAD(spool.sections[kind - 1].used) / spool.sections[kind - 1].record_size;
+}
+
+void *pf_spool_record(enum pf_section_kind kind, uint64_t index) {
+    const struct pf_section *section = &spool.sections[kind - 1];
+    return spool.base + section->offset + index * section->record_size;
+}
+
+uint64_t pf_spool_index(enum pf_section_kind kind, const void *record) {
+    const struct pf_section *section = &spool.sections[kind - 1];
+    return ((uint64_t)((const char *)record - spool.base) - section->offset) / section->record_size;
+}
+
+struct pf_process *pf_spool_process(void) {
+    return (struct pf_process *)(spool.base + FACTS_OFFSET);
+}
+
+static void lay_out(void) {
+    const uint64_t size = spool.size;
+    const struct {
+        uint64_t record_size, length;
+    } plan[KINDS] = {
+        {sizeof(struct pf_process), EVENTS_OFFSET - FACTS_OFFSET},
+        {sizeof(struct pf_event_record), BLOCK - EVENTS_OFFSET},
+        {1, pf_min(size / 8, 2UL << 20)},
+        {sizeof(struct pf_module_record), pf_min(size / 16, MODULES_BYTES)},
+        {sizeof(struct pf_thread_record) + spool.columns * sizeof(struct pf_count), size / 32},
+        {sizeof(struct pf_stack_node), size / 16},
+        {sizeof(struct pf_sample) + spool.columns * sizeof(uint64_t), size},
+    };
+    struct pf_spool_header *header = (struct pf_spool_header *)spool.base;
+    spool.sections = (struct pf_section *)(header + 1);
+    uint64_t offset = FACTS_OFFSET;
+    for (unsigned i = 0; i < KINDS; i++) {
+        uint64_t length = pf_min(plan[i].length, size - offset);
+        if (offset >= BLOCK)
+            length = length / BLOCK * BLOCK;
+        spool.sections[i] =
+            (struct pf_section){i + 1, (uint32_t)plan[i].record_size, offset, length, 0, 0};
+        spool.backed[i] = offset < BLOCK ? length : 0;
+        offset += length;
+    }
+    *header = (struct pf_spool_header){0, PF_SPOOL_VERSION, KINDS, sizeof(struct pf_section)};
+    PF_STORE(header->magic, PF_SPOOL_MAGIC);
+}
+
+static bool create(uint64_t size, unsigned columns) {
+    char path[PATH_MAX + 64];
+    snprintf(path, sizeof path, "%s/%d-%llx.spool", spool_folder, getpid(),
+             (unsigned long long)pf_clock(CLOCK_REALTIME));
+    int fd = pf_open(path, O_RDWR | O_CREAT | O_EXCL);
+    if (fd < 0)
+        return false;
+    char *base = MAP_FAILED;
+    if (syscall(SYS_ftruncate, fd, size) == 0)
+        base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    pf_close(fd);
+    if (base == MAP_FAILED)
+        return false; /* the collector counts the file that stays as a loss */
+    madvise(base, size, MADV_RANDOM); /* or each fault would read ahead through the holes */
+    madvise(base, size, MADV_DONTDUMP);
+    if (!back(base)) {
+        munmap(base, size);
+        return false;
+    }
+    spool = (struct spool){.base = base, .size = size, .columns = columns};
+    lay_out();
+    return true;
+}
+
+/* Growing a file past `ulimit -f` raises SIGXFSZ, and address space is the program's. */
+static uint64_t within_limits(uint64_t bytes) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0)
+        bytes = pf_min(bytes, limit.rlim_cur);
+    if (getrlimit(RLIMIT_AS, &limit) == 0)
+        bytes = pf_min(bytes, limit.rlim_cur / 64);
+    return bytes / BLOCK * BLOCK;
+}
+
+bool pf_spool_open(const char *folder, uint64_t bytes, unsigned columns) {
+    snprintf(spool_folder, sizeof spool_folder, "%s", folder);
+    bytes = within_limits(bytes);
+    /* The empty string takes offset 0, which means "none". */
+    return bytes >= LEAST_BYTES && create(bytes, columns) && pf_spool_claim(PF_SECTION_PROCESS) &&
+           claim(PF_SECTION_STRINGS, sizeof(uint32_t));
+}
+
+bool pf_spool_reopen(void) {
+    const struct spool parent = spool;
+    uint64_t bytes = within_limits(parent.size);
+    if (bytes < LEAST_BYTES || !create(bytes, parent.columns))
+        return false;
+    bool whole = true;
+    /* The parent still writes. In this order, every string that the copy names is in it. */
+    for (unsigned kind = PF_SECTION_MODULES; kind >= PF_SECTION_PROCESS && whole; kind--) {
+        const struct pf_section *section = &parent.sections[kind - 1];
+        uint64_t used = PF_LOAD(section->used);
+        void *copy = claim(kind, used);
+        whole = copy != NULL;
+        if (whole)
+            memcpy(copy, parent.base + section->offset, used);
+    }
+    munmap(parent.base, parent.size);
+    return whole;
+}

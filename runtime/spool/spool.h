@@ -1,0 +1,33 @@
+/*
+ * The one way into the spool. Everything but opening is safe in a signal handler, and in any number
+ * of threads at once.
+ */
+#pragma once
+
+#include "spool/format.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Creates this image's file in `folder`, `bytes` long at most, for `columns` counted events. */
+bool pf_spool_open(const char *folder, uint64_t bytes, unsigned columns);
+
+/* In a forked child: moves to a file of its own, keeping the facts, strings and modules. */
+bool pf_spool_reopen(void);
+
+/* Makes room for one more record, or counts a loss and returns NULL. */
+void *pf_spool_claim(enum pf_section_kind kind);
+
+/* Stores text. Returns 0 if there is no room. */
+uint32_t pf_spool_text(const char *text, size_t length);
+
+const struct pf_section *pf_spool_section(enum pf_section_kind kind);
+uint64_t pf_spool_count(enum pf_section_kind kind);
+void *pf_spool_record(enum pf_section_kind kind, uint64_t index);
+uint64_t pf_spool_index(enum pf_section_kind kind, const void *record);
+const char *pf_spool_string(uint32_t text, uint32_t *length);
+struct pf_process *pf_spool_process(void);
+
+static inline uint64_t pf_frame(uint32_t module, uint64_t address) {
+    return (uint64_t)module << PF_ADDRESS_BITS | (address & ((1ULL << PF_ADDRESS_BITS) - 1));
+}

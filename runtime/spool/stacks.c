@@ -1,0 +1,62 @@
+/* Runs in a signal handler. */
+#include "spool/stacks.h"
+
+#include "core/system.h"
+#include "spool/spool.h"
+
+#include <string.h>
+
+enum { BUCKET_BITS = 15 };
+
+static uint32_t buckets[1U << BUCKET_BITS];
+static bool dirty;
+
+/* Two threads may each add the same node. That only costs room: readers merge equal paths. */
+static uint32_t child_of(struct pf_stack_node *nodes, uint32_t parent, uint64_t frame) {
+    uint32_t *bucket = &buckets[pf_mix(frame + ((uint64_t)parent << 28)) >> (64 - BUCKET_BITS)];
+    uint32_t head = PF_LOAD(*bucket);
+    for (uint32_t number = head; number; number = nodes[number - 1].next)
+        if (nodes[number - 1].frame == frame && nodes[number - 1].parent == parent)
+            return number;
+
+    struct pf_stack_node *node = pf_spool_claim(PF_SECTION_STACKS);
+    if (!node)
+        return 0;
+    uint32_t number = (uint32_t)(node - nodes) + 1;
+    node->frame = frame;
+    node->parent = parent;
+    PF_STORE(dirty, true);
+    do
+        node->next = head;
+    while (!PF_SWAP_IF(*bucket, head, number));
+    return number;
+}
+
+bool pf_stacks_intern(struct pf_path_memo *memo, const uint64_t *callers, unsigned depth,
+                      uint32_t *node) {
+    unsigned level = 0;
+    while (level < depth && level < memo->depth &&
+           memo->steps[level].frame == callers[depth - 1 - level])
+        level++;
+    *node = level ? memo->steps[level - 1].node : 0;
+    if (level == depth)
+        return true;
+
+    struct pf_stack_node *nodes = pf_spool_record(PF_SECTION_STACKS, 0);
+    for (; level < depth; level++) {
+        uint64_t frame = callers[depth - 1 - level];
+        uint32_t child = child_of(nodes, *node, frame);
+        if (!child)
+            break;
+        memo->steps[level].frame = frame;
+        memo->steps[level].node = *node = child;
+    }
+    memo->depth = level;
+    return level == depth;
+}
+
+void pf_stacks_forget(void) {
+    if (dirty)
+        memset(buckets, 0, sizeof buckets);
+    dirty = false;
+}

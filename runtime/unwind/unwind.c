@@ -1,0 +1,244 @@
+/* Runs in a signal handler. */
+#include "unwind/unwind.h"
+
+#include "spool/spool.h"
+#include "unwind/expression.h"
+#include "unwind/rules.h"
+
+enum { WORD = 8, LARGEST_CHAINED_FRAME = 64 * 1024 * 1024 };
+
+enum step { STEPPED, AT_ROOT, STUCK, NEEDS_REGISTERS };
+
+#define BIT(number) (1U << (number))
+
+struct walk {
+    struct pf_unwinder *unwinder;
+    uintptr_t pc, sp, fp;
+    /* Where all the registers of this frame are, if a signal interrupted it; else 0. */
+    uintptr_t context;
+    uintptr_t link; /* the link register, while there is a context */
+    /* Only a thorough walk, which interprets every frame, keeps these. */
+    struct pf_registers *registers;
+};
+
+static inline bool load(struct walk *walk, uintptr_t address, uintptr_t *value) {
+    struct pf_unwinder *unwinder = walk->unwinder;
+    if (address >= unwinder->bounds.low && address <= unwinder->bounds.high - WORD) {
+        memcpy(value, (const void *)address, WORD);
+        return true;
+    }
+    uintptr_t copied = 0;
+    bool readable = pf_window_read(&unwinder->stack, address, &copied, WORD);
+    *value = copied;
+    return readable;
+}
+
+static uintptr_t address_of(const struct walk *walk) {
+    return walk->pc - !walk->context; /* a return address may be past the end of its function */
+}
+
+static inline enum step advance(struct walk *walk, uintptr_t pc, uintptr_t sp, uintptr_t fp) {
+    if (sp < walk->sp || (sp == walk->sp && !walk->context))
+        return STUCK;
+    walk->pc = pf_code_address(pc);
+    walk->sp = sp;
+    walk->fp = fp;
+    walk->context = 0;
+    return STEPPED;
+}
+
+static inline bool load_link_register(const struct walk *walk, uintptr_t *ra) {
+    *ra = walk->link;
+    return PF_HAS_LINK_REGISTER && walk->context;
+}
+
+static inline enum step follow_rule(struct walk *walk, struct pf_rule rule) {
+    uintptr_t cfa = (rule.kind == PF_RULE_FROM_SP ? walk->sp : walk->fp) + (uintptr_t)rule.cfa;
+    uintptr_t fp = walk->fp;
+    uintptr_t ra;
+    if (rule.kind == PF_RULE_REALIGNED && !(load(walk, cfa, &cfa) && load(walk, fp, &fp)))
+        return STUCK;
+    if (rule.fp && !load(walk, cfa + (uintptr_t)rule.fp * WORD, &fp))
+        return STUCK;
+    if (rule.ra ? !load(walk, cfa + (uintptr_t)rule.ra * WORD, &ra) : !load_link_register(walk, &ra))
+        return STUCK;
+    return ra ? advance(walk, ra, cfa, fp) : AT_ROOT;
+}
+
+static enum step leave_signal(struct walk *walk) {
+    walk->context = walk->sp + PF_SIGNAL_CONTEXT;
+    if (!load(walk, walk->context + PF_CONTEXT_PC, &walk->pc) ||
+        !load(walk, walk->context + pf_context_offset(PF_RA), &walk->link) ||
+        !load(walk, walk->context + pf_context_offset(PF_SP), &walk->sp) ||
+        !load(walk, walk->context + pf_context_offset(PF_FP), &walk->fp))
+        return STUCK;
+    pf_stack_bounds_reach(&walk->unwinder->bounds, walk->sp);
+    return STEPPED;
+}
+
+static enum step follow_chain(struct walk *walk) {
+    uintptr_t fp;
+    uintptr_t ra;
+    if (walk->fp == 0) /* the ABI's mark for the outermost frame, unless the register holds data */
+        return walk->unwinder->bounds.high - walk->sp < 32 * 1024UL && !walk->context ? AT_ROOT : STUCK;
+    if (walk->fp % WORD || walk->fp - walk->sp > LARGEST_CHAINED_FRAME ||
+        !load(walk, walk->fp, &fp) || !load(walk, walk->fp + WORD, &ra))
+        return STUCK;
+    return advance(walk, ra, walk->fp + 2UL * WORD, fp);
+}
+
+static bool is_return_address(struct walk *walk, uintptr_t address) {
+    unsigned char before[8];
+    return pf_window_read(&walk->unwinder->tables, address - sizeof before, before, sizeof before) &&
+           pf_ends_in_call(before);
+}
+
+/* Code without a table is mostly a stub or a leaf that has no frame; else it may keep fp. */
+static enum step guess(struct walk *walk) {
+    uintptr_t ra;
+    if (walk->context &&
+        (PF_HAS_LINK_REGISTER ? load_link_register(walk, &ra) : load(walk, walk->sp, &ra)) &&
+        is_return_address(walk, pf_code_address(ra)))
+        return advance(walk, ra, walk->sp + (PF_HAS_LINK_REGISTER ? 0 : WORD), walk->fp);
+    return follow_chain(walk) == STEPPED && is_return_address(walk, walk->pc) ? STEPPED : STUCK;
+}
+
+static struct pf_registers registers_of(struct walk *walk) {
+    struct pf_registers registers = {0};
+    if (walk->registers)
+        registers = *walk->registers;
+    for (unsigned number = 0; walk->context && number < PF_REGISTERS; number++)
+        if (load(walk, walk->context + pf_context_offset(number), &registers.value[number]))
+            registers.known |= BIT(number);
+    registers.value[PF_SP] = walk->sp;
+    registers.value[PF_FP] = walk->fp;
+    registers.known |= BIT(PF_SP) | BIT(PF_FP);
+    return registers;
+}
+
+static bool recover(struct walk *walk, const struct pf_registers *callee, uintptr_t cfa,
+                    unsigned number, uintptr_t *value) {
+    const struct pf_row *row = &walk->unwinder->cfi.row;
+    uintptr_t operand = (uintptr_t)row->operand[number];
+    switch (row->how[number]) {
+    case PF_SAME:
+    case PF_IN_REGISTER:
+        operand = row->how[number] == PF_SAME ? number : operand;
+        if (operand >= PF_REGISTERS)
+            return false;
+        *value = operand == PF_SP && number == PF_SP ? cfa : callee->value[operand];
+        return callee->known & BIT(operand);
+    case PF_AT_OFFSET: return load(walk, cfa + operand, value);
+    case PF_IS_OFFSET:
+        *value = cfa + operand;
+        return true;
+    case PF_AT_EXPRESSION:
+    case PF_IS_EXPRESSION:
+        *value = cfa;
+        return pf_evaluate(&walk->unwinder->tables, operand, callee, value) &&
+               (row->how[number] == PF_IS_EXPRESSION || load(walk, *value, value));
+    default: return false;
+    }
+}
+
+static enum step interpret(struct walk *walk, uint32_t module) {
+    struct pf_unwinder *unwinder = walk->unwinder;
+    const struct pf_row *row = &unwinder->cfi.row;
+    struct pf_fde fde;
+    if (!pf_fde_find(&unwinder->tables, pf_modules[module].frame_index, address_of(walk), &fde) ||
+        !pf_cfi_run(&unwinder->cfi, &fde, address_of(walk)))
+        return STUCK;
+    const struct pf_registers callee = registers_of(walk);
+    uintptr_t cfa = 0;
+    if (row->cfa_expression) {
+        if (!pf_evaluate(&unwinder->tables, row->cfa_expression, &callee, &cfa))
+            return NEEDS_REGISTERS;
+    } else if (row->cfa_register < PF_REGISTERS && (callee.known & BIT(row->cfa_register))) {
+        cfa = callee.value[row->cfa_register] + (uintptr_t)row->cfa_offset;
+    } else {
+        return NEEDS_REGISTERS;
+    }
+    struct pf_registers caller = {0};
+    for (unsigned number = 0; number < PF_REGISTERS; number++)
+        if (recover(walk, &callee, cfa, number, &caller.value[number]))
+            caller.known |= BIT(number);
+    if (!(caller.known & BIT(PF_RA)) || !(caller.known & BIT(PF_SP)))
+        return NEEDS_REGISTERS;
+    if (walk->registers)
+        *walk->registers = caller;
+    return advance(walk, caller.value[PF_RA], caller.value[PF_SP], caller.value[PF_FP]);
+}
+
+/* Kept apart so that the loop's common path stays small. */
+__attribute__((noinline)) static enum step rare_step(struct walk *walk, struct pf_rule rule) {
+    switch (rule.kind) {
+    case PF_RULE_ROOT: return AT_ROOT;
+    case PF_RULE_SIGNAL: return leave_signal(walk);
+    case PF_RULE_CHAIN: return follow_chain(walk);
+    case PF_RULE_GUESS: return guess(walk);
+    default: return interpret(walk, rule.module);
+    }
+}
+
+static inline struct pf_rule rule_for(struct walk *walk, uint32_t checked_module) {
+    struct pf_rule rule;
+    uintptr_t address = address_of(walk);
+    if (((walk->context && pf_rule_cached(pf_block_key(address), &rule)) ||
+         pf_rule_cached(address, &rule)) &&
+        rule.module && (rule.module == checked_module || pf_module_is_loaded(rule.module)))
+        return rule;
+    return pf_rule_derive(&walk->unwinder->tables, &walk->unwinder->cfi, address, walk->context);
+}
+
+/* Returns STEPPED if the stack is deeper than there is room for. */
+static enum step run(struct walk walk) {
+    struct pf_unwinder *unwinder = walk.unwinder;
+    enum step step = STEPPED;
+    uint32_t module = 0;
+    unsigned depth = 0;
+    while (step == STEPPED && depth < PF_MAX_DEPTH) {
+        struct pf_rule rule = rule_for(&walk, module);
+        module = rule.module;
+        if (!module && rule.kind == PF_RULE_CHAIN && !walk.context &&
+            !is_return_address(&walk, walk.pc)) {
+            step = STUCK; /* fp held data, not a frame */
+            break;
+        }
+        /* Named by its own first instruction: nothing called it. */
+        uintptr_t address = rule.kind == PF_RULE_SIGNAL ? walk.pc : address_of(&walk);
+        unwinder->frames[depth++] =
+            pf_frame(pf_modules[module].record, address - pf_modules[module].bias);
+        step = rule.kind <= PF_RULE_REALIGNED && !walk.registers ? follow_rule(&walk, rule)
+                                                                 : rare_step(&walk, rule);
+    }
+    unwinder->depth = depth;
+    return step;
+}
+
+static uintptr_t saved(const ucontext_t *context, size_t offset) {
+    uintptr_t value;
+    memcpy(&value, (const char *)context + offset, sizeof value);
+    return value;
+}
+
+enum pf_stack_status pf_unwind(struct pf_unwinder *unwinder, const ucontext_t *context) {
+    struct walk walk = {
+        .unwinder = unwinder,
+        .pc = saved(context, PF_CONTEXT_PC),
+        .sp = saved(context, pf_context_offset(PF_SP)),
+        .fp = saved(context, pf_context_offset(PF_FP)),
+        .context = (uintptr_t)context,
+        .link = saved(context, pf_context_offset(PF_RA)),
+    };
+    unwinder->stack.filled = unwinder->tables.filled = false;
+    pf_stack_bounds_reach(&unwinder->bounds, walk.sp);
+    enum step step = run(walk);
+    if (step == NEEDS_REGISTERS) {
+        struct pf_registers registers = {0};
+        walk.registers = &registers;
+        step = run(walk);
+    }
+    if (step == AT_ROOT)
+        return PF_STACK_COMPLETE;
+    return step == STEPPED ? PF_STACK_TRUNCATED : PF_STACK_INCOMPLETE;
+}

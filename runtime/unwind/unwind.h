@@ -1,0 +1,19 @@
+/*
+ * Call stacks from a signal's context. It takes no lock and allocates nothing, and it trusts neither
+ * the stack nor the tables: a wrong one ends the walk, and never faults.
+ */
+#pragma once
+
+#include "spool/format.h"
+#include "unwind/cfi.h"
+
+/* One thread's working memory. */
+struct pf_unwinder {
+    struct pf_stack_bounds bounds;
+    unsigned depth;
+    uint64_t frames[PF_MAX_DEPTH]; /* the result, innermost first */
+    struct pf_window stack, tables;
+    struct pf_cfi cfi;
+};
+
+enum pf_stack_status pf_unwind(struct pf_unwinder *unwinder, const ucontext_t *context);
