@@ -1,0 +1,3 @@
+from perflow.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Queries in, typed results out. Nothing here prints."""

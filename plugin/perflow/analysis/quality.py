@@ -1,0 +1,128 @@
+"""What a reader must know before trusting a run's numbers."""
+
+from dataclasses import dataclass
+
+from perflow.analysis.runs import Run
+from perflow.errors import UsageError
+from perflow.grammar import parse_spec
+
+# SPEC items that are valid, and that the runtime records nothing for.
+_NOT_RECORDED = ("waits", "io", "mem", "heap", "heap=exact")
+_ENOUGH_SAMPLES = 100
+
+
+@dataclass(frozen=True)
+class Quality:
+    complete_samples: int
+    truncated_samples: int
+    incomplete_samples: int
+    elided_samples: int
+    user_s: float | None
+    system_s: float | None
+    handler_s: float | None
+    slowdown: int
+    ranks_unprofiled: int
+    sampled_events: list[str]
+    unreadable_modules: list[str]
+    most_unsymbolized_module: str | None
+
+
+def _share(part: float, whole: float) -> str:
+    return "Under 0.1 %" if part < whole / 1000 else f"{100 * part / whole:.1f} %"
+
+
+def _gaps(run: Run, quality: Quality) -> list[str]:
+    notes = []
+    if run.nodes_reported < run.nodes:
+        notes.append(
+            f"Only {run.nodes_reported} of {run.nodes} nodes have reported. The others join when "
+            "their steps end, or when `perflow collect` runs on them."
+        )
+    if quality.ranks_unprofiled:
+        notes.append(
+            f"{quality.ranks_unprofiled} of {run.ranks} ranks did not load the sampler. A static or "
+            "setuid program cannot, nor one that is started without LD_PRELOAD."
+        )
+    elif run.samples < _ENOUGH_SAMPLES:
+        notes.append(
+            f"With {run.samples} samples, shares are rough. Only time on a CPU is sampled: "
+            "run for longer, or raise freq=."
+        )
+    if run.lost_samples:
+        notes.append(f"{run.lost_samples:,} samples were lost: the spool or its disk was full.")
+    if run.lost_processes:
+        notes.append(
+            f"{run.lost_processes} processes left no readable spool file, and are missing."
+        )
+    if quality.user_s and quality.user_s > 0.5 and run.cpu_s < 0.9 * quality.user_s:
+        notes.append(
+            f"Samples cover {run.cpu_s:.2f} s of {quality.user_s:.2f} s of user CPU time. The rest "
+            "was in threads that could not be interrupted."
+        )
+    if quality.slowdown:
+        notes.append(
+            f"To fit the spool, the rate fell to 1/{2**quality.slowdown} by the end. Later samples "
+            "weigh more, so seconds are right."
+        )
+    return notes
+
+
+def _stacks(run: Run, quality: Quality) -> list[str]:
+    notes = []
+    if quality.truncated_samples:
+        share = _share(quality.truncated_samples, run.samples)
+        notes.append(f"{share} of stacks were too deep, and start at [truncated].")
+    if quality.incomplete_samples > run.samples / 200:
+        remedy = (
+            "Build with -fno-omit-frame-pointer, or drop unwind=fp."
+            if run.unwind == "fp"
+            else "Some code has no unwind tables."
+        )
+        share = _share(quality.incomplete_samples, run.samples)
+        notes.append(f"{share} of stacks stop short, and start at [incomplete]. {remedy}")
+    if quality.elided_samples:
+        share = _share(quality.elided_samples, run.samples)
+        notes.append(f"{share} of stacks found the table of call paths full, and show [elided].")
+    if quality.unreadable_modules:
+        notes.append(
+            f"No copy of {', '.join(quality.unreadable_modules)} as it ran was found, so its "
+            "addresses have no names. It may have been rebuilt before the step ended."
+        )
+    elif run.unsymbolized_s > run.cpu_s / 20:
+        module = quality.most_unsymbolized_module
+        where = (
+            f"mostly in {module}. Its debug symbols would name it"
+            if module
+            else "in generated code"
+        )
+        notes.append(f"{_share(run.unsymbolized_s, run.cpu_s)} of the time has no symbol, {where}.")
+    if run.interpreter:
+        notes.append(
+            f"Only native frames are shown: {run.interpreter}'s own functions and compiled "
+            "libraries, not the functions of the program that it interprets."
+        )
+    return notes
+
+
+def _sampling(run: Run, quality: Quality) -> list[str]:
+    try:
+        spec = parse_spec(run.spec or "")
+    except UsageError:
+        return []
+    notes = []
+    if len(quality.sampled_events) > 1:
+        notes.append(
+            f"Threads were sampled by different events: {', '.join(quality.sampled_events)}."
+        )
+    elif run.sampled_event and run.sampled_event != spec.events[0]:
+        notes.append(
+            f"{spec.events[0]} could not be sampled, so {run.sampled_event} was. "
+            "`perflow events` on a node says why."
+        )
+    if ignored := [item for item in spec.switches if item in _NOT_RECORDED]:
+        notes.append(f"Nothing was recorded for {', '.join(ignored)}: this version only samples.")
+    return notes
+
+
+def quality_notes(run: Run, quality: Quality) -> list[str]:
+    return [*_gaps(run, quality), *_sampling(run, quality), *_stacks(run, quality)]

@@ -1,0 +1,40 @@
+import click
+
+from perflow.cli.messages import tell
+from perflow.cli.options import format_option, open_store, print_records
+
+_TABLE_ROWS = 40
+
+
+@click.command("list")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(1, 10**9),
+    help=f"How many. A table shows {_TABLE_ROWS} by default.",
+)
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Add the runs of others that you may read, and scripts that only launched runs.",
+)
+@format_option
+def command(limit: int | None, everything: bool, output: str) -> None:
+    """List your runs, the newest first."""
+    from perflow.analysis.runs import Run, list_runs
+
+    is_cut = output == "table" and not limit
+    runs = list_runs(open_store(), _TABLE_ROWS + 1 if is_cut else limit, everything=everything)
+    if output != "table":
+        print_records(output, Run, runs)
+    elif runs:
+        from perflow.render.runs import print_runs
+
+        print_runs(runs[: limit or _TABLE_ROWS])
+        if is_cut and len(runs) > _TABLE_ROWS:
+            tell("there are older runs. --limit shows more.")
+    else:
+        tell(
+            "there are no runs yet. Make one with `srun --perflow ./app` or `perflow run -- ./app`."
+        )

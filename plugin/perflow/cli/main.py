@@ -1,0 +1,71 @@
+"""The `perflow` command. A subcommand imports what is heavy only when it runs."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from perflow.cli import messages
+from perflow.errors import PerFlowError, explain
+
+_COMMANDS = (
+    "run",
+    "list",
+    "report",
+    "sql",
+    "tag",
+    "import",
+    "process",
+    "collect",
+    "events",
+    "path",
+    "sandbox",
+    "site",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"perflow.cli.{cmd_name.replace('import', 'import_')}")
+        command: click.Command = module.command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="perflow", message="%(package)s %(version)s")
+def perflow() -> None:
+    """Profile jobs, and ask why they are slow.
+
+    \b
+    srun --perflow ./app     or, without Slurm:  perflow run -- ./app
+    perflow report
+    """
+
+
+def main() -> None:
+    messages.show_on_stderr()
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            perflow(prog_name="perflow")
+        finally:
+            messages.end_progress()
+            sys.stdout.flush()
+    except PerFlowError as error:
+        messages.tell(str(error))
+        sys.exit(error.exit_code)
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            messages.tell(
+                f"{explain(error)}. Check that the path exists, is yours to use, and has room."
+            )
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python reports the failed flush again
+        sys.exit(1)

@@ -1,0 +1,59 @@
+"""What several commands share: their options, opening the store, and printing rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from perflow.cli import messages
+
+if TYPE_CHECKING:
+    import duckdb
+
+format_option = click.option(
+    "--format",
+    "output",
+    type=click.Choice(["table", "json", "csv"], case_sensitive=False),
+    default="table",
+    show_default=True,
+    help="How to print the result.",
+)
+
+# Options end at the command's first word, so that its own are left to it.
+RUNS_A_COMMAND = {"allow_interspersed_args": False}
+
+RUN_HELP = """\b
+RUN is one of:
+  a run id, or its start    r3f9a
+  a job or step             12, 12.0, 12.batch, 12_3, 12+1
+  your runs with a tag      tag:baseline
+  one of your latest        last, last~1"""
+
+
+def open_store() -> duckdb.DuckDBPyConnection:
+    import perflow
+
+    connection = perflow.connect()
+    messages.end_progress()
+    return connection
+
+
+def print_rows(output: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    from perflow.render.data import print_csv, print_json_rows
+
+    if output == "table":
+        from perflow.render.terminal import print_values
+
+        print_values(columns, rows)
+    else:
+        (print_json_rows if output == "json" else print_csv)(columns, rows)
+
+
+def print_records(output: str, kind: type, records: Iterable[Any]) -> None:
+    """Instances of the dataclass `kind`, a row for each."""
+    import dataclasses
+
+    columns = [field.name for field in dataclasses.fields(kind)]
+    print_rows(output, columns, ([getattr(record, name) for name in columns] for record in records))

@@ -1,0 +1,138 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from perflow.cli.options import RUN_HELP, format_option, open_store, print_records, print_rows
+from perflow.errors import UsageError
+
+if TYPE_CHECKING:
+    from perflow.analysis.calls import CallTree
+    from perflow.analysis.query import Connection
+    from perflow.analysis.report import Report
+    from perflow.analysis.runs import Run
+
+_INDEX = click.IntRange(0, 2**31 - 1)
+# Of many runs, a table details only the longest. Each has its line in the list above them.
+_MOST_DETAILED = 3
+
+
+def _only(selector: str, runs: list[Run]) -> Run:
+    if len(runs) > 1:
+        listed = "".join(f"\n  {run.run_id}  {run.step or ''}  {run.app}" for run in runs[:50])
+        raise UsageError(f"{selector} has {len(runs)} runs, and this needs one of them:{listed}")
+    return runs[0]
+
+
+def _show_calls(run: Run, tree: CallTree, output: str) -> None:
+    from perflow.analysis.calls import Call
+    from perflow.render.data import print_json
+    from perflow.render.report import print_calls
+
+    if output == "table":
+        print_calls(run, tree)
+    elif output == "json":
+        print_json(tree)
+    else:
+        print_records(output, Call, tree.calls)
+
+
+def _show_table(store: Connection, selector: str, runs: list[Run], reports: list[Report]) -> None:
+    from perflow.analysis.runs import runs_of_same_job, time_outside_steps_s
+    from perflow.render.report import print_overview, print_report
+    from perflow.render.terminal import say
+
+    job = runs_of_same_job(store, runs[0])
+    if len(runs) > 1:
+        print_overview(selector, runs, time_outside_steps_s(job) if set(runs) <= set(job) else None)
+    for report in reports:
+        print(end="\n" * (len(runs) > 1))
+        print_report(report)
+    if len(reports) < len(runs):
+        print()
+        say(f"These are the {len(reports)} longest. `perflow report RUN` shows any other.")
+    elif len(runs) == 1 and (siblings := sum(not run.only_launched for run in job)) > 1:
+        print()
+        say(
+            f"Job {runs[0].job} has {siblings} runs: `perflow report {runs[0].job}` shows them together."
+        )
+
+
+def _show_data(store: Connection, runs: list[Run], reports: list[Report], output: str) -> None:
+    from perflow.analysis.runs import runs_of_same_job, time_outside_steps_s
+    from perflow.render.data import print_json
+
+    if output == "csv":
+        columns = ["function", "module", "category", "self_s", "total_s"]
+        rows = (
+            [r.run.run_id, *(getattr(f, name) for name in columns)]
+            for r in reports
+            for f in r.functions
+        )
+        print_rows(output, ["run_id", *columns], rows)
+    else:
+        job = runs_of_same_job(store, runs[0])
+        outside_s = time_outside_steps_s(job) if set(runs) <= set(job) else None
+        print_json({"outside_steps_s": outside_s, "reports": reports})
+
+
+@click.command("report", epilog=RUN_HELP)
+@click.argument("selector", default="last", metavar="[RUN]")
+@click.option("--tree", is_flag=True, help="Show the call tree.")
+@click.option("--callers", metavar="FUNCTION", help="Show who calls a function.")
+@click.option("--rank", type=_INDEX, metavar="N", help="Look at one rank only.")
+@click.option(
+    "--thread",
+    type=_INDEX,
+    metavar="N",
+    help="Look at one thread of each process; 0 is the main one.",
+)
+@click.option(
+    "--top",
+    type=click.IntRange(1, 10**6),
+    metavar="N",
+    default=10,
+    show_default=True,
+    help="How many functions.",
+)
+@click.option(
+    "--min-percent",
+    type=click.FloatRange(0, 100),
+    metavar="P",
+    default=1.0,
+    show_default=True,
+    help="The smallest branch of a tree.",
+)
+@format_option
+def command(
+    selector: str,
+    tree: bool,
+    callers: str | None,
+    rank: int | None,
+    thread: int | None,
+    top: int,
+    min_percent: float,
+    output: str,
+) -> None:
+    """Show where a run's time went. RUN is `last` by default."""
+    from perflow.analysis import calls
+    from perflow.analysis.report import Scope, build_report
+    from perflow.analysis.runs import find_runs
+
+    if tree and callers is not None:
+        raise UsageError("--tree and --callers are two views. Ask for one at a time.")
+    store = open_store()
+    runs = find_runs(store, selector)
+    if tree or callers is not None or rank is not None or thread is not None:
+        scope = Scope(_only(selector, runs).run_id, rank, thread)
+        if tree:
+            return _show_calls(runs[0], calls.call_tree(store, scope, min_percent), output)
+        if callers is not None:
+            return _show_calls(runs[0], calls.callers(store, scope, callers, min_percent), output)
+    longest = sorted(runs, key=lambda run: -(run.elapsed_s or 0))[:_MOST_DETAILED]
+    detailed = [run for run in runs if run in longest or output != "table"]
+    reports = [build_report(store, run, Scope(run.run_id, rank, thread), top) for run in detailed]
+    if output == "table":
+        return _show_table(store, selector, runs, reports)
+    return _show_data(store, runs, reports, output)

@@ -1,0 +1,1 @@
+"""From a node's spool to its Parquet file in the store."""

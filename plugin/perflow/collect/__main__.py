@@ -1,0 +1,36 @@
+"""What the plugin runs, as the job's user, when a step's last task on a node has ended."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from perflow.errors import PerFlowError
+
+
+def _answer(text: str) -> None:
+    """The plugin, and so srun, waits until standard output closes."""
+    with suppress(OSError):  # it has stopped waiting
+        os.write(1, text.encode(errors="replace"))
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+def main(folder: Path) -> None:
+    # numpy's BLAS would start a thread for each of the node's cores.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    os.chdir("/")
+    try:
+        from perflow.collect.delivery import deliver, deliver_leftovers
+
+        deliver(folder)
+    except PerFlowError as error:
+        _answer(str(error))
+    except Exception as error:
+        _answer(f"the collector failed with {error!r}.")
+    else:
+        _answer("delivered")
+        deliver_leftovers([folder.parent])
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

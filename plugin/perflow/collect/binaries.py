@@ -1,0 +1,82 @@
+"""Keeps what symbolizing will need, since people rebuild as soon as a run is over."""
+
+import hashlib
+import io
+import os
+import re
+import stat
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO
+
+from perflow.errors import DamagedFileError
+from perflow.store import binaries
+from perflow.store.paths import UserFolder
+
+VDSO = "[vdso]"
+
+
+@cache
+def _content_key(path: str, changed_ns: int) -> str | None:
+    with suppress(OSError), open(path, "rb") as file:
+        return "sha256-" + hashlib.file_digest(file, "sha256").hexdigest()[:40]
+    return None
+
+
+@dataclass(frozen=True)
+class Binary:
+    path: str
+    build_id: str | None
+    # Without a build id: when the file last changed, if that was before the process loaded it.
+    changed_ns: int | None = None
+
+    @classmethod
+    def seen(cls, path: str, build_id: str | None, loaded_ns: int) -> "Binary":
+        if not build_id:
+            with suppress(OSError, ValueError):
+                status = os.stat(path)
+                if stat.S_ISREG(status.st_mode) and status.st_ctime_ns <= loaded_ns:
+                    return cls(path, None, status.st_ctime_ns)
+        return cls(path, build_id)
+
+    def key(self) -> str | None:
+        """What the store keeps it under. None if the file that ran cannot be identified."""
+        if self.build_id or self.changed_ns is None:
+            return self.build_id
+        return _content_key(self.path, self.changed_ns)
+
+
+def _own_vdso() -> BinaryIO:
+    """The collector runs on the job's kernel, so its own vDSO is the job's."""
+    match = re.search(rb"^(\w+)-(\w+) .*\[vdso\]$", Path("/proc/self/maps").read_bytes(), re.M)
+    start, end = (int(match[1], 16), int(match[2], 16)) if match else (0, 0)
+    with open("/proc/self/mem", "rb", buffering=0) as memory:
+        return io.BytesIO(os.pread(memory.fileno(), end - start, start))
+
+
+def _keep(folder: UserFolder, binary: Binary, key: str, source: BinaryIO, cap: int) -> None:
+    from perflow.symbols.debug import linked_debug_file
+    from perflow.symbols.elf import Elf
+
+    elf = Elf(source, binary.path)
+    if elf.build_id != binary.build_id:
+        return  # rebuilt while the job ran
+    binaries.keep(folder, key, source, cap)
+    # A debug file beside the binary is rebuilt with it. The system's are found again later.
+    if debug := linked_debug_file(elf, Path(binary.path)):
+        with open(debug, "rb") as file:
+            binaries.keep(folder, binaries.debug_key(key), file, cap)
+
+
+def keep_binaries(folder: UserFolder, sampled: list[Binary], cap: int) -> None:
+    """Without a copy a run still has its samples, so no failure here stops a delivery."""
+    # The system's libraries are the least likely to change, so they are the last to get room.
+    for binary in sorted(sampled, key=lambda binary: binary.path.startswith(("/usr/", "/lib"))):
+        with suppress(OSError, ValueError, DamagedFileError):
+            size = 1 if binary.path == VDSO else os.stat(binary.path).st_size
+            key = binary.key()
+            if key and size and not binaries.has(folder, key, size):
+                with _own_vdso() if binary.path == VDSO else open(binary.path, "rb") as source:
+                    _keep(folder, binary, key, source, cap)

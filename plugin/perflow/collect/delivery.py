@@ -1,0 +1,90 @@
+"""Moves finished steps from this node's spool to their stores, each exactly once."""
+
+import fcntl
+import logging
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from perflow.collect.step import FACTS, Step
+from perflow.errors import PerFlowError, explain
+from perflow.store.paths import Store
+
+logger = logging.getLogger(__name__)
+
+
+def local_spool() -> Path:
+    """Where `perflow run` spools."""
+    return Path(tempfile.gettempdir()) / f"perflow-{os.geteuid()}"
+
+
+def own_spools(site_spool: str) -> list[Path]:
+    return [Path(site_spool) / str(os.geteuid()), local_spool()]
+
+
+def is_own_folder(path: Path) -> bool:
+    with suppress(OSError):
+        status = path.lstat()
+        return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
+    return False
+
+
+def make_local_spool() -> Path:
+    spool = local_spool()
+    with suppress(FileExistsError):
+        spool.mkdir(0o700)
+    # If another user has taken the name, a private one still works, but no later command finds it.
+    return spool if is_own_folder(spool) else Path(tempfile.mkdtemp(prefix="perflow-"))
+
+
+def deliver(folder: Path, *, wait: bool = True) -> list[str]:
+    """Returns the runs delivered: none if another process has delivered them, or is doing so."""
+    try:
+        # The spool is on the node's own disk, where locks work.
+        lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except FileNotFoundError:
+        return []
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        if not (folder / FACTS).exists():
+            return []
+        from perflow.collect.node import collect_step
+
+        run_ids = collect_step(Step.read(folder))
+        # First, so that a half-removed folder is never delivered as a smaller run.
+        (folder / FACTS).unlink()
+        shutil.rmtree(folder, ignore_errors=True)
+        return run_ids
+    except BlockingIOError:
+        return []
+    except OSError as error:
+        raise PerFlowError(
+            f"cannot deliver to the store ({explain(error)}). Make it writable, with room."
+        ) from None
+    finally:
+        os.close(lock)
+
+
+def deliver_leftovers(spools: Iterable[Path], store: Store | None = None) -> tuple[list[str], int]:
+    """Deliver the caller's finished steps, or those for `store`. Returns runs, and failures."""
+    run_ids = []
+    failures = 0
+    for spool in filter(is_own_folder, spools):
+        for facts in sorted(spool.glob(f"*/{FACTS}")):
+            try:
+                step = Step.read(facts.parent)
+                if store in (None, step.store) and step.is_over():
+                    logger.info("Delivering %s", step.folder)
+                    run_ids += deliver(step.folder, wait=False)
+            except FileNotFoundError:
+                continue
+            except PerFlowError as error:
+                with suppress(FileNotFoundError):
+                    if facts.stat().st_size:  # an empty one is about to be written
+                        logger.warning("%s stays in the spool: %s", facts.parent, error)
+                        failures += 1
+    return run_ids, failures

@@ -1,0 +1,142 @@
+"""A node's process images: who started whom, how each ended, and which rank it is."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from perflow.collect.spool import Spool, open_spool
+from perflow.errors import DamagedFileError
+from perflow.store.schema import Row
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Image:
+    """A process from exec to exec. `row` is its row of the node file's `process` table."""
+
+    path: Path
+    row: Row
+    host: str
+    kernel: str | None
+    spec: str
+    hz: int
+    launch: str | None
+    parent_pid: int
+    forked: bool
+    mpi_rank: int | None
+    task: int | None
+    cpu_before_s: tuple[float, float]
+    parent: "Image | None" = None
+    under_launcher: bool = False
+
+
+def without_deleted(path: str) -> str:
+    """The kernel marks the path of a file that has been unlinked."""
+    return path.removesuffix(" (deleted)")
+
+
+def _read_image(spool: Spool) -> Image:
+    facts = spool.facts
+    exited = spool.has_flag("EXITED")
+    seen = max([facts["started_ns"], facts["seen_ns"], *spool.threads()["seen_ns"].tolist()])
+    mask = int.from_bytes(facts["cpus"].tobytes(), "little")
+    role = "launcher" if spool.has_flag("LAUNCHER") else None
+    exe = spool.text(facts["exe"])
+    row = {
+        "pid": facts["pid"],
+        "mpi_size": facts["mpi_size"] if facts["mpi_size"] > 0 else None,
+        "role": "mpirun" if spool.has_flag("MPIRUN") else role,
+        "exe": exe and without_deleted(exe),
+        "arguments": spool.texts(facts["arguments"]),
+        "environment": sorted(spool.texts(facts["environment"])),
+        "started_ns": spool.unix_ns(facts["started_ns"]),
+        "ended_ns": spool.unix_ns(seen),
+        "ending": "exit" if exited else None,
+        "exit_code": facts["exit_code"] if exited else None,
+        "user_s": max(0, facts["user_ns"] - facts["user_before_ns"]) / 1e9,
+        "system_s": max(0, facts["system_ns"] - facts["system_before_ns"]) / 1e9,
+        "max_rss_bytes": facts["max_rss_bytes"] if 0 < facts["max_rss_bytes"] < 1 << 52 else None,
+        "cpus": [cpu for cpu in range(mask.bit_length()) if mask >> cpu & 1],
+        "slowdown": min(facts["slowdown"], 64),
+        "handler_s": facts["handler_ns"] / 1e9,
+    }
+    return Image(
+        path=spool.path,
+        row=row,
+        host=spool.text(facts["host"]) or "unknown",
+        kernel=spool.text(facts["kernel"]),
+        spec=spool.text(facts["spec"]) or "",
+        hz=facts["hz"],
+        launch=spool.text(facts["launch"]),
+        parent_pid=facts["parent_pid"],
+        forked=spool.has_flag("FORKED"),
+        mpi_rank=facts["mpi_rank"] if facts["mpi_rank"] >= 0 else None,
+        task=facts["task"] if facts["task"] >= 0 else None,
+        cpu_before_s=(facts["user_before_ns"] / 1e9, facts["system_before_ns"] / 1e9),
+    )
+
+
+def _end_by_exec(earlier: Image, later: Image) -> None:
+    """The CPU times that an image starts with are those that its predecessor ended with."""
+    earlier.row["ending"] = "exec"
+    earlier.row["ended_ns"] = later.row["started_ns"]
+    for i, key in enumerate(("user_s", "system_s")):
+        earlier.row[key] = max(earlier.row[key], later.cpu_before_s[i] - earlier.cpu_before_s[i])
+
+
+def _link(images: list[Image]) -> None:
+    newest: dict[tuple[str, int], Image] = {}
+    for image in images:
+        earlier = newest.get((image.host, image.row["pid"]))
+        # A pid can be used again, but then its CPU times start from nothing.
+        if (
+            earlier
+            and not earlier.row["ending"]
+            and not image.forked
+            and sum(image.cpu_before_s) >= sum(earlier.cpu_before_s)
+        ):
+            _end_by_exec(earlier, image)
+            image.parent = earlier
+        else:
+            image.parent = newest.get((image.host, image.parent_pid))
+        if image.parent:
+            image.under_launcher = image.parent.under_launcher or bool(image.parent.row["role"])
+        newest[image.host, image.row["pid"]] = image
+
+
+def read_images(paths: list[Path]) -> tuple[list[Image], int]:
+    """The images in order of their start, and the number of files that could not be read."""
+    images = []
+    for path in paths:
+        try:
+            with open_spool(path) as spool:
+                images.append(_read_image(spool))
+        except DamagedFileError as error:
+            logger.warning("%s It is left out.", error)
+    images.sort(key=lambda image: image.row["started_ns"])
+    _link(images)
+    return images, len(paths) - len(images)
+
+
+def end_with_tasks(images: list[Image], tasks: list[Row]) -> None:
+    """A killed process cannot say how or when it ended. For a task, whoever waited for it can."""
+    last = {image.row["pid"]: image.row for image in images}
+    for task in tasks:
+        row = last.get(task["pid"])
+        if row and not row["ending"]:
+            row["ending"] = "signal" if task["signal"] else "exit"
+            row |= {key: task[key] for key in ("exit_code", "signal", "ended_ns")}
+
+
+def assign_ranks(images: list[Image]) -> None:
+    """For the images of one run."""
+    launched = any(image.under_launcher and image.mpi_rank is not None for image in images)
+    for image in images:
+        if image.row["role"]:
+            image.row["rank"] = None
+        elif image.mpi_rank is not None:
+            image.row["rank"] = image.mpi_rank
+        else:
+            # The script around an mpirun, and the helpers that it starts, are in no rank.
+            image.row["rank"] = None if launched or image.launch else image.task or 0

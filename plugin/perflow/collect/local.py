@@ -1,0 +1,61 @@
+"""`perflow run`: does for one command what the plugin does for a step."""
+
+import os
+import re
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from perflow.collect.delivery import make_local_spool
+from perflow.collect.step import ENDED, FACTS, write_entries
+from perflow.errors import PerFlowError
+from perflow.foreground import run_in_foreground
+from perflow.resources import RUNTIME_NAME, runtime_library
+from perflow.site.config import site_config
+from perflow.store.paths import Store
+
+
+def _environment(folder: Path, spec: str) -> dict[str, str]:
+    runtime = runtime_library()
+    if re.search(r"[ :$]", str(runtime)):  # LD_PRELOAD has no way to quote these
+        (folder / RUNTIME_NAME).symlink_to(runtime)
+        runtime = folder / RUNTIME_NAME
+    inherited = re.split("[ :]", os.environ.get("LD_PRELOAD", ""))
+    preloads = [entry for entry in inherited if entry and RUNTIME_NAME not in entry]
+    environment = os.environ | {
+        "LD_PRELOAD": ":".join([*preloads, str(runtime)]),
+        "PERFLOW_SPOOL_DIR": str(folder),
+        "PERFLOW_SPEC": spec,
+        "PERFLOW_KEEP_ENVIRONMENT": site_config()["keep_environment"],
+    }
+    environment.setdefault("PERFLOW_SPOOL_KB", str(int(site_config()["spool_mb"]) * 1024))
+    environment.pop("PERFLOW_LAUNCH", None)
+    return environment
+
+
+def profile_command(command: list[str], spec: str, store: Store) -> tuple[int, Path]:
+    """Run it to its end. Returns its exit code as a shell gives it, and the step's folder."""
+    folder = Path(tempfile.mkdtemp(prefix="run-", dir=make_local_spool()))
+    started_ns = time.time_ns()
+    write_entries(
+        folder / FACTS,
+        [
+            ("owner_pid", os.getpid()),
+            ("started_ns", started_ns),
+            ("spec", spec),
+            ("cpus", len(os.sched_getaffinity(0))),
+            ("binaries_mb", site_config()["binaries_mb"]),
+            ("PERFLOW_STORE", store.root),
+            ("SLURM_PERFLOW_NONCE", os.urandom(16).hex()),
+            *(("argument", argument) for argument in command),
+        ],
+    )
+    try:
+        ended = run_in_foreground(command, _environment(folder, spec))
+    except PerFlowError:
+        shutil.rmtree(folder)
+        raise
+    task = f"0 {ended.pid} {ended.status} {ended.started_ns} {ended.ended_ns}"
+    write_entries(folder / ENDED, [("task", task)])
+    return ended.exit_code, folder

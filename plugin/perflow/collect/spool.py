@@ -1,0 +1,145 @@
+"""Reads one spool file. It may still be written to, be cut short, or be scribbled on by its job."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perflow.collect.layout import CONSTANTS, RECORDS
+from perflow.errors import DamagedFileError, PerFlowError
+from perflow.store.schema import MAX_EVENTS
+
+Records = NDArray[Any]
+
+ADDRESS_BITS = CONSTANTS["ADDRESS_BITS"]
+_MAX_RECORD_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Section:
+    record_size: int
+    offset: int
+    count: int
+    lost: int
+
+
+class Spool:
+    def __init__(self, path: Path, descriptor: int) -> None:
+        self.path = path
+        self._descriptor = descriptor
+        self._size = os.fstat(descriptor).st_size
+        self._sections = self._read_directory()
+        self._strings = self._read(self.section("STRINGS"), 0, self.section("STRINGS").count)
+        facts = self.records("PROCESS", RECORDS["process"])
+        if not len(facts) or facts[0]["pid"] <= 0:
+            raise self._damaged("it describes no process")
+        self.facts: dict[str, Any] = dict(
+            zip(facts.dtype.names or (), facts[0].item(), strict=True)
+        )
+        instants = [self.facts["epoch_ns"], self.facts["started_ns"], self.facts["seen_ns"]]
+        if max(instants) >= 1 << 62 or not 0 < self.facts["hz"] < 1 << 20:
+            raise self._damaged("its facts make no sense")
+        events = self.records("EVENTS", RECORDS["event_record"])[:MAX_EVENTS].tolist()
+        self.columns = sum(column >= 0 for _, column in events)
+        # Each event's column in the counts, or None where the machine lacked it.
+        self.events: dict[str, int | None] = {
+            self.text(name) or "?": column if 0 <= column < self.columns else None
+            for name, column in events
+        }
+
+    def _damaged(self, reason: str) -> DamagedFileError:
+        return DamagedFileError(f"{self.path} is not a whole spool file: {reason}.")
+
+    def _read_directory(self) -> dict[int, Section]:
+        header_type, entry_type = RECORDS["spool_header"], RECORDS["section"]
+        raw = os.pread(self._descriptor, header_type.itemsize, 0).ljust(header_type.itemsize, b"\0")
+        magic, version, count, entry_size = np.frombuffer(raw, header_type)[0].item()
+        if magic != CONSTANTS["SPOOL_MAGIC"]:
+            raise self._damaged("it has no header")
+        if CONSTANTS["SPOOL_VERSION"] < version < 256:
+            raise PerFlowError(
+                f"{self.path} has spool format {version}. Upgrade PerFlow to read it."
+            )
+        if version != CONSTANTS["SPOOL_VERSION"] or count > CONSTANTS["MAX_SECTIONS"]:
+            raise self._damaged("its header makes no sense")
+        directory = Section(entry_size, header_type.itemsize, count, 0)
+        sections = {}
+        for kind, size, offset, length, used, lost in self._decode(directory, entry_type).tolist():
+            if 0 < size <= _MAX_RECORD_BYTES:
+                present = max(0, min(used, length, self._size - offset)) // size
+                cut_off = max(0, min(used, length) // size - present)
+                sections[kind] = Section(size, offset, present, min(lost + cut_off, 1 << 40))
+        return sections
+
+    def section(self, kind: str) -> Section:
+        return self._sections.get(CONSTANTS[f"SECTION_{kind}"], Section(1, 0, 0, 0))
+
+    def _read(self, section: Section, first: int, count: int) -> bytes:
+        if count <= 0:
+            return b""
+        start = section.offset + first * section.record_size
+        return os.pread(self._descriptor, count * section.record_size, start)
+
+    def _decode(
+        self, section: Section, record: np.dtype[Any], first: int = 0, count: int | None = None
+    ) -> Records:
+        if section.count and not record.itemsize <= section.record_size <= _MAX_RECORD_BYTES:
+            raise self._damaged("a section's records have the wrong size")
+        count = section.count - first if count is None else min(count, section.count - first)
+        raw = self._read(section, first, count)
+        whole = len(raw) // max(1, section.record_size)
+        return np.ndarray(whole, record, raw, strides=section.record_size)
+
+    def records(self, kind: str, record: np.dtype[Any]) -> Records:
+        return self._decode(self.section(kind), record)
+
+    def _with_counts(self, kind: str, record: np.dtype[Any], count: np.dtype[Any]) -> np.dtype[Any]:
+        """The counts end a record, so fields that a later version adds come before them."""
+        size = max(self.section(kind).record_size, record.itemsize + self.columns * count.itemsize)
+        fields = {name: field[:2] for name, field in (record.fields or {}).items()}
+        fields["counts"] = (
+            np.dtype((count, (self.columns,))),
+            size - self.columns * count.itemsize,
+        )
+        return np.dtype(fields)  # type: ignore[arg-type]
+
+    def threads(self) -> Records:
+        record = self._with_counts("THREADS", RECORDS["thread_record"], RECORDS["count"])
+        return self.records("THREADS", record)
+
+    def samples(self, batch: int) -> Iterator[Records]:
+        """All that were claimed. One whose status is 0 was never finished."""
+        section = self.section("SAMPLES")
+        record = self._with_counts("SAMPLES", RECORDS["sample"], np.dtype(np.uint64))
+        for first in range(0, section.count, batch):
+            yield self._decode(section, record, first, batch)
+
+    def text(self, offset: int) -> str | None:
+        length = int.from_bytes(self._strings[offset : offset + 4], "little")
+        if not offset or offset + 4 + length > len(self._strings):
+            return None
+        return os.fsdecode(self._strings[offset + 4 : offset + 4 + length]) or None
+
+    def texts(self, offset: int) -> list[str]:
+        text = self.text(offset)
+        return text.removesuffix("\0").split("\0") if text else []
+
+    def has_flag(self, name: str) -> bool:
+        return bool(self.facts["flags"] & CONSTANTS[f"PROCESS_{name}"])
+
+    def unix_ns(self, instant: int) -> int:
+        return int(self.facts["epoch_ns"] + min(instant, 1 << 62))
+
+
+@contextmanager
+def open_spool(path: Path) -> Iterator[Spool]:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        yield Spool(path, descriptor)
+    finally:
+        os.close(descriptor)

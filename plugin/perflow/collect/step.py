@@ -1,0 +1,137 @@
+"""A step's folder in the spool: step.facts, the spool files, and step.ended once it is over.
+
+Both small files are NUL-terminated key=value entries. The plugin and `perflow run` write them.
+"""
+
+import hashlib
+import os
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from perflow.errors import DamagedFileError
+from perflow.store.paths import Store, store_root
+from perflow.store.schema import Row, check_version
+
+FACTS = "step.facts"
+ENDED = "step.ended"
+
+
+def derive_run_id(*identity: object) -> str:
+    """It starts with a letter, so it never parses as a job id."""
+    digest = hashlib.sha256(os.fsencode("\0".join(map(str, identity)))).hexdigest()
+    return f"r{digest[:15]}"
+
+
+def write_entries(path: Path, entries: Iterable[tuple[str, object]]) -> None:
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(
+        b"".join(os.fsencode(f"{key}={value}\0") for key, value in [("format", 1), *entries])
+    )
+    partial.replace(path)
+
+
+def _read_entries(path: Path) -> dict[str, list[str]]:
+    entries = defaultdict(list)
+    for entry in os.fsdecode(path.read_bytes()).split("\0")[:-1]:
+        key, _, value = entry.partition("=")
+        entries[key].append(value)
+    version = "".join(entries["format"])
+    check_version(int(version) if version.isdecimal() else None, path)
+    return entries
+
+
+def _task(entry: str) -> Row:
+    task, pid, status, started_ns, ended_ns = map(int, entry.split())
+    return {
+        "task": task,
+        "pid": pid,
+        "exit_code": os.WEXITSTATUS(status) if os.WIFEXITED(status) else None,
+        "signal": os.WTERMSIG(status) if os.WIFSIGNALED(status) else None,
+        "started_ns": started_ns or ended_ns,
+        "ended_ns": ended_ns,
+    }
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
+    except OSError:
+        pass
+    try:
+        os.kill(pid, 0)  # /proc may hide other users' processes
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
+@dataclass(frozen=True)
+class Step:
+    folder: Path
+    entries: dict[str, list[str]]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Step":
+        return cls(folder, _read_entries(folder / FACTS))
+
+    def text(self, key: str) -> str | None:
+        return (self.entries.get(key) or [""])[-1] or None
+
+    def number(self, key: str) -> int | None:
+        text = self.text(key) or ""
+        return int(text) if text.isdecimal() and len(text) < 20 else None
+
+    def spool_files(self) -> list[Path]:
+        return sorted(self.folder.glob("*.spool"))
+
+    def tasks(self) -> list[Row]:
+        """None are known if the step's end was never seen."""
+        try:
+            return [_task(entry) for entry in _read_entries(self.folder / ENDED)["task"]]
+        except (FileNotFoundError, DamagedFileError, ValueError, OverflowError):
+            return []
+
+    def is_over(self) -> bool:
+        """Ended, or left behind when whatever ran it was killed or the node went down."""
+        if (self.folder / ENDED).exists():
+            return True
+        pids = [path.name.partition("-")[0] for path in self.spool_files()]
+        pids.append(self.text("owner_pid") or "")
+        return not any(_is_alive(int(pid)) for pid in pids if pid.isdecimal())
+
+    @property
+    def in_slurm(self) -> bool:
+        return self.number("job_id") is not None
+
+    @property
+    def host(self) -> str:
+        return self.text("SLURMD_NODENAME") or os.uname().nodename
+
+    @property
+    def command(self) -> str:
+        return shlex.join(self.entries.get("argument", []))
+
+    @property
+    def store(self) -> Store:
+        environment = {key: self.text(key) or "" for key in ("HOME", "XDG_DATA_HOME")}
+        # A relative path means what it meant at submission, where the plugin made it absolute.
+        chosen = self.text("PERFLOW_STORE") or ""
+        if not chosen.startswith(("/", "~")):
+            chosen = self.text("SLURM_PERFLOW_STORE") or ""
+        environment["PERFLOW_STORE"] = chosen
+        return Store(store_root(environment, self.text("site_store") or ""))
+
+    def run_id(self, launch: str | None = None) -> str:
+        """The same on every node of the step, or of the mpirun that `launch` names."""
+        job = [self.text("SLURM_CLUSTER_NAME"), self.number("job_id"), self.restart]
+        if launch:
+            return derive_run_id(*job, launch)
+        return derive_run_id(*job, self.text("step_id"), self.text("SLURM_PERFLOW_NONCE"))
+
+    @property
+    def restart(self) -> int:
+        return self.number("restart") or self.number("SLURM_RESTART_COUNT") or 0

@@ -1,0 +1,81 @@
+"""Runs the user's command as a shell would: with our terminal and descriptors, and our signals."""
+
+import os
+import signal
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from perflow.errors import PerFlowError
+
+_FORWARDED = {
+    signal.SIGTERM,
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+}
+_SI_KERNEL = 0x80
+
+
+class CannotExecuteError(PerFlowError):
+    exit_code = 126
+
+
+class NotFoundError(PerFlowError):
+    exit_code = 127
+
+
+@dataclass(frozen=True)
+class Ended:
+    pid: int
+    status: int
+    started_ns: int
+    ended_ns: int
+
+    @property
+    def exit_code(self) -> int:
+        code = os.waitstatus_to_exitcode(self.status)
+        return code if code >= 0 else 128 - code
+
+
+def _spawn(command: list[str], environment: Mapping[str, str], mask: set[int]) -> int:
+    try:
+        # Python ignores these two for itself.
+        defaults = (signal.SIGPIPE, signal.SIGXFSZ)
+        return os.posix_spawnp(
+            command[0], command, environment, setsigmask=mask, setsigdef=defaults
+        )
+    except (FileNotFoundError, ValueError):
+        hint = f" Did you mean ./{command[0]}?" if os.path.isfile(command[0]) else ""
+        raise NotFoundError(
+            f'cannot run "{command[0]}": no such program.{hint or " Check its path."}'
+        ) from None
+    except OSError as error:
+        raise CannotExecuteError(
+            f'cannot run "{command[0]}": {error.strerror}. '
+            "It must be an executable program, or a script that starts with #!."
+        ) from None
+
+
+def run_in_foreground(command: list[str], environment: Mapping[str, str]) -> Ended:
+    awaited = {signal.SIGCHLD, *_FORWARDED}
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # ignored, it would discard the exit status
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    try:
+        started_ns = time.time_ns()
+        pid = _spawn(command, environment, {int(number) for number in mask})
+        while not (waited := os.waitpid(pid, os.WNOHANG))[0]:
+            received = signal.sigtimedwait(awaited, 1)
+            # What the terminal sends has reached the command too.
+            if received and received.si_signo in _FORWARDED and received.si_code != _SI_KERNEL:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, received.si_signo)
+        ended_ns = time.time_ns()
+        while signal.sigtimedwait(_FORWARDED, 0):
+            pass  # meant for the command
+        return Ended(pid, waited[1], started_ns, ended_ns)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -1,0 +1,1 @@
+"""From node files to published tables: symbolize, summarize, publish."""

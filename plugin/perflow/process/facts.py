@@ -1,0 +1,257 @@
+"""A run's rows in runs, hosts, ranks, processes, threads and counters."""
+
+import os
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from perflow.process.app import cpu_seconds, main_process
+from perflow.process.outcome import outcome
+from perflow.store.nodefile import NodeFile
+from perflow.store.paths import user_name
+from perflow.store.schema import HOST_FACTS, JOB_FACTS, TABLES, Row
+
+# A script that starts other runs, and uses less CPU than this itself, is no run to look at.
+_LAUNCHING_S = 0.25
+_LAUNCHING_SHARE = 0.005
+
+
+def format_cpus(cpus: Iterable[int]) -> str | None:
+    """0-3,8, as the kernel writes a list of CPUs."""
+    spans: list[list[int]] = []
+    for cpu in sorted(set(cpus)):
+        if spans and cpu == spans[-1][1] + 1:
+            spans[-1][1] = cpu
+        else:
+            spans.append([cpu, cpu])
+    return ",".join(f"{a}-{b}" if b > a else str(a) for a, b in spans) or None
+
+
+def _known(rows: Iterable[Row], key: str) -> list[Any]:
+    return [row[key] for row in rows if row.get(key) is not None]
+
+
+def _first(rows: Iterable[Row], key: str) -> Any:
+    return next(iter(_known(rows, key)), None)
+
+
+def _sum(rows: Iterable[Row], key: str) -> Any:
+    return sum(values) if (values := _known(rows, key)) else None
+
+
+def _span_ns(rows: list[Row]) -> tuple[int, int] | None:
+    starts, ends = _known(rows, "started_ns"), _known(rows, "ended_ns")
+    return (min(starts), max(min(starts), *ends)) if starts and ends else None
+
+
+def _elapsed_s(rows: list[Row]) -> float | None:
+    return (span[1] - span[0]) / 1e9 if (span := _span_ns(rows)) else None
+
+
+def _grouped(rows: Iterable[Row], key: str) -> dict[Any, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row[key]].append(row)
+    return groups
+
+
+def _peak_memory(processes: list[Row]) -> int | None:
+    """Without a cgroup's figure: the most that the peaks of processes alive together add up to."""
+    changes = []
+    for row in processes:
+        if row["max_rss_bytes"]:
+            changes += [
+                (row["started_ns"], row["max_rss_bytes"]),
+                (row["ended_ns"], -row["max_rss_bytes"]),
+            ]
+    total = peak = 0
+    for _, change in sorted(changes):
+        total += change
+        peak = max(peak, total)
+    return peak or None
+
+
+class RunFacts:
+    def __init__(self, nodes: list[NodeFile]) -> None:
+        self.nodes = nodes
+        self.steps: list[Row] = []
+        self.tasks: list[Row] = []
+        self.processes: list[Row] = []  # a process's id is its place here
+        self.threads: list[Row] = []
+        self.counters: list[Row] = []
+        self.first_ids: list[int] = []
+        for node in nodes:
+            self._add(node)
+        self.events = list(dict.fromkeys(event for step in self.steps for event in step["events"]))
+        self.mpirun = next((row for row in self.processes if row["role"] == "mpirun"), None)
+        self.span_ns = _span_ns([*self.tasks, *self.processes]) or _span_ns(self.steps)
+
+    def _add(self, node: NodeFile) -> None:
+        (step,) = node.rows("step")
+        first = len(self.processes)
+        self.first_ids.append(first)
+        self.steps.append(step)
+        self.tasks += [task | {"host": step["host"]} for task in node.rows("task")]
+        for row in node.rows("process"):
+            if row["role"] == "mpirun" and not row["ending"] and step["ended_ns"]:
+                row["ended_ns"] = step["ended_ns"]  # killed with its step
+            parent = None if row["parent"] is None else first + row["parent"]
+            ids = {"process_id": first + row["process"], "parent_id": parent}
+            self.processes.append(row | ids | {"host": step["host"]})
+        for rows, name in ((self.threads, "thread"), (self.counters, "counter")):
+            for row in node.rows(name):
+                process = self.processes[first + row["process"]]
+                rows.append(row | {"process_id": process["process_id"], "rank": process["rank"]})
+
+    def add_samples(self, samples: Counter[int], weights_us: Counter[int]) -> None:
+        for row in self.processes:
+            row["samples"] = samples[row["process_id"]]
+            row["cpu_s"] = weights_us[row["process_id"]] / 1e6
+
+    def _rank_rows(self) -> list[Row]:
+        by_rank = _grouped(self.processes, "rank")
+        threads = _grouped(self.threads, "process_id")
+        pids = {(row["host"], row["pid"]): row["rank"] for row in self.processes}
+        tasks = defaultdict(list)
+        for task in self.tasks:
+            # A static program leaves no process, and is still a rank.
+            tasks[pids.get((task["host"], task["pid"]), task["task"])].append(task)
+        rows = []
+        for rank in sorted((by_rank.keys() | tasks.keys()) - {None}):
+            processes = by_rank[rank]
+            main = max(processes, key=cpu_seconds, default={})
+            own_threads = [thread for row in processes for thread in threads[row["process_id"]]]
+            rows.append(
+                {
+                    "rank": rank,
+                    "host": _first([*processes, *tasks[rank]], "host"),
+                    "cpu_binding": format_cpus(main.get("cpus") or []),
+                    "threads": len(threads[main.get("process_id")]) or None,
+                    "elapsed_s": _elapsed_s([*processes, *tasks[rank]]),
+                    "waiting_for_cpu_s": _sum(own_threads, "waiting_for_cpu_s"),
+                    "max_rss_bytes": max(_known(processes, "max_rss_bytes"), default=None),
+                }
+                | {key: _sum(processes, key) for key in ("user_s", "system_s", "cpu_s")}
+            )
+        return rows
+
+    def _counter_rows(self, ranks: list[Row]) -> list[Row]:
+        by_rank = _grouped(self.counters, "rank")
+        rows = []
+        for rank in (row["rank"] for row in ranks):
+            by_event = _grouped(by_rank[rank], "event")
+            for event in self.events:
+                value = _sum(by_event[event], "value")
+                scaled = any(row["status"] == "scaled" for row in by_event[event])
+                status = "unavailable" if value is None else "scaled" if scaled else "counted"
+                rows.append({"rank": rank, "event": event, "value": value, "status": status})
+        return rows
+
+    def _host_rows(self) -> list[Row]:
+        processes = _grouped(self.processes, "host")
+        rows = []
+        for host, steps in _grouped(self.steps, "host").items():
+            row = {key: _first(steps, key) for key in HOST_FACTS}
+            # An mpirun shares its step's cgroup with whatever else the script ran.
+            if row["peak_memory_bytes"] is None or steps[0]["kind"] == "mpirun":
+                row["peak_memory_bytes"] = _peak_memory(processes[host])
+            rows.append(row)
+        return rows
+
+    def _size(self, ranks: list[Row]) -> Row:
+        kind = self.steps[0]["kind"]
+        reported = len(set(_known(self.steps, "host")))
+        missing = sum(
+            max(0, (steps[0]["nodes"] or 0) - len(steps))
+            for steps in _grouped(self.steps, "step_id").values()
+        )
+        count = max([len(ranks), *_known(self.processes, "mpi_size")])
+        if kind == "step":
+            count = max(len(ranks), _first(self.steps, "tasks") or 0)
+        elif kind == "mpirun" and count > len(ranks):
+            missing = max(1, missing)  # in a step that has not reported at all
+        nodes = reported + missing
+        cpus = _sum(self.steps, "cpus")
+        job_nodes, job_cpus = _first(self.steps, "job_nodes"), _first(self.steps, "job_cpus")
+        if kind == "mpirun":
+            cpus = job_cpus * min(nodes, job_nodes) // job_nodes if job_nodes and job_cpus else None
+        elif missing:
+            cpus = None
+        return {"nodes": nodes, "nodes_reported": reported, "ranks": count, "cpus_allocated": cpus}
+
+    def _identity(self) -> Row:
+        command = _first(self.steps, "command")
+        row = {"command": command, "step_id": _first(self.steps, "step_id")}
+        if self.steps[0]["kind"] == "mpirun":
+            row = {
+                "command": self.mpirun and shlex.join(self.mpirun["arguments"]),
+                "step_id": "mpirun",
+            }
+        if found := main_process(self.processes):
+            app, process = found
+            row |= {"app": app.name, "interpreter": app.interpreter}
+            row |= {"arguments": process["arguments"] and process["arguments"][1:]}
+            row |= {"environment": process["environment"]}
+            row["command"] = row["command"] or shlex.join(process["arguments"] or []) or None
+        elif command:
+            quoted = self.steps[0]["step_id"] != "batch"
+            row["app"] = os.path.basename((shlex.split(command) if quoted else command.split())[0])
+        return row
+
+    def _sampling(self) -> Row:
+        sources: dict[str | None, float] = defaultdict(float)
+        for thread in self.threads:
+            sources[thread["sampled_event"]] += cpu_seconds(thread)
+        sources.pop(None, None)
+        samples, cpu_s = _sum(self.processes, "samples") or 0, _sum(self.processes, "cpu_s") or 0
+        return {
+            "sampled_event": max(sources, key=lambda source: sources[source], default=None),
+            "sample_hz": round(samples / cpu_s, 3) if cpu_s else None,
+            "samples": samples,
+            "cpu_s": cpu_s,
+            "lost_samples": _sum(self.processes, "lost_samples"),
+            "lost_processes": _sum(self.steps, "lost_processes"),
+        }
+
+    def _run_row(self, ranks: list[Row]) -> Row:
+        copied = (*JOB_FACTS, "kind", "tag", "spec", "unwind", "requested_hz", "mem_limit_bytes")
+        row = {key: _first(self.steps, key) for key in copied}
+        elapsed_s = (self.span_ns[1] - self.span_ns[0]) / 1e9 if self.span_ns else None
+        started_ns = self.span_ns[0] if self.span_ns else _first(self.steps, "started_ns")
+        submitted_ns = _first(self.steps, "submitted_ns")
+        own_s = sum(process["user_s"] or 0 for process in self.processes if not process["role"])
+        row |= {
+            "steps": sorted(set(_known(self.steps, "step_id"))),
+            "parts": [node.path.stem for node in self.nodes],
+            "user_name": user_name(self.nodes[0].path.stat().st_uid),
+            "submitted_at": submitted_ns and submitted_ns // 1000,
+            "started_at": started_ns and started_ns // 1000,
+            "elapsed_s": elapsed_s,
+            "threads": max(_known(ranks, "threads"), default=None),
+            "only_launched": any(_known(self.steps, "launched_others"))
+            and own_s < _LAUNCHING_S + _LAUNCHING_SHARE * (elapsed_s or 0),
+        }
+        ending = outcome(self.steps, self.tasks, self.processes)
+        return row | self._size(ranks) | self._identity() | self._sampling() | ending
+
+    def tables(self) -> dict[str, list[Row]]:
+        ranks = self._rank_rows()
+        processes = [
+            row
+            | {
+                "command": shlex.join(row["arguments"] or []) or None,
+                "started_at": row["started_ns"] and row["started_ns"] // 1000,
+                "elapsed_s": _elapsed_s([row]),
+            }
+            for row in self.processes
+        ]
+        threads = [row | {"elapsed_s": _elapsed_s([row])} for row in self.threads]
+        return {
+            "runs": [self._run_row(ranks)],
+            "hosts": self._host_rows(),
+            "ranks": ranks,
+            "counters": self._counter_rows(ranks),
+            "processes": [{key: row.get(key) for key in TABLES["processes"]} for row in processes],
+            "threads": [{key: row.get(key) for key in TABLES["threads"]} for row in threads],
+        }

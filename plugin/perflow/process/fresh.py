@@ -1,0 +1,59 @@
+"""Processing on demand, so that asking for a run that has just ended does not wait for Snakemake."""
+
+from __future__ import annotations
+
+import logging
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from perflow.collect.delivery import deliver_leftovers, own_spools
+from perflow.errors import PerFlowError, explain
+from perflow.process.batch import Batch
+from perflow.site.config import site_config
+from perflow.store import pending
+from perflow.store.paths import Store
+
+if TYPE_CHECKING:
+    import duckdb
+
+logger = logging.getLogger(__name__)
+
+MOST_RUNS_ON_DEMAND = 20
+
+
+def process_now(batch: Batch) -> None:
+    """The workflow's three rules, one after the other."""
+    from perflow.process.summarize import summarize
+    from perflow.process.symbolize import symbolize
+    from perflow.store.segments import publish
+
+    with tempfile.TemporaryDirectory(prefix="perflow-") as directory:
+        names, tables = Path(directory, "names"), Path(directory, "tables")
+        symbolize(batch, names)
+        summarize(batch, names, tables)
+        publish(batch.folder, tables)
+
+
+def gather(store: Store) -> list[str]:
+    """Deliver what this node's spool still holds for the caller, and list the runs that are new."""
+    deliver_leftovers(own_spools(site_config()["spool"]), store)
+    return pending.pending_runs(store.own)
+
+
+def open_fresh(store: Store) -> duckdb.DuckDBPyConnection:
+    """The views, with the caller's newest runs in them. A store that is read-only still opens."""
+    from perflow.store.views import connect
+
+    try:
+        waiting = gather(store)
+        if waiting:
+            process_now(Batch.of(store.own, waiting[-MOST_RUNS_ON_DEMAND:]))
+        if (left := len(waiting) - MOST_RUNS_ON_DEMAND) > 0:
+            logger.warning(
+                "%d older new runs are not shown yet. `perflow process` adds them.", left
+            )
+    except (OSError, PerFlowError) as error:
+        reason = explain(error) if isinstance(error, OSError) else str(error).rstrip(".")
+        logger.warning("your newest runs are not shown, as they cannot be processed: %s.", reason)
+    return connect(store)

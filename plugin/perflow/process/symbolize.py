@@ -1,0 +1,55 @@
+"""The first stage: a name for each distinct address in a batch's node files."""
+
+import logging
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from perflow.errors import DamagedFileError
+from perflow.process.batch import Batch
+from perflow.store import pending
+from perflow.store.nodefile import NodeFile
+from perflow.store.schema import NAMES, from_rows
+from perflow.store.tablefile import TableWriter
+from perflow.symbols.resolver import Resolver
+
+logger = logging.getLogger(__name__)
+
+NAMES_FILE = "names.parquet"
+
+
+def _addresses(batch: Batch) -> dict[tuple[str, str | None], set[int]]:
+    addresses = defaultdict(set)
+    for path in (path for paths in batch.runs.values() for path in paths):
+        try:
+            node = NodeFile(path)
+            node.verify()
+        except FileNotFoundError:
+            continue  # another process has set it aside
+        except DamagedFileError as error:
+            aside = pending.set_aside(batch.folder, path)
+            logger.warning("%s. It is set aside as %s.", str(error).rstrip("."), aside.name)
+            continue
+        frames = node.table("frame")
+        modules, offsets = frames["module"].to_numpy(), frames["address"].to_numpy()
+        for module in node.rows("module"):
+            if found := np.unique(offsets[modules == module["module"]]).tolist():
+                addresses[module["path"], module["binary"]].update(found)
+    return addresses
+
+
+def symbolize(batch: Batch, output: Path) -> None:
+    """Write the names into the folder `output`."""
+    output.mkdir(parents=True, exist_ok=True)
+    wanted = _addresses(batch)
+    with TableWriter(output / NAMES_FILE, NAMES) as writer:
+        for done, ((path, key), addresses) in enumerate(wanted.items(), 1):
+            logger.info("Symbolizing %s (%d of %d)", path, done, len(wanted))
+            with Resolver(batch.folder, path, key) as resolver:
+                binary = {"path": path, "binary": key, "readable": resolver.found_binary}
+                rows = (
+                    binary | {"address": address} | vars(resolver.locate(address))
+                    for address in sorted(addresses)
+                )
+                writer.add(from_rows(NAMES, rows))

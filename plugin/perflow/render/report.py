@@ -1,0 +1,233 @@
+"""The report, on one screen."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from perflow.analysis.calls import CallTree
+from perflow.analysis.report import Report, Scope
+from perflow.analysis.runs import Run
+from perflow.render.runs import ending, print_runs
+from perflow.render.terminal import heading, print_table, say
+from perflow.render.text import count, instant, percent, plural, seconds, size
+from perflow.symbols.names import short_name
+
+_LONGEST_COMMAND = 300
+_DEEPEST_INDENT = 40
+
+
+def _some(names: list[str], most: int = 4) -> str:
+    ordered = sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(9), name))
+    return ", ".join(ordered if len(names) <= most else [*ordered[: most - 1], f"… {ordered[-1]}"])
+
+
+def print_title(run: Run, scope: Scope) -> None:
+    parts = [run.app or "?", f"job {run.step}" if run.step else "", f"run {run.run_id}"]
+    parts += [f"rank {scope.rank}" if scope.rank is not None else ""]
+    parts += [f"thread {scope.thread}" if scope.thread is not None else ""]
+    say(" · ".join(part for part in parts if part), "bold")
+
+
+def _print_facts(report: Report) -> None:
+    run, machine, quality = report.run, report.machine, report.quality
+    command = run.command or ""
+    job = {"name": run.job_name, "partition": run.partition, "account": run.account, "tag": run.tag}
+    size_parts = [plural(run.ranks, "rank")]
+    if run.threads and run.threads > 1:
+        size_parts[0] += f" of up to {run.threads} threads"
+    if machine.hosts:
+        size_parts[0] += f" on {plural(run.nodes, 'node')} ({_some(machine.hosts)})"
+    if run.cpus_allocated:
+        size_parts.append(
+            f"{plural(run.cpus_allocated, 'CPU')} ({_some(machine.cpu_models) or 'unknown'})"
+        )
+    used = (
+        [f"{seconds(quality.user_s)} user, {seconds(quality.system_s)} system"]
+        if quality.user_s is not None
+        else []
+    )
+    if machine.max_rss_bytes:
+        used.append(f"up to {size(machine.max_rss_bytes)} resident in a rank")
+    split = ", ".join(f"{percent(c.cpu_s, report.cpu_s)} {c.category}" for c in report.categories)
+    timing = f"{seconds(run.elapsed_s)} from {instant(run.started_at)}, {ending(run)}"
+    facts = {
+        "Command": command
+        if len(command) <= _LONGEST_COMMAND
+        else command[:_LONGEST_COMMAND] + "…",
+        "Labels": ", ".join(f"{key} {value}" for key, value in job.items() if value),
+        "Elapsed": timing
+        if run.elapsed_s is not None
+        else f"unknown; written {instant(run.started_at)}",
+        "Size": ", ".join(size_parts),
+        "Used": "; ".join(used),
+        "Sampled": f"{seconds(report.cpu_s)}: {split}" if split else "",
+    }
+    for label, text in facts.items():
+        if text:
+            say(f"{label:8} {text}", indent=2)
+
+
+def _ratio(events: Mapping[str, int | None], over: str, under: str) -> float | None:
+    top, bottom = events.get(over), events.get(under)
+    return top / bottom if top is not None and bottom else None
+
+
+def _print_functions(report: Report) -> None:
+    heading("Hottest functions")
+    counted = [counter.event for counter in report.counters if counter.value is not None]
+    has_ipc = {"cycles", "instructions"} <= set(counted)
+    hidden = {"task-clock", "cpu-clock"} | ({"cycles", "instructions"} if has_ipc else set())
+    events = [event for event in counted if event not in hidden]
+    columns = [
+        "SELF",
+        "SELF %",
+        "TOTAL %",
+        *["IPC"] * has_ipc,
+        *(event.upper() for event in events),
+    ]
+    rows = []
+    for function in report.functions:
+        ipc = _ratio(function.events, "instructions", "cycles")
+        rows.append(
+            [
+                seconds(function.self_s),
+                percent(function.self_s, report.cpu_s),
+                percent(function.total_s, report.cpu_s),
+                *["" if ipc is None else f"{ipc:.2f}"] * has_ipc,
+                *(count(function.events[event]) for event in events),
+                short_name(function.function),
+                function.module,
+            ]
+        )
+    last = len(columns)
+    print_table(
+        [*columns, "FUNCTION", "MODULE"], rows, right=range(last), cut=[last, last + 1], indent=2
+    )
+
+
+def _print_lines(report: Report) -> None:
+    if not report.scope.is_whole:
+        return
+    heading("Hottest lines")
+    rows = [
+        [
+            seconds(line.self_s),
+            percent(line.self_s, report.cpu_s),
+            f"{os.path.basename(line.file)}:{line.line}",
+            short_name(line.function),
+        ]
+        for line in report.lines
+        if line.self_s >= report.cpu_s / 200
+    ]
+    if rows:
+        print_table(["SELF", "SELF %", "LINE", "FUNCTION"], rows, right=[0, 1], cut=[3], indent=2)
+    else:
+        say(
+            "No line is known that takes 0.5 % of the time. Building with -g gives lines.", indent=2
+        )
+
+
+def _print_imbalance(report: Report) -> None:
+    if not report.imbalance:
+        return
+    heading("Imbalance: compute time across ranks")
+    rows = [
+        [
+            *map(seconds, (spread.least_s, spread.mean_s, spread.most_s)),
+            f"{spread.most_s / spread.mean_s:.2f}",
+            str(spread.busiest_rank),
+            short_name(spread.function or "(all)"),
+        ]
+        for spread in report.imbalance
+    ]
+    print_table(
+        ["MIN", "MEAN", "MAX", "MAX/MEAN", "AT RANK", "FUNCTION"],
+        rows,
+        right=range(5),
+        cut=[5],
+        indent=2,
+    )
+
+
+def _print_counters(report: Report) -> None:
+    if not report.counters:
+        return
+    heading("Counters" if report.scope.thread is None else "Counters, of all threads")
+    shown = []
+    for counter in report.counters:
+        if counter.value is not None:
+            marks = ["scaled"] * (counter.status == "scaled")
+            marks += [f"unavailable in {plural(counter.ranks_without, 'rank')}"] * bool(
+                counter.ranks_without
+            )
+            shown.append(
+                f"{counter.event} {count(counter.value)}"
+                + (f" ({', '.join(marks)})" if marks else "")
+            )
+    if ipc := _ratio(
+        {counter.event: counter.value for counter in report.counters}, "instructions", "cycles"
+    ):
+        shown.append(f"IPC {ipc:.2f}")
+    if shown:
+        say(", ".join(shown), indent=2)
+    if missing := [counter.event for counter in report.counters if counter.value is None]:
+        say(f"{', '.join(missing)}: unavailable where this ran", indent=2)
+
+
+def _print_quality(report: Report) -> None:
+    heading("Data quality")
+    run, quality = report.run, report.quality
+    summary = plural(run.samples, "sample") + (
+        f" of {run.sampled_event}" if run.sampled_event else ""
+    )
+    if run.sample_hz:
+        summary += f" at {run.sample_hz:,.{0 if run.sample_hz >= 10 else 2}f} Hz"
+    if run.samples and run.unwind:
+        summary += f"; {percent(quality.complete_samples, run.samples)} of stacks complete"
+    if run.samples:
+        summary += f"; {percent(run.cpu_s - run.unsymbolized_s, run.cpu_s)} of the time named"
+    say(summary + ".", indent=2)
+    for note in report.notes:
+        say(note, "yellow", indent=2)
+
+
+def print_report(report: Report) -> None:
+    print_title(report.run, report.scope)
+    _print_facts(report)
+    if report.functions:
+        _print_functions(report)
+        _print_lines(report)
+    _print_imbalance(report)
+    _print_counters(report)
+    _print_quality(report)
+
+
+def print_overview(selector: str, runs: list[Run], outside_s: float | None) -> None:
+    say(f"{selector} has {plural(len(runs), 'run')}", "bold")
+    print_runs(runs, indent=2)
+    if outside_s is not None:
+        say(f"Outside any step: {seconds(outside_s)}", indent=2)
+
+
+def print_calls(run: Run, tree: CallTree) -> None:
+    print_title(run, tree.scope)
+    title = f"Callers of {tree.callers_of}" if tree.callers_of else "Call tree"
+    heading(f"{title}, down to {tree.least_percent:g} %")
+    rows = []
+    for call in tree.calls:
+        margin = " " * min(call.depth, _DEEPEST_INDENT) + (
+            f"[{call.depth}] " if call.depth > _DEEPEST_INDENT else ""
+        )
+        arrow = "← " if tree.callers_of and call.depth else ""
+        own = seconds(call.self_s) if call.self_s else ""
+        name = margin + arrow + short_name(call.function)
+        rows.append(
+            [seconds(call.total_s), percent(call.total_s, tree.cpu_s), own, name, call.module or ""]
+        )
+    print_table(
+        ["TOTAL", "TOTAL %", "SELF", "FUNCTION", "MODULE"],
+        rows,
+        right=range(3),
+        cut=[3, 4],
+        indent=2,
+    )

@@ -1,0 +1,1 @@
+"""Installing PerFlow at a site, and the site's configuration."""

@@ -1,0 +1,1 @@
+"""What Slurm says of a job, and the private cluster."""

@@ -1,0 +1,1 @@
+"""The store's layout, schema, commits and views. No other package knows them."""

@@ -1,0 +1,147 @@
+"""A node file: several tables in one Parquet file, each as a struct column.
+
+The tables stand side by side, and the shorter ones are padded with NULL, which takes no room.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import quote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from perflow.errors import DamagedFileError
+from perflow.store import pending
+from perflow.store.paths import UserFolder, whole_file
+from perflow.store.schema import (
+    FORMAT_KEY,
+    FORMAT_VERSION,
+    NODE_TABLES,
+    Row,
+    arrow_schema,
+    check_version,
+    from_rows,
+)
+
+ROWS_PER_GROUP = 1 << 18
+
+_SCHEMA = pa.schema(
+    [(name, pa.struct(list(arrow_schema(columns)))) for name, columns in NODE_TABLES.items()]
+)
+_RISING = ["sample.time_us", "frame.frame", "frame.parent"]
+_NOISY = [f"sample.{name}" for name in NODE_TABLES["sample"] if name.startswith("count_")]
+
+
+class NodeWriter:
+    """Holds one row group at most."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._writer = pq.ParquetWriter(
+            file,
+            _SCHEMA,
+            compression="zstd",
+            use_dictionary=False,
+            write_statistics=False,
+            write_page_checksum=True,
+            store_schema=False,
+            column_encoding=dict.fromkeys(_RISING, "DELTA_BINARY_PACKED")
+            | dict.fromkeys([*_NOISY, "sample.frame"], "BYTE_STREAM_SPLIT"),
+        )
+        self._tables: dict[str, list[pa.Table]] = {name: [] for name in NODE_TABLES}
+        self._rows: dict[str, list[Row]] = {name: [] for name in NODE_TABLES}
+        self._held = 0
+
+    def add(self, name: str, table: pa.Table) -> None:
+        self._tables[name].append(table)
+        self._hold(table.num_rows + 100)
+
+    def add_rows(self, name: str, rows: list[Row]) -> None:
+        self._rows[name] += rows
+        self._hold(len(rows) * 10)
+
+    def _hold(self, weight: int) -> None:
+        self._held += weight
+        if self._held >= ROWS_PER_GROUP:
+            self._flush()
+
+    def _flush(self) -> None:
+        tables = {
+            name: pa.concat_tables([*self._tables[name], from_rows(columns, self._rows[name])])
+            for name, columns in NODE_TABLES.items()
+        }
+        length = max(table.num_rows for table in tables.values())
+        columns = []
+        for name, table in tables.items():
+            chunks = [batch.to_struct_array() for batch in table.combine_chunks().to_batches()]
+            padding = pa.nulls(length - table.num_rows, _SCHEMA.field(name).type)
+            columns.append(pa.chunked_array([*chunks, padding]))
+            self._tables[name].clear()
+            self._rows[name].clear()
+        if length:
+            self._writer.write_table(pa.Table.from_arrays(columns, schema=_SCHEMA))
+        self._held = 0
+
+    def finish(self) -> None:
+        self._flush()
+        self._writer.add_key_value_metadata({FORMAT_KEY.decode(): str(FORMAT_VERSION)})
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+def part_name(host: str, step_id: str | None) -> str:
+    return quote(f"{host}.{step_id}" if step_id else host, safe="", errors="surrogateescape")[:200]
+
+
+@contextmanager
+def write_node(folder: UserFolder, run_id: str, part: str) -> Iterator[NodeWriter]:
+    """Delivering a part twice leaves one file, with the same contents."""
+    with whole_file(pending.node_path(folder, run_id, part)) as file:
+        writer = NodeWriter(file)
+        try:
+            yield writer
+            writer.finish()
+        finally:
+            writer.close()
+    pending.mark(folder, run_id, part)
+
+
+class NodeFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._reading() as file:
+            version = (file.metadata.metadata or {}).get(FORMAT_KEY, b"")
+        check_version(int(version) if version.isdigit() else None, path)
+
+    @contextmanager
+    def _reading(self) -> Iterator[pq.ParquetFile]:
+        with open(self.path, "rb") as raw:
+            try:
+                yield pq.ParquetFile(raw, page_checksum_verification=True)
+            except (pa.ArrowException, OSError, UnicodeError, KeyError) as error:
+                if isinstance(error, MemoryError) or getattr(error, "errno", None):
+                    raise
+                raise DamagedFileError(f"{self.path} is damaged ({error})".strip()) from None
+
+    def batches(self, name: str) -> Iterator[pa.RecordBatch]:
+        with self._reading() as file:
+            for group in range(file.num_row_groups):
+                column = file.read_row_group(group, [name], use_threads=False).column(name)
+                rows = column.slice(0, len(column) - column.null_count)
+                if len(rows):
+                    yield pa.RecordBatch.from_struct_array(rows.combine_chunks())
+
+    def table(self, name: str) -> pa.Table:
+        batches = list(self.batches(name))
+        return pa.Table.from_batches(batches) if batches else from_rows(NODE_TABLES[name], [])
+
+    def rows(self, name: str) -> list[Row]:
+        return [row for batch in self.batches(name) for row in batch.to_pylist()]
+
+    def verify(self) -> None:
+        """Read every page against its checksum."""
+        counts = {name: sum(map(len, self.batches(name))) for name in NODE_TABLES}
+        if counts["step"] != 1:
+            raise DamagedFileError(f"{self.path} is damaged (it describes no step)")

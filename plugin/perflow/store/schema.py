@@ -1,0 +1,181 @@
+"""The columns of every stored table. docs/schema.md and docs/formats.md say what they mean."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from perflow.errors import DamagedFileError, PerFlowError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+FORMAT_VERSION = 1
+FORMAT_KEY = b"perflow.format"
+MAX_EVENTS = 8
+
+Row = dict[str, Any]
+Columns = dict[str, str]
+
+
+def _columns(text: str) -> Columns:
+    return dict(column.split() for column in text.split(","))
+
+
+_JOB = """cluster VARCHAR, job_id BIGINT, array_job_id BIGINT, array_task_id BIGINT,
+    het_job_id BIGINT, het_job_offset INTEGER, restart INTEGER, account VARCHAR, partition VARCHAR,
+    job_name VARCHAR, job_nodes INTEGER, job_cpus INTEGER, time_limit_s DOUBLE"""
+_HOST = """host VARCHAR, cpu_model VARCHAR, kernel VARCHAR, microcode VARCHAR, governor VARCHAR,
+    huge_pages VARCHAR, peak_memory_bytes BIGINT"""
+JOB_FACTS = tuple(_columns(_JOB))
+HOST_FACTS = tuple(_columns(_HOST))
+
+# What one node delivers for one run. Instants are Unix nanoseconds; ids are the file's own.
+NODE_TABLES = {
+    "step": _columns(f"""run_id VARCHAR, kind VARCHAR, step_id VARCHAR, {_JOB}, {_HOST},
+        submitted_ns BIGINT, slurm_ending VARCHAR, command VARCHAR, spec VARCHAR, tag VARCHAR,
+        requested_hz INTEGER, unwind VARCHAR, events VARCHAR[], nodes INTEGER, tasks INTEGER,
+        cpus INTEGER, mem_limit_bytes BIGINT, started_ns BIGINT, ended_ns BIGINT,
+        oom_kills INTEGER, launched_others BOOLEAN, lost_processes INTEGER"""),
+    "task": _columns("""task INTEGER, pid INTEGER, exit_code INTEGER, signal INTEGER,
+        started_ns BIGINT, ended_ns BIGINT"""),
+    "process": _columns("""process INTEGER, parent INTEGER, pid INTEGER, rank INTEGER,
+        mpi_size INTEGER, role VARCHAR, exe VARCHAR, arguments VARCHAR[], environment VARCHAR[],
+        started_ns BIGINT, ended_ns BIGINT, ending VARCHAR, exit_code INTEGER, signal INTEGER,
+        user_s DOUBLE, system_s DOUBLE, max_rss_bytes BIGINT, cpus INTEGER[],
+        lost_samples BIGINT, slowdown INTEGER, handler_s DOUBLE"""),
+    "thread": _columns("""process INTEGER, thread INTEGER, tid INTEGER, name VARCHAR,
+        sampled_event VARCHAR, started_ns BIGINT, ended_ns BIGINT, user_s DOUBLE, system_s DOUBLE,
+        waiting_for_cpu_s DOUBLE"""),
+    "counter": _columns("process INTEGER, event VARCHAR, value BIGINT, status VARCHAR"),
+    "module": _columns("module INTEGER, path VARCHAR, build_id VARCHAR, binary VARCHAR"),
+    "frame": _columns("frame INTEGER, parent INTEGER, module INTEGER, address BIGINT"),
+    "sample": _columns(
+        """process INTEGER, thread INTEGER, time_us BIGINT, frame INTEGER, status INTEGER,
+        samples BIGINT, weight_us BIGINT, cpu INTEGER, """
+        + ", ".join(f"count_{i} BIGINT" for i in range(MAX_EVENTS))
+    ),
+}
+
+# What symbolizing hands to summarizing: an address's functions, outermost first.
+NAMES = _columns("""path VARCHAR, binary VARCHAR, address BIGINT, functions VARCHAR[],
+    file VARCHAR, line INTEGER, named BOOLEAN, readable BOOLEAN""")
+
+TABLES = {
+    "runs": _columns(f"""run_id VARCHAR, kind VARCHAR, step_id VARCHAR, steps VARCHAR[], {_JOB},
+        submitted_at TIMESTAMPTZ, user_name VARCHAR, app VARCHAR, interpreter VARCHAR,
+        command VARCHAR, arguments VARCHAR[], environment VARCHAR[], tag VARCHAR,
+        started_at TIMESTAMPTZ, elapsed_s DOUBLE, nodes INTEGER, nodes_reported INTEGER,
+        ranks INTEGER, threads INTEGER, cpus_allocated INTEGER, mem_limit_bytes BIGINT,
+        state VARCHAR, exit_code INTEGER, signal INTEGER, clean_exit BOOLEAN,
+        only_launched BOOLEAN, spec VARCHAR, unwind VARCHAR, sampled_event VARCHAR,
+        requested_hz INTEGER, sample_hz DOUBLE, samples BIGINT, lost_samples BIGINT,
+        lost_processes INTEGER, cpu_s DOUBLE, unsymbolized_s DOUBLE, parts VARCHAR[]"""),
+    "hosts": _columns(f"run_id VARCHAR, {_HOST}"),
+    "ranks": _columns("""run_id VARCHAR, rank INTEGER, host VARCHAR, cpu_binding VARCHAR,
+        threads INTEGER, elapsed_s DOUBLE, user_s DOUBLE, system_s DOUBLE,
+        waiting_for_cpu_s DOUBLE, cpu_s DOUBLE, mpi_s DOUBLE, max_rss_bytes BIGINT"""),
+    "processes": _columns("""run_id VARCHAR, process_id INTEGER, parent_id INTEGER, rank INTEGER,
+        host VARCHAR, pid INTEGER, exe VARCHAR, command VARCHAR, started_at TIMESTAMPTZ,
+        elapsed_s DOUBLE, ending VARCHAR, exit_code INTEGER, signal INTEGER, user_s DOUBLE,
+        system_s DOUBLE, max_rss_bytes BIGINT, samples BIGINT, lost_samples BIGINT,
+        slowdown INTEGER, handler_s DOUBLE"""),
+    "threads": _columns("""run_id VARCHAR, process_id INTEGER, rank INTEGER, thread INTEGER,
+        tid INTEGER, name VARCHAR, sampled_event VARCHAR, elapsed_s DOUBLE, user_s DOUBLE,
+        system_s DOUBLE, waiting_for_cpu_s DOUBLE"""),
+    "modules": _columns("""run_id VARCHAR, module VARCHAR, path VARCHAR, build_id VARCHAR,
+        self_s DOUBLE, unsymbolized_s DOUBLE, readable BOOLEAN"""),
+    "functions": _columns("""run_id VARCHAR, function VARCHAR, module VARCHAR, category VARCHAR,
+        self_s DOUBLE, total_s DOUBLE"""),
+    "lines": _columns("""run_id VARCHAR, function VARCHAR, module VARCHAR, file VARCHAR,
+        line INTEGER, self_s DOUBLE"""),
+    "counters": _columns(
+        "run_id VARCHAR, rank INTEGER, event VARCHAR, value BIGINT, status VARCHAR"
+    ),
+    "function_events": _columns("""run_id VARCHAR, function VARCHAR, module VARCHAR, event VARCHAR,
+        self_value BIGINT, total_value BIGINT"""),
+    # A call path is stored once per run. The three tables below it refer to it.
+    "paths": _columns("""run_id VARCHAR, path_id INTEGER, frames VARCHAR[], modules VARCHAR[],
+        category VARCHAR, status VARCHAR"""),
+    "path_samples": _columns("""run_id VARCHAR, rank INTEGER, process_id INTEGER, thread INTEGER,
+        path_id INTEGER, samples BIGINT, cpu_s DOUBLE"""),
+    "path_events": _columns("""run_id VARCHAR, rank INTEGER, process_id INTEGER, thread INTEGER,
+        path_id INTEGER, event VARCHAR, value BIGINT"""),
+    "path_times": _columns("""run_id VARCHAR, rank INTEGER, process_id INTEGER, thread INTEGER,
+        path_id INTEGER, time_s DOUBLE, width_s DOUBLE, samples BIGINT, cpu_s DOUBLE"""),
+}
+
+
+@cache
+def _arrow_type(name: str) -> pa.DataType:
+    import pyarrow as pa
+
+    if name.endswith("[]"):
+        return pa.list_(pa.field("element", _arrow_type(name[:-2])))
+    types: dict[str, pa.DataType] = {
+        "VARCHAR": pa.string(),
+        "INTEGER": pa.int32(),
+        "BIGINT": pa.int64(),
+        "DOUBLE": pa.float64(),
+        "BOOLEAN": pa.bool_(),
+        "TIMESTAMPTZ": pa.timestamp("us", "UTC"),
+    }
+    return types[name]
+
+
+def arrow_schema(columns: Columns) -> pa.Schema:
+    import pyarrow as pa
+
+    fields = [pa.field(name, _arrow_type(kind)) for name, kind in columns.items()]
+    return pa.schema(fields, metadata={FORMAT_KEY: str(FORMAT_VERSION).encode()})
+
+
+def storable(value: Any) -> Any:
+    """Paths and arguments are any bytes, and Parquet's text is UTF-8: escape what is not."""
+    if isinstance(value, str) and not value.isascii():
+        return value.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return [storable(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def from_rows(columns: Columns, rows: Iterable[Row]) -> pa.Table:
+    """A column that a row leaves out is NULL."""
+    import pyarrow as pa
+
+    rows = list(rows)
+    if unknown := {name for row in rows for name in row} - columns.keys():
+        raise KeyError(f"not in the schema: {sorted(unknown)}")
+    schema = arrow_schema(columns)
+    try:
+        return pa.Table.from_pylist(rows, schema)
+    except UnicodeEncodeError:
+        rows = [{name: storable(value) for name, value in row.items()} for row in rows]
+        return pa.Table.from_pylist(rows, schema)
+
+
+def from_arrays(columns: Columns, count: int, arrays: Mapping[str, Any]) -> pa.Table:
+    """Each value is an array of `count`, or one value for all rows. A column left out is NULL."""
+    import pyarrow as pa
+
+    schema = arrow_schema(columns)
+    filled = []
+    for field in schema:
+        value = arrays.get(field.name)
+        if value is None:
+            filled.append(pa.nulls(count, field.type))
+        elif isinstance(value, str | int | float):
+            filled.append(pa.repeat(pa.scalar(value, field.type), count))
+        else:
+            filled.append(pa.array(value, field.type))
+    return pa.Table.from_arrays(filled, schema=schema)
+
+
+def check_version(version: object, what: object) -> None:
+    if version == FORMAT_VERSION:
+        return
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise PerFlowError(
+            f"{what} has format {version}, and this PerFlow reads up to {FORMAT_VERSION}. "
+            "Upgrade PerFlow."
+        )
+    raise DamagedFileError(f"{what} carries no format version of PerFlow's.")

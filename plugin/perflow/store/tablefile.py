@@ -1,0 +1,58 @@
+"""One table as one Parquet file, read and written a row group at a time."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from perflow.store.paths import whole_file
+from perflow.store.schema import Columns, arrow_schema
+
+_ROWS_PER_GROUP = 1 << 17
+
+
+def read_table(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    with open(path, "rb") as raw:
+        file = pq.ParquetFile(raw)
+        for group in range(file.num_row_groups):
+            yield file.read_row_group(group, columns, use_threads=False)
+
+
+class TableWriter:
+    """Gathers small tables into row groups. It leaves no file if there are no rows."""
+
+    def __init__(self, path: Path, columns: Columns) -> None:
+        self._path = path
+        self._schema = arrow_schema(columns)
+        self._stack = ExitStack()
+        self._writer: pq.ParquetWriter | None = None
+        self._held: list[pa.Table] = []
+        self._held_rows = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def add(self, rows: pa.Table) -> None:
+        self._held.append(rows)
+        self._held_rows += rows.num_rows
+        if self._held_rows >= _ROWS_PER_GROUP:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._held_rows:
+            if not self._writer:
+                file = self._stack.enter_context(whole_file(self._path))
+                self._writer = pq.ParquetWriter(file, self._schema, compression="zstd")
+                self._stack.callback(self._writer.close)
+            self._writer.write_table(pa.concat_tables(self._held))
+        self._held, self._held_rows = [], 0
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        with self._stack:
+            if error is None:
+                self._flush()
+            else:
+                self._stack.__exit__(kind, error, traceback)

@@ -1,0 +1,166 @@
+"""What symbolizing needs from an ELF file. The large tables are read with numpy, in one go."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import BinaryIO
+
+import numpy as np
+from elftools.elf.elffile import ELFFile
+
+from perflow.errors import DamagedFileError
+
+_SYMBOL = np.dtype(
+    [
+        ("name", "<u4"),
+        ("info", "u1"),
+        ("other", "u1"),
+        ("section", "<u2"),
+        ("start", "<u8"),
+        ("size", "<u8"),
+    ]
+)
+_FUNCTION_TYPES = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
+_LOCAL = 0
+_PF_X = 1
+# The runtime records no more of a build id than this.
+_BUILD_ID_DIGITS = 64
+
+
+@dataclass(frozen=True)
+class Segment:
+    address: int
+    offset: int
+    size: int
+    is_code: bool
+
+
+@dataclass(frozen=True)
+class Symbol:
+    name: str
+    start: int
+    size: int
+    is_local: bool
+
+
+class SymbolTable:
+    def __init__(self, entries: bytes, names: bytes) -> None:
+        table = np.frombuffer(entries, _SYMBOL, len(entries) // _SYMBOL.itemsize)
+        table = table[np.isin(table["info"] & 15, _FUNCTION_TYPES) & (table["section"] != 0)]
+        self._table = table[np.argsort(table["start"], kind="stable")]
+        self._starts = np.ascontiguousarray(self._table["start"])
+        self._names = names
+
+    def before(self, address: int) -> list[Symbol]:
+        """All names for the nearest start at or below `address`. It may end before `address`."""
+        end = int(self._starts.searchsorted(np.uint64(address), "right"))
+        first = int(self._starts.searchsorted(self._starts[end - 1])) if end else 0
+        symbols = []
+        for name, info, _, _, start, size in self._table[first:end].tolist():
+            text = self._names[name : self._names.find(b"\0", name)].decode(errors="replace")
+            if text:
+                symbols.append(Symbol(text, start, size, info >> 4 == _LOCAL))
+        return symbols
+
+
+class Elf:
+    """The caller keeps `file` open. Any property raises DamagedFileError for a damaged one."""
+
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        self._file = file
+        self.name = name
+        self._size = file.seek(0, 2)
+        with self._parsing():
+            self._elf = ELFFile(file)
+            self._headers = [segment.header for segment in self._elf.iter_segments()]
+            if self._elf.elfclass != 64 or not self._elf.little_endian:
+                raise ValueError("not 64-bit little-endian")
+        self.segments = [
+            Segment(header.p_vaddr, header.p_offset, header.p_filesz, bool(header.p_flags & _PF_X))
+            for header in self._headers
+            if header.p_type == "PT_LOAD"
+        ]
+
+    @contextmanager
+    def _parsing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # pyelftools raises every kind on a damaged file
+            raise DamagedFileError(f"{self.name} is not a whole ELF file ({error}).") from None
+
+    def _read(self, offset: int, size: int) -> bytes:
+        self._file.seek(min(offset, self._size))
+        return self._file.read(min(size, self._size))
+
+    def _read_at(self, address: int, size: int) -> bytes:
+        for segment in self.segments:
+            if segment.address <= address < segment.address + segment.size:
+                return self._read(segment.offset + address - segment.address, size)
+        return b""
+
+    def _section(self, name: str) -> bytes:
+        with self._parsing():
+            section = self._elf.get_section_by_name(name)
+            if section is None or section["sh_type"] == "SHT_NOBITS":
+                return b""
+            return self._read(section["sh_offset"], section["sh_size"])
+
+    @cached_property
+    def build_id(self) -> str | None:
+        with self._parsing():
+            # A debug file's segments are placeholders, and a binary may have no sections.
+            holders = [*self._elf.iter_sections("SHT_NOTE")] or [
+                *self._elf.iter_segments("PT_NOTE")
+            ]
+            for holder in holders:
+                for note in holder.iter_notes():
+                    if note["n_type"] == "NT_GNU_BUILD_ID":
+                        return str(note["n_desc"])[:_BUILD_ID_DIGITS]
+        return None
+
+    @cached_property
+    def has_lines(self) -> bool:
+        with self._parsing():
+            return any(self._elf.has_section(name) for name in (".debug_info", ".zdebug_info"))
+
+    @cached_property
+    def debug_link(self) -> tuple[bytes, int] | None:
+        """The name and CRC-32 of its separate debug file."""
+        link = self._section(".gnu_debuglink")
+        return (link.partition(b"\0")[0], int.from_bytes(link[-4:], "little")) if link else None
+
+    def symbol_tables(self) -> list[SymbolTable]:
+        pairs = [(".symtab", ".strtab"), (".dynsym", ".dynstr")]
+        return [SymbolTable(self._section(table), self._section(names)) for table, names in pairs]
+
+    @cached_property
+    def _frame_index(self) -> np.ndarray[tuple[int, ...], np.dtype[np.int64]]:
+        """From .eh_frame_hdr: a row of functions' starts, and a row of their entries' addresses."""
+        for header in self._headers:
+            if header.p_type == "PT_GNU_EH_FRAME":
+                index = self._read(header.p_offset, header.p_filesz)
+                if (
+                    index[:4] == b"\x01\x1b\x03\x3b"
+                    and len(index) >= 12
+                    and header.p_vaddr < 1 << 62
+                ):
+                    count = min(int.from_bytes(index[8:12], "little"), (len(index) - 12) // 8)
+                    pairs = np.frombuffer(index, "<i4", 2 * count, 12).astype(np.int64)
+                    return np.ascontiguousarray((pairs + header.p_vaddr).reshape(-1, 2).T)
+        return np.zeros((2, 0), np.int64)
+
+    def function_start(self, address: int) -> int | None:
+        """By the unwind tables, which stripping leaves in place."""
+        starts, entries = self._frame_index
+        position = int(starts.searchsorted(address, "right")) - 1
+        if position < 0:
+            return None
+        start, entry = int(starts[position]), int(entries[position])
+        fields = self._read_at(entry + 8, 16)
+        for width in (4, 8):  # a start relative to itself, then a length
+            if entry + 8 + int.from_bytes(fields[:width], "little", signed=True) == start:
+                length = int.from_bytes(fields[width : 2 * width], "little")
+                if 0 < length < 0xFFFFFFFF:
+                    return start if address < start + length else None
+        return None

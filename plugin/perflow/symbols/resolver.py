@@ -1,0 +1,140 @@
+"""Names the addresses of one binary."""
+
+import logging
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from symbolic.debuginfo import Archive
+from symbolic.exceptions import SymbolicError
+from symbolic.symcache import SymCache
+
+from perflow.errors import DamagedFileError
+from perflow.store import binaries
+from perflow.store.paths import UserFolder, whole_file
+from perflow.symbols.debug import installed_debug_file, linked_debug_file
+from perflow.symbols.elf import Elf, Symbol, SymbolTable
+from perflow.symbols.names import demangle, module_name
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Location:
+    """`functions` is the address's own, then those inlined into it. The line is the last one's."""
+
+    functions: tuple[str, ...]
+    file: str | None
+    line: int | None
+    named: bool
+
+
+def _preference(symbol: Symbol) -> tuple[bool, int, int, str]:
+    """Of several names for one function, the one that callers write: write, not __libc_write."""
+    name = symbol.name.partition("@")[0]
+    return symbol.is_local, len(name) - len(name.lstrip("_")), len(name), name
+
+
+def _line_tables(folder: UserFolder, key: str, source: Path) -> SymCache | None:
+    """Reading a large binary's DWARF takes seconds, so the result is cached by build id."""
+    path = folder.symbols / f"{key}.symcache"
+    with suppress(SymbolicError):
+        if path.exists() and (cached := SymCache.open(str(path))).is_latest_version:
+            return cached  # type: ignore[no-any-return]
+    logger.info("Reading the debug information of %s", source)
+    try:
+        tables = next(Archive.open(bytes(source)).iter_objects()).make_symcache()
+    except (SymbolicError, StopIteration) as error:
+        logger.warning("%s has unreadable debug information (%s), so no lines.", source, error)
+        return None
+    with suppress(OSError), whole_file(path) as file:
+        tables.dump_into(file)
+    return tables
+
+
+class Resolver(ExitStack):
+    """`key` is the binary's in the store. `path` is where it was when it ran."""
+
+    def __init__(self, folder: UserFolder, path: str, key: str | None) -> None:
+        super().__init__()
+        self._module = module_name(path)
+        self._binary: Elf | None = None
+        self._symbols: list[SymbolTable] = []
+        self._lines: SymCache | None = None
+        if key:
+            try:
+                self._load(folder, Path(path), key)
+            except DamagedFileError as error:
+                logger.warning("%s Its addresses stay unnamed.", error)
+
+    @property
+    def found_binary(self) -> bool:
+        return self._binary is not None
+
+    def _open(self, path: Path) -> Elf | None:
+        with suppress(OSError, ValueError):
+            if path.is_file():
+                return Elf(self.enter_context(open(path, "rb")), str(path))
+        return None
+
+    def _choose_binary(self, folder: UserFolder, path: Path, key: str) -> Elf | None:
+        copies = []
+        for candidate in (binaries.kept_path(folder, key), path):
+            with suppress(DamagedFileError):
+                elf = self._open(candidate)
+                # Whatever is at the old path now may be another build.
+                if elf and (candidate != path or elf.build_id == key):
+                    copies.append((not elf.has_lines, len(copies), elf))
+        return min(copies)[2] if copies else None
+
+    def _load(self, folder: UserFolder, path: Path, key: str) -> None:
+        binary = self._binary = self._choose_binary(folder, path, key)
+        if not binary:
+            return
+        self._symbols = binary.symbol_tables()
+        debug: Elf | None = binary
+        if not binary.has_lines:
+            debug = self._open(binaries.kept_path(folder, binaries.debug_key(key)))
+        if not debug:
+            found = linked_debug_file(binary, path) or installed_debug_file(binary, path)
+            debug = self._open(found) if found else None
+        if debug:
+            self._lines = _line_tables(folder, key, Path(debug.name))
+            if debug is not binary:
+                self._symbols[:0] = debug.symbol_tables()
+
+    def _symbol(self, address: int, function_start: int | None) -> str | None:
+        """Only one that covers the address: the nearest may be a stripped function's neighbour."""
+        for table in self._symbols:
+            covering = [
+                symbol
+                for symbol in table.before(address)
+                if address < symbol.start + symbol.size
+                or (not symbol.size and symbol.start == function_start)
+            ]
+            if covering:
+                return min(covering, key=_preference).name
+        return None
+
+    def locate(self, address: int) -> Location:
+        start = self._binary.function_start(address) if self._binary else None
+        symbol = self._symbol(address, start)
+        frames = []
+        # symbolic counts from the first segment, and falls back to the nearest symbol, with no file.
+        base = self._binary.segments[0].address if self._binary and self._binary.segments else 0
+        if self._lines and address >= base:
+            frames = self._lines.lookup(address - base)[::-1]
+            if not any(frame.full_path for frame in frames):
+                frames = []
+        if not symbol and frames and frames[0].symbol not in ("", "?"):
+            symbol = frames[0].symbol
+        own = (
+            demangle(symbol)
+            if symbol
+            else f"{self._module}+{address if start is None else start:#x}"
+        )
+        inlined = [demangle(frame.symbol) for frame in frames[1:] if frame.symbol not in ("", "?")]
+        if symbol and ".part." in symbol and inlined[:1] == [own]:
+            del inlined[0]  # a function's split-off part is described as a call to itself
+        file, line = (frames[-1].full_path, frames[-1].line or None) if frames else (None, None)
+        return Location((own, *inlined), file, line, symbol is not None)

@@ -1,0 +1,157 @@
+/*
+ * Runs as root, in slurmstepd, when the node's last task has ended. It touches no file: a child drops
+ * to the user first. srun waits for this hook, and a hook that blocks drains the node, so the wait
+ * has a deadline.
+ */
+#include "plugin.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+/* A collector that misses the deadline goes on for this long, where Slurm lets it. */
+enum { COLLECTOR_LIFE_S = 900 };
+
+struct launch {
+    gid_t *groups;
+    int group_count;
+    char *environment[5];
+    char slurm_conf[PATH_MAX + 16];
+};
+
+/* slurmstepd is shielded from the OOM killer, and carries the job's limits and its own signals. */
+static void leave_slurmstepd(int answer) {
+    setsid();
+    int fd = open("/proc/self/oom_score_adj", O_WRONLY);
+    if (fd >= 0 && write(fd, "0", 1) < 0)
+        close(fd);
+    static const int resources[] = {RLIMIT_AS, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_CPU};
+    for (size_t i = 0; i < sizeof resources / sizeof *resources; i++) {
+        struct rlimit limit;
+        if (getrlimit(resources[i], &limit) == 0)
+            setrlimit(resources[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    }
+    sigset_t none;
+    sigemptyset(&none);
+    for (int number = 1; number < SIGSYS; number++)
+        signal(number, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    alarm(COLLECTOR_LIFE_S);
+
+    dup2(answer, STDOUT_FILENO);
+    fd = open("/dev/null", O_RDWR);
+    dup2(fd, STDIN_FILENO);
+    dup2(fd, STDERR_FILENO);
+#ifdef SYS_close_range
+    if (syscall(SYS_close_range, 3, ~0U, 0) == 0)
+        return;
+#endif
+    for (long last = sysconf(_SC_OPEN_MAX); last > STDERR_FILENO; last--)
+        close((int)last);
+}
+
+/* The only place where privileges change. */
+static bool become_user(const struct launch *launch) {
+    if (geteuid() != 0)
+        return getuid() == step->uid; /* a private cluster that its one user runs */
+    return setgroups((size_t)launch->group_count, launch->groups) == 0 &&
+           setresgid(step->gid, step->gid, step->gid) == 0 &&
+           setresuid(step->uid, step->uid, step->uid) == 0;
+}
+
+/* step.ended has the form of step.facts. Its name tells any later collector that the step is over. */
+static void write_ending(void) {
+    int fd = open("step.ending", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    bool whole = fd >= 0 && dprintf(fd, "format=1%c", '\0') > 0;
+    for (const struct task_record *task = step->tasks; whole && task < step->tasks + step->task_count; task++)
+        whole = dprintf(fd, "task=%u %d %d %llu %llu%c", task->id, task->pid, task->status,
+                        (unsigned long long)task->started_ns, (unsigned long long)task->ended_ns, '\0') > 0;
+    if (whole)
+        rename("step.ending", "step.ended");
+}
+
+static void execute(const struct launch *launch, int answer) {
+    leave_slurmstepd(answer);
+    umask(027);
+    if (become_user(launch) && chdir(step->folder) == 0) {
+        write_ending();
+        char *argv[] = {step->config.python, "-I", "-m", "perflow.collect", step->folder, NULL};
+        execve(argv[0], argv, launch->environment);
+    }
+    dprintf(STDOUT_FILENO, "cannot run the collector with %s: %m.", step->config.python);
+}
+
+static int64_t milliseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* The collector answers "delivered" or a reason, and closes the pipe. Returns the reason or NULL. */
+static const char *await(int answer, char text[PF_MESSAGE_MAX]) {
+    int64_t deadline = milliseconds() + (int64_t)step->config.collect_seconds * 1000;
+    size_t used = 0;
+    for (ssize_t got = 1; got != 0 && used < PF_MESSAGE_MAX - 1;) {
+        int64_t left = deadline - milliseconds();
+        if (left <= 0)
+            return "collection is taking longer than the site allows a step to wait.";
+        if (poll(&(struct pollfd){answer, POLLIN, 0}, 1, (int)left) > 0 &&
+            (got = read(answer, text + used, PF_MESSAGE_MAX - 1 - used)) > 0)
+            used += (size_t)got;
+    }
+    text[used] = '\0';
+    for (char *c = text; *c; c++) /* it goes to root's log */
+        if ((unsigned char)*c < ' ')
+            *c = ' ';
+    if (strcmp(text, "delivered") == 0)
+        return NULL;
+    return used ? text : "the collector ended without an answer.";
+}
+
+static const char *start_and_await(const struct launch *launch, char text[PF_MESSAGE_MAX]) {
+    int answer[2];
+    if (pipe2(answer, O_CLOEXEC) != 0)
+        return "cannot start the collector.";
+    pid_t child = fork();
+    if (child == 0) {
+        /* A direct child would be killed with the step, seconds after an scancel. */
+        if (fork() == 0)
+            execute(launch, answer[1]);
+        _exit(0);
+    }
+    close(answer[1]);
+    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        ;
+    const char *problem = await(answer[0], text);
+    close(answer[0]);
+    return problem;
+}
+
+void collector_run(spank_t spank) {
+    if (!step->tasks[0].started_ns)
+        return; /* the user has been told why */
+    /* Nothing of the job's environment: PYTHONPATH or LD_PRELOAD there would break the collector. */
+    struct launch launch = {.environment = {"PATH=/usr/bin:/bin", "LC_ALL=C.UTF-8"}};
+    if (getenv("SLURM_CONF")) {
+        snprintf(launch.slurm_conf, sizeof launch.slurm_conf, "SLURM_CONF=%s", getenv("SLURM_CONF"));
+        launch.environment[2] = launch.slurm_conf;
+    }
+    spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &launch.groups, &launch.group_count);
+    char text[PF_MESSAGE_MAX];
+    const char *problem = start_and_await(&launch, text);
+    if (problem)
+        slurm_error("perflow: the profile of step %u.%s is not in the store yet: %s It stays in %s "
+                    "until it is delivered, at the latest by `perflow collect` on that node.",
+                    step->job, step->name, problem, step->folder);
+}

@@ -1,0 +1,34 @@
+/*
+ * Every hook that Slurm calls. They only forward, and none reports a failure: a failing hook would
+ * fail the job, or drain the node.
+ */
+#include "plugin.h"
+
+SPANK_PLUGIN(perflow, 1)
+
+int slurm_spank_init(spank_t spank, int argc, char **argv) {
+    (void)argc, (void)argv;
+    option_register(spank);
+    return ESPANK_SUCCESS;
+}
+
+int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv) {
+    if (spank_remote(spank))
+        step_begin(spank, argc, argv);
+    else
+        option_pass_on();
+    return ESPANK_SUCCESS;
+}
+
+int slurm_spank_task_init(spank_t spank, int argc, char **argv) {
+    (void)argc, (void)argv;
+    task_begin(spank);
+    return ESPANK_SUCCESS;
+}
+
+int slurm_spank_task_exit(spank_t spank, int argc, char **argv) {
+    (void)argc, (void)argv;
+    if (step_task_ended(spank))
+        collector_run(spank);
+    return ESPANK_SUCCESS;
+}
