@@ -72,7 +72,7 @@ static bool become_user(const struct launch *launch) {
 
 /* step.ended has the form of step.facts. Its name tells any later collector that the step is over. */
 static void write_ending(void) {
-    int fd = open("step.ending", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int fd = open("step.ending", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     bool whole = fd >= 0 && dprintf(fd, "format=1%c", '\0') > 0;
     for (const struct task_record *task = step->tasks; whole && task < step->tasks + step->task_count; task++)
         whole = dprintf(fd, "task=%u %d %d %llu %llu%c", task->id, task->pid, task->status,

@@ -5,11 +5,13 @@
 #include "plugin.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
-enum { ARGUMENTS_MAX = 16 * 1024, FACTS_MAX = 128 * 1024 };
+enum { ARGUMENTS_MAX = 16 * 1024, FACTS_MAX = 128 * 1024, ENDING_MAX = 80 };
 
 static const char *const variables[] = {
     "SLURM_CLUSTER_NAME", "SLURM_JOB_ACCOUNT", "SLURM_JOB_PARTITION", "SLURM_JOB_NAME",
@@ -59,6 +61,18 @@ static void put_cgroups(FILE *file) {
     fclose(cgroups);
 }
 
+/* Holds room for the tasks' endings, should the samples fill the disk. */
+static void reserve_ending(void) {
+    char path[PATH_MAX + 16];
+    snprintf(path, sizeof path, "%s/step.ending", step->folder);
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return;
+    off_t bytes = (off_t)(step->task_count + 1) * ENDING_MAX;
+    posix_fallocate(fd, 0, bytes < FACTS_MAX ? bytes : FACTS_MAX);
+    close(fd);
+}
+
 bool facts_write(spank_t spank) {
     char path[PATH_MAX + 16];
     snprintf(path, sizeof path, "%s/step.facts", step->folder);
@@ -70,6 +84,7 @@ bool facts_write(spank_t spank) {
     FILE *file = fopen(path, "wxe");
     if (!file)
         return false;
+    reserve_ending();
     put_number(file, "format", 1);
     put_number(file, "owner_pid", (uint64_t)step->stepd);
     put_number(file, "started_ns", unix_time_ns());

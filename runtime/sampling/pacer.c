@@ -187,6 +187,9 @@ static void adjust_period(struct pf_pacer *pacer, uint64_t user_ns) {
     if (pacer->pace == PF_PACE_CYCLES)
         calibrate(pacer, events, user_ns);
     double wanted = (double)events * (double)pacer->interval_ns / (double)(cpu_ns - pacer->cpu_ns);
+    /* Two signals that come together merge, so an event that the clock paces must not keep step. */
+    if (pacer->pace != PF_PACE_CYCLES)
+        wanted *= 1.07;
     uint64_t period = pf_max(least_period(), pf_max(pacer->period / 8, (uint64_t)wanted));
     pacer->events += events;
     pacer->cpu_ns = cpu_ns;

@@ -59,7 +59,11 @@ static int join_group(const struct perf_event_attr *attr, const int *fds, unsign
 
 void pf_plan_make(const struct pf_spec *spec) {
     int fds[PF_MAX_EVENTS];
-    pf_plan = (struct pf_plan){.interval_ns = PF_SECOND / spec->hz};
+    /*
+     * A little off the round figure. In step with the kernel's tick, every tick could land in a
+     * sample's delivery, and the kernel would book the program's user time as system time.
+     */
+    pf_plan = (struct pf_plan){.interval_ns = 993000 / spec->hz * UINT64_C(1000)};
     for (unsigned i = 0; i < spec->event_count; i++) {
         unsigned column = pf_plan.columns;
         struct perf_event_attr *attr = &pf_plan.attrs[column];

@@ -1,9 +1,11 @@
 """Warnings and progress, on stderr. The rest of the package sends both through `logging`."""
 
 import logging
+import os
 import shutil
 import sys
 import time
+from contextlib import suppress
 
 from perflow.render.text import printable
 
@@ -50,4 +52,7 @@ def end_progress() -> None:
 
 def tell(message: str) -> None:
     end_progress()
-    print("perflow:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    text = "\n".join(map(printable, f"perflow: {message}".split("\n")))
+    # With nowhere to say it, a command must still do its work and exit with the right code.
+    with suppress(OSError):
+        os.write(2, f"{text}\n".encode())

@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from perflow.collect.delivery import make_local_spool
@@ -51,11 +52,14 @@ def profile_command(command: list[str], spec: str, store: Store) -> tuple[int, P
             *(("argument", argument) for argument in command),
         ],
     )
+    # This holds room for the ending, should the samples fill the disk.
+    (folder / ENDED).with_suffix(".partial").write_bytes(bytes(256))
     try:
         ended = run_in_foreground(command, _environment(folder, spec))
     except PerFlowError:
         shutil.rmtree(folder)
         raise
     task = f"0 {ended.pid} {ended.status} {ended.started_ns} {ended.ended_ns}"
-    write_entries(folder / ENDED, [("task", task)])
+    with suppress(OSError):  # the samples are still worth delivering
+        write_entries(folder / ENDED, [("task", task)])
     return ended.exit_code, folder

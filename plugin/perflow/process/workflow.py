@@ -40,6 +40,8 @@ def run_workflow(store: Store, arguments: Sequence[str]) -> list[str]:
         "--workflow-profile",
         str(packaged("workflows/profiles/default")),
     ]
+    # Whoever passes arguments knows Snakemake, and wants to hear it.
+    command += [] if arguments else ["--quiet", "rules", "host"]
     environment = os.environ | {
         "PERFLOW_STORE": str(store.root),
         "XDG_CACHE_HOME": str(work / "cache"),

@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# What demo, test and bench share: installing what is missing, and building PerFlow into .venv.
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cd "$root"
+
+# For the MPI example in a sandbox cluster.
+# shellcheck disable=SC2034
+base_packages=(gcc libc6-dev cmake make python3-venv slurmctld slurmd slurm-client libslurm-dev
+    slurm-wlm-basic-plugins munge openmpi-bin libopenmpi-dev libpmix-dev)
+
+say() { printf '\n== %s\n' "$*" >&2; }
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        echo "This needs root, and there is no sudo. Run it as root, then try again: $*" >&2
+        return 1
+    fi
+}
+
+install_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        say "This is not Debian, so nothing is installed. It needs the equivalents of: $*"
+        return
+    fi
+    local missing=() package
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f='${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} = 0 ] && return
+    say "Installing with apt-get: ${missing[*]}"
+    as_root sh -c 'export DEBIAN_FRONTEND=noninteractive; apt-get update -qq &&
+        apt-get install -y -qq --no-install-recommends "$@"' apt-get "${missing[@]}" >/dev/null
+}
+
+# Takes the extras to install, such as [dev].
+build_perflow() {
+    say "Building PerFlow into .venv, with its Python packages"
+    # The system's Python is one that every user can run, which the tests of several users need.
+    local python=/usr/bin/python3
+    "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || python=python3
+    [ -x .venv/bin/pip ] || "$python" -m venv .venv
+    .venv/bin/pip install --quiet --disable-pip-version-check --editable ".${1-}"
+    export PATH="$root/.venv/bin:$PATH"
+    if [ "$(id -u)" = 0 ]; then
+        export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+    fi
+}
+
+# Debian's arm64 kernel, for the emulated machine that has a PMU. The system's packages are untouched.
+download_guest_kernel() {
+    local folder=$root/.cache/guest
+    [ -f "$folder/vmlinuz" ] && return
+    command -v apt-get >/dev/null || return 0
+    say "Downloading Debian's arm64 kernel into .cache/guest"
+    mkdir -p "$folder/apt/lists/partial"
+    local options=(-o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User=root
+        -o "Dir::State::Lists=$folder/apt/lists" -o Dir::State::status=/dev/null -o "Dir::Cache=$folder/apt")
+    apt-get "${options[@]}" update -qq
+    local package
+    package=$(apt-cache "${options[@]}" depends linux-image-cloud-arm64 |
+        awk '/Depends: linux-image/ { print $2 }')
+    (cd "$folder/apt" && apt-get "${options[@]}" download -qq "$package")
+    dpkg-deb --fsys-tarfile "$folder"/apt/*.deb | tar -xO --wildcards './boot/vmlinuz-*' >"$folder/partial"
+    mv "$folder/partial" "$folder/vmlinuz"
+    rm -r "$folder/apt"
+}

@@ -1,0 +1,119 @@
+"""PerFlow as a user meets it: the command, and SQL over a store of the test's own."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import perflow
+from perflow.grammar import probe_event
+from perflow.resources import runtime_library
+
+PERFLOW = Path(sys.executable).with_name("perflow")
+
+
+def can_count(event):
+    return probe_event(event).errno == 0
+
+
+def needs_event(event):
+    return pytest.mark.skipif(not can_count(event), reason=f"this machine cannot count {event}")
+
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
+
+
+def wait_until(condition, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return result
+
+
+class User:
+    def __init__(self, folder, environment=None):
+        self.folder = folder
+        self.store = folder / "store"
+        (folder / "tmp").mkdir(exist_ok=True)
+        self.environment = dict(environment or os.environ) | {
+            "PERFLOW_STORE": str(self.store),
+            "TMPDIR": str(folder / "tmp"),
+            "PATH": f"{PERFLOW.parent}:{os.environ['PATH']}",
+        }
+
+    @property
+    def own(self):
+        (folder,) = self.store.iterdir()
+        return folder
+
+    def start(self, *command, env=None, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [word if isinstance(word, bytes) else str(word) for word in command],
+            env=self.environment | {key: str(value) for key, value in (env or {}).items()},
+            cwd=self.folder,
+            text=True,
+            errors="backslashreplace",
+            **pipes | options,
+        )
+
+    def execute(self, *command, code=0, timeout=180, **options):
+        with self.start(*command, **options) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=timeout)
+            finally:
+                process.kill()
+        assert code is None or process.returncode == code, f"{stdout}\n{stderr}"
+        assert "Traceback" not in stderr, stderr
+        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+    def perflow(self, *arguments, **options):
+        return self.execute(PERFLOW, *arguments, **options)
+
+    def profile(self, *command, spec="", **options):
+        return self.perflow("run", "-e", spec, "--", *command, **options)
+
+    def preload(self, *command, env=None, **options):
+        by_hand = {"LD_PRELOAD": runtime_library(), "PERFLOW_OUTPUT_DIR": "out"}
+        return self.execute(*command, env=by_hand | (env or {}), **options)
+
+    def sql(self, query, *parameters):
+        with perflow.connect(self.store) as connection:
+            return connection.execute(query, parameters).fetchall()
+
+    def row(self, query, *parameters):
+        (row,) = self.sql(query, *parameters)
+        return row
+
+    def value(self, query, *parameters):
+        (value,) = self.row(query, *parameters)
+        return value
+
+    def self_seconds(self):
+        return dict(self.sql("select function, sum(self_s) from functions group by 1"))
+
+    def stacks_of(self, leaf):
+        """The distinct call paths that end in `leaf`, from main or the thread's start on."""
+        rows = self.sql("select distinct frames from stacks where frames[-1] = ?", leaf)
+        return [
+            frames[frames.index("main") :] if "main" in frames else frames for (frames,) in rows
+        ]
+
+    def complete_share(self):
+        query = "select sum(samples) filter (status = 'complete') / sum(samples) from stacks"
+        return self.value(query)
+
+    def splits(self, *keys):
+        """For the `split` program: three_quarters' share of the two functions, in percent."""
+        return self.sql(f"""
+            select {"".join(f"{key}, " for key in keys)}
+                100 * sum(cpu_s) filter (frames[-1] = 'three_quarters') / sum(cpu_s)
+            from stacks where frames[-1] in ('three_quarters', 'one_quarter')
+            group by all order by all""")
+
+    def sampled_over_user_time(self):
+        return self.value("select sum(cpu_s) / (select sum(user_s) from processes) from stacks")

@@ -1,0 +1,134 @@
+"""Hardware overflow sampling and the aarch64 unwinder, under a real kernel in QEMU."""
+
+import pytest
+from pytest import approx
+
+from harness.guest import run_in_guest
+
+PROGRAMS = {
+    "split": ["split.c"],
+    "frames": ["frames.c", "-mbranch-protection=standard"],
+    "frames_fp": ["frames.c", "-fno-omit-frame-pointer"],
+    "lives": ["lives.c"],
+}
+# The CPU has six counters beside that of cycles. Raw 8 is instructions, and raw 0x11 is cycles;
+# a bit that the kernel ignores makes each a distinct event.
+TOO_MANY = "cycles,instructions," + ",".join(f"r{n}0000008" for n in range(1, 7))
+COMMANDS = {
+    "cycles": ("cycles,instructions,l1dcm", "split 1 2"),
+    "slow": ("PAPI_TOT_CYC,freq=200", "split 0.6"),
+    "instructions": ("instructions,cycles,freq=100", "split 1.5"),
+    "multiplexed": (TOO_MANY, "split 1"),
+    "deep": ("cycles", "frames recursion 200"),
+    "shapes": ("cycles", "frames shapes"),
+    "signal": ("cycles", "frames in_handler alternate"),
+    "vdso": ("cycles", "frames read_clock"),
+    "garbage": ("cycles", "frames garbage"),
+    "fp": ("cycles,unwind=fp", "frames_fp recursion 5"),
+    "family": ("cycles", "lives family"),
+}
+
+
+@pytest.fixture(scope="module")
+def spools(tmp_path_factory):
+    folders = run_in_guest(tmp_path_factory.mktemp("guest"), PROGRAMS, list(COMMANDS.values()))
+    return dict(zip(COMMANDS, folders, strict=True))
+
+
+@pytest.fixture
+def imported(user, spools):
+    return lambda name: user.perflow("import", spools[name])
+
+
+def test_a_known_split_by_cycle_overflow(user, imported):
+    imported("cycles")
+    assert user.value("select sampled_event from runs") == "cycles"
+    assert user.splits("thread") == [(0, approx(75, abs=3)), (1, approx(75, abs=3))]
+    assert user.sampled_over_user_time() == approx(1, abs=0.05)
+    assert user.complete_share() > 0.995
+
+
+def test_the_other_events_are_counted_by_function(user, imported):
+    imported("cycles")
+    # The emulated CPU runs one instruction a cycle, at 1 GHz, and has no cache events.
+    assert user.sql("select event, value, status from counters order by 1") == [
+        ("cycles", approx(2e9, rel=0.05), "counted"),
+        ("instructions", approx(2e9, rel=0.05), "counted"),
+        ("l1dcm", None, "unavailable"),
+    ]
+    query = "select event, self_value from function_events where function = 'three_quarters'"
+    assert dict(user.sql(query)) == {
+        "cycles": approx(1.5e9, rel=0.06),
+        "instructions": approx(1.5e9, rel=0.06),
+    }
+    report = user.perflow("report").stdout
+    assert "IPC 1.00" in report
+    assert "l1dcm: unavailable" in report
+
+
+@pytest.mark.parametrize(("name", "hz"), [("cycles", 1000), ("slow", 200)])
+def test_the_rate_holds_though_the_first_guess_of_the_period_is_twice_too_long(
+    user, imported, name, hz
+):
+    imported(name)
+    assert user.value("select samples / user_s from processes") == approx(hz, rel=0.08)
+
+
+def test_sampling_on_instructions(user, imported):
+    imported("instructions")
+    assert user.value("select sampled_event from runs") == "instructions"
+    counts = dict(
+        user.sql("select function, self_value from function_events where event = 'instructions'")
+    )
+    assert counts["three_quarters"] / sum(counts.values()) == approx(0.75, abs=0.08)
+    (node,) = user.own.glob("nodes/*/*.parquet")
+    overflows = user.value("select count(*) from read_parquet(?) where sample.samples = 0", str(node))
+    assert overflows == approx(150, rel=0.15)
+    assert user.sampled_over_user_time() == approx(1, abs=0.05)
+
+
+def test_multiplexed_counts_are_scaled_and_marked(user, imported):
+    imported("multiplexed")
+    counters = user.sql("select value, status from counters")
+    assert counters == [(approx(1e9, rel=0.06), "scaled")] * 8
+    assert user.sampled_over_user_time() == approx(1, abs=0.08)
+    assert user.splits() == [(approx(75, abs=4),)]
+    assert "(scaled)" in user.perflow("report").stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "frames"),
+    [
+        ("deep", ["main", "recursion", *["descend"] * 200, "leaf"]),
+        ("shapes", ["main", "shapes", "odd_register", "huge_frame", "realigned", "leaf"]),
+        ("fp", ["main", "recursion", *["descend"] * 5, "leaf"]),
+    ],
+)
+def test_stacks(user, imported, name, frames):
+    imported(name)
+    assert user.stacks_of("leaf") == [frames]
+    assert user.complete_share() > 0.98
+
+
+def test_a_signal_frame(user, imported):
+    imported("signal")
+    (frames,) = user.stacks_of("leaf")
+    assert frames[:3] + frames[4:] == ["main", "in_handler", "interrupted", "on_alarm", "leaf"]
+
+
+def test_the_vdso(user, imported):
+    imported("vdso")
+    stacks = user.sql("select frames from stacks where modules[-1] = '[vdso]'")
+    assert stacks
+    assert all("main" in frames for (frames,) in stacks)
+
+
+def test_garbage_frames_and_fork(user, imported):
+    imported("garbage")
+    imported("family")
+    seconds = user.self_seconds()
+    assert seconds["lying"] == approx(0.4, rel=0.1)
+    assert (seconds["in_child"], seconds["after_exec"]) == (
+        approx(0.2, rel=0.1),
+        approx(0.6, rel=0.1),
+    )
