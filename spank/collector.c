@@ -1,7 +1,7 @@
 /*
- * Runs as root, in slurmstepd, when the node's last task has ended. It touches no file: a child drops
- * to the user first. srun waits for this hook, and a hook that blocks drains the node, so the wait
- * has a deadline.
+ * Runs as root, in slurmstepd, when the node's last task has ended. It touches no file: a child
+ * drops to the user first. srun waits for this hook, and a hook that blocks drains the node, so the
+ * wait has a deadline.
  */
 #include "plugin.h"
 
@@ -70,13 +70,16 @@ static bool become_user(const struct launch *launch) {
            setresuid(step->uid, step->uid, step->uid) == 0;
 }
 
-/* step.ended has the form of step.facts. Its name tells any later collector that the step is over. */
+/* step.ended has the form of step.facts. Its name tells any later collector that the step is over.
+ */
 static void write_ending(void) {
     int fd = open("step.ending", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     bool whole = fd >= 0 && dprintf(fd, "format=1%c", '\0') > 0;
-    for (const struct task_record *task = step->tasks; whole && task < step->tasks + step->task_count; task++)
+    for (const struct task_record *task = step->tasks;
+         whole && task < step->tasks + step->task_count; task++)
         whole = dprintf(fd, "task=%u %d %d %llu %llu%c", task->id, task->pid, task->status,
-                        (unsigned long long)task->started_ns, (unsigned long long)task->ended_ns, '\0') > 0;
+                        (unsigned long long)task->started_ns, (unsigned long long)task->ended_ns,
+                        '\0') > 0;
     if (whole)
         rename("step.ending", "step.ended");
 }
@@ -98,7 +101,8 @@ static int64_t milliseconds(void) {
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-/* The collector answers "delivered" or a reason, and closes the pipe. Returns the reason or NULL. */
+/* The collector answers "delivered" or a reason, and closes the pipe. Returns the reason or NULL.
+ */
 static const char *await(int answer, char text[PF_MESSAGE_MAX]) {
     int64_t deadline = milliseconds() + (int64_t)step->config.collect_seconds * 1000;
     size_t used = 0;
@@ -141,10 +145,12 @@ static const char *start_and_await(const struct launch *launch, char text[PF_MES
 void collector_run(spank_t spank) {
     if (!step->tasks[0].started_ns)
         return; /* the user has been told why */
-    /* Nothing of the job's environment: PYTHONPATH or LD_PRELOAD there would break the collector. */
+    /* Nothing of the job's environment: PYTHONPATH or LD_PRELOAD there would break the collector.
+     */
     struct launch launch = {.environment = {"PATH=/usr/bin:/bin", "LC_ALL=C.UTF-8"}};
     if (getenv("SLURM_CONF")) {
-        snprintf(launch.slurm_conf, sizeof launch.slurm_conf, "SLURM_CONF=%s", getenv("SLURM_CONF"));
+        snprintf(launch.slurm_conf, sizeof launch.slurm_conf, "SLURM_CONF=%s",
+                 getenv("SLURM_CONF"));
         launch.environment[2] = launch.slurm_conf;
     }
     spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &launch.groups, &launch.group_count);

@@ -14,9 +14,21 @@
 enum { ARGUMENTS_MAX = 16 * 1024, FACTS_MAX = 128 * 1024, ENDING_MAX = 80 };
 
 static const char *const variables[] = {
-    "SLURM_CLUSTER_NAME", "SLURM_JOB_ACCOUNT", "SLURM_JOB_PARTITION", "SLURM_JOB_NAME",
-    "SLURM_JOB_CPUS_PER_NODE", "SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID", "SLURM_RESTART_COUNT",
-    "SLURMD_NODENAME", "PERFLOW_STORE", "PERFLOW_LAUNCH", "PERFLOW_SAMPLING_FREQ", "XDG_DATA_HOME", "HOME", STORE_VARIABLE,
+    "SLURM_CLUSTER_NAME",
+    "SLURM_JOB_ACCOUNT",
+    "SLURM_JOB_PARTITION",
+    "SLURM_JOB_NAME",
+    "SLURM_JOB_CPUS_PER_NODE",
+    "SLURM_ARRAY_JOB_ID",
+    "SLURM_ARRAY_TASK_ID",
+    "SLURM_RESTART_COUNT",
+    "SLURMD_NODENAME",
+    "PERFLOW_STORE",
+    "PERFLOW_LAUNCH",
+    "PERFLOW_SAMPLING_FREQ",
+    "XDG_DATA_HOME",
+    "HOME",
+    STORE_VARIABLE,
     NONCE_VARIABLE,
 };
 
@@ -33,9 +45,12 @@ static void put_items(spank_t spank, FILE *file) {
         const char *key;
         spank_item_t item;
     } items[] = {
-        {"restart", S_SLURM_RESTART_COUNT}, {"nodes", S_JOB_NNODES},
-        {"node_index", S_JOB_NODEID},       {"tasks", S_JOB_TOTAL_TASK_COUNT},
-        {"cpus", S_JOB_NCPUS},              {"memory_mb", S_STEP_ALLOC_MEM},
+        {"restart", S_SLURM_RESTART_COUNT},
+        {"nodes", S_JOB_NNODES},
+        {"node_index", S_JOB_NODEID},
+        {"tasks", S_JOB_TOTAL_TASK_COUNT},
+        {"cpus", S_JOB_NCPUS},
+        {"memory_mb", S_STEP_ALLOC_MEM},
         {"job_memory_mb", S_JOB_ALLOC_MEM},
     };
     for (size_t i = 0; i < sizeof items / sizeof *items; i++) {

@@ -37,7 +37,7 @@ struct step {
     struct task_record tasks[];
 };
 
-extern struct step *step; /* NULL unless this step is profiled */
+extern struct step *step;                 /* NULL unless this step is profiled */
 extern char step_problem[PF_MESSAGE_MAX]; /* why not, if it was asked for */
 
 uint64_t unix_time_ns(void);

@@ -1,4 +1,5 @@
-/* Runs as root, in slurmstepd. It makes the user's own folder in the spool, and nothing inside it. */
+/* Runs as root, in slurmstepd. It makes the user's own folder in the spool, and nothing inside it.
+ */
 #include "plugin.h"
 
 #include <errno.h>
@@ -20,7 +21,8 @@ static const char *config_path(int argc, char **argv) {
     return "/etc/perflow/perflow.conf";
 }
 
-/* Only we may write to the spool's root, so no user can plant a link there, or take another's name. */
+/* Only we may write to the spool's root, so no user can plant a link there, or take another's name.
+ */
 static bool make_user_folder(const struct step *new, char error[PF_MESSAGE_MAX]) {
     const char *spool = new->config.spool;
     if (mkdir(spool, 0755) == 0)
@@ -48,7 +50,8 @@ static bool make_user_folder(const struct step *new, char error[PF_MESSAGE_MAX])
 
 static bool describe(spank_t spank, struct step *new, uint32_t step_id) {
     if (step_id == SLURM_BATCH_SCRIPT || step_id == SLURM_INTERACTIVE_STEP)
-        snprintf(new->name, sizeof new->name, step_id == SLURM_BATCH_SCRIPT ? "batch" : "interactive");
+        snprintf(new->name, sizeof new->name,
+                 step_id == SLURM_BATCH_SCRIPT ? "batch" : "interactive");
     else
         snprintf(new->name, sizeof new->name, "%u", step_id);
     new->stepd = getpid();

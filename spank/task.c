@@ -20,9 +20,11 @@ static void set_preload(spank_t spank, const char *runtime) {
     char *rest = NULL;
     for (char *entry = strtok_r(inherited, ": ", &rest); entry; entry = strtok_r(NULL, ": ", &rest))
         if (!strstr(entry, "libperflow_mpi_sampler.so"))
-            used += (size_t)snprintf(preload + used, sizeof preload - used, "%s%s", used ? ":" : "", entry);
+            used += (size_t)snprintf(preload + used, sizeof preload - used, "%s%s", used ? ":" : "",
+                                     entry);
     if (runtime)
-        used += (size_t)snprintf(preload + used, sizeof preload - used, "%s%s", used ? ":" : "", runtime);
+        used += (size_t)snprintf(preload + used, sizeof preload - used, "%s%s", used ? ":" : "",
+                                 runtime);
     if (used)
         spank_setenv(spank, "LD_PRELOAD", preload, 1);
     else
@@ -31,7 +33,8 @@ static void set_preload(spank_t spank, const char *runtime) {
 
 static void leave_unprofiled(spank_t spank, int index, const char *problem) {
     char folder[PATH_MAX];
-    if (!spank_getenv(spank, "PERFLOW_SPOOL_DIR", folder, sizeof folder) && (option_text() || step)) {
+    if (!spank_getenv(spank, "PERFLOW_SPOOL_DIR", folder, sizeof folder) &&
+        (option_text() || step)) {
         set_preload(spank, NULL);
         spank_unsetenv(spank, "PERFLOW_SPOOL_DIR");
     }
@@ -54,8 +57,8 @@ void task_begin(spank_t spank) {
     umask(mask);
     if (missing) {
         char problem[PF_MESSAGE_MAX];
-        snprintf(problem, sizeof problem, "cannot use %.300s: %s. Tell your administrator.", missing,
-                 strerror(errno));
+        snprintf(problem, sizeof problem, "cannot use %.300s: %s. Tell your administrator.",
+                 missing, strerror(errno));
         leave_unprofiled(spank, index, problem);
         return;
     }

@@ -13,8 +13,8 @@
 
 enum { TEXT_MAX = 16 * 1024 };
 
-static const char *const mpiruns[] = {"mpirun",        "mpiexec",        "orterun", "prterun", "prte",
-                                      "mpiexec.hydra", "mpirun_rsh", NULL};
+static const char *const mpiruns[] = {"mpirun", "mpiexec",       "orterun",    "prterun",
+                                      "prte",   "mpiexec.hydra", "mpirun_rsh", NULL};
 static const char *const other_launchers[] = {
     "srun", "orted", "prted", "hydra_pmi_proxy", "hydra_bstrap_proxy", "mpispawn", NULL};
 static const char *const rank_variables[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK",
@@ -76,11 +76,12 @@ void pf_facts_record(const struct pf_spec *spec, const char *spec_text) {
     process->exe = text(buffer);
     note_launcher(process, buffer, system.nodename);
 
-    process->arguments = pf_spool_text(buffer, pf_read_file("/proc/self/cmdline", buffer, sizeof buffer));
+    process->arguments =
+        pf_spool_text(buffer, pf_read_file("/proc/self/cmdline", buffer, sizeof buffer));
     const char *patterns = pf_getenv("PERFLOW_KEEP_ENVIRONMENT");
-    process->environment = pf_spool_text(
-        buffer,
-        pf_kept_environment(patterns ? patterns : PF_DEFAULT_KEPT_ENVIRONMENT, buffer, sizeof buffer));
+    process->environment =
+        pf_spool_text(buffer, pf_kept_environment(patterns ? patterns : PF_DEFAULT_KEPT_ENVIRONMENT,
+                                                  buffer, sizeof buffer));
 
     for (unsigned i = 0; i < spec->event_count; i++) {
         struct pf_event_record *record = pf_spool_claim(PF_SECTION_EVENTS);

@@ -32,8 +32,8 @@ static void read_build_id(const Elf64_Phdr *segment, struct pf_module_record *re
         size_t name = at + sizeof note;
         size_t value = (name + note.n_namesz + pad) & ~pad;
         at = (value + note.n_descsz + pad) & ~pad;
-        if (value + note.n_descsz <= size && note.n_type == NT_GNU_BUILD_ID &&
-            note.n_namesz == 4 && memcmp(notes + name, "GNU", 4) == 0) {
+        if (value + note.n_descsz <= size && note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 &&
+            memcmp(notes + name, "GNU", 4) == 0) {
             record->build_id_length = (uint32_t)pf_min(note.n_descsz, sizeof record->build_id);
             memcpy(record->build_id, notes + value, record->build_id_length);
         }

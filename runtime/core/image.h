@@ -4,7 +4,8 @@
 #include "core/maps.h"
 #include "spool/format.h"
 
-/* Fills in the addresses and build id, and finds .eh_frame_hdr (0 for none). One caller at a time. */
+/* Fills in the addresses and build id, and finds .eh_frame_hdr (0 for none). One caller at a time.
+ */
 bool pf_image_read(const struct pf_code_mapping *mapping, struct pf_module_record *record,
                    uintptr_t *frame_index);
 

@@ -143,8 +143,8 @@ static void start(void) {
     pf_use_frame_pointers = spec.frame_pointers;
     pf_facts_record(&spec, text);
     pf_modules_refresh(0);
-    if (pthread_atfork(NULL, NULL, continue_in_child) != 0 || __cxa_atexit(finish, NULL, NULL) != 0 ||
-        !pf_signals_install())
+    if (pthread_atfork(NULL, NULL, continue_in_child) != 0 ||
+        __cxa_atexit(finish, NULL, NULL) != 0 || !pf_signals_install())
         return;
     PF_STORE(sampling, true);
     pf_threads_begin();

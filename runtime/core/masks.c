@@ -12,7 +12,8 @@
 #include <errno.h>
 
 static PF_THREAD_LOCAL bool masked;
-/* Really blocked, because one of the program's own is pending. The thread is not sampled meanwhile. */
+/* Really blocked, because one of the program's own is pending. The thread is not sampled meanwhile.
+ */
 static PF_THREAD_LOCAL bool holding;
 
 uint64_t pf_signals_block(void) {

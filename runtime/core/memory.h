@@ -10,7 +10,8 @@ bool pf_copy(void *to, uintptr_t from, size_t length);
 
 enum { PF_WINDOW_BYTES = 512 };
 
-/* A copy of the block that was read last, since reads come in runs and each copy is a system call. */
+/* A copy of the block that was read last, since reads come in runs and each copy is a system call.
+ */
 struct pf_window {
     uintptr_t start;
     bool filled;

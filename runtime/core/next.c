@@ -100,15 +100,15 @@ static int visit(struct dl_phdr_info *object, size_t size, void *data) {
 
 void *pf_find_function(const char *name) {
     void *found = NULL;
-    dl_iterate_phdr(visit, &(struct search){&name, &found, 1, false});
+    dl_iterate_phdr(visit, &(struct search){&name, &found, 1, true});
     return found;
 }
 
 /* In the order of struct pf_next. */
 static const char *const names[] = {
-    "sigaction",       "signal",         "sysv_signal", "sigprocmask",
-    "pthread_sigmask", "pthread_create", "thrd_create", "pthread_key_create",
-    "pthread_setspecific", "dlclose", "_exit",
+    "sigaction",           "signal",         "sysv_signal", "sigprocmask",
+    "pthread_sigmask",     "pthread_create", "thrd_create", "pthread_key_create",
+    "pthread_setspecific", "dlclose",        "_exit",
 };
 enum { COUNT = sizeof names / sizeof *names };
 _Static_assert(sizeof(struct pf_next) == COUNT * sizeof(void *), "one name for each member");

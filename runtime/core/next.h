@@ -26,5 +26,5 @@ const struct pf_next *pf_next(void);
 /* Looks again, for a library that has been loaded since. */
 const struct pf_next *pf_next_again(void);
 
-/* A function of any library that was loaded after this one, or NULL. */
+/* A function of any loaded library, or NULL. */
 void *pf_find_function(const char *name);

@@ -56,9 +56,11 @@ static void handle(int number, siginfo_t *info, void *context) {
 
 bool pf_signals_install(void) {
     /* With every signal blocked, no handler of the program's can jump out of a sample. */
-    struct sigaction ours = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+    struct sigaction ours = {.sa_sigaction = handle,
+                             .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
     sigfillset(&ours.sa_mask);
-    installed = pf_next()->sigaction && pf_next()->sigaction(PF_SAMPLE_SIGNAL, &ours, &actions[0]) == 0;
+    installed =
+        pf_next()->sigaction && pf_next()->sigaction(PF_SAMPLE_SIGNAL, &ours, &actions[0]) == 0;
     return installed;
 }
 

@@ -1,5 +1,6 @@
 /*
- * The runtime shares one signal with the program, which still sees its own handler and its own mask.
+ * The runtime shares one signal with the program, which still sees its own handler and its own
+ * mask.
  */
 #pragma once
 

@@ -11,7 +11,8 @@
 /* Address space only. The program's own SA_ONSTACK handlers run here too, if it sets no stack. */
 enum { SIGNAL_STACK_BYTES = 256 * 1024 };
 
-/* It sits above its signal stack. Once made it is reused and never unmapped, so no lock is needed. */
+/* It sits above its signal stack. Once made it is reused and never unmapped, so no lock is needed.
+ */
 struct thread {
     struct thread *next;
     bool taken;
@@ -108,7 +109,8 @@ static void *run_thread(void *data) {
 }
 
 /* NULL if the new thread is not to be sampled. */
-static struct thread *prepare(const struct pf_next *next, void *(*routine)(void *), void *argument) {
+static struct thread *prepare(const struct pf_next *next, void *(*routine)(void *),
+                              void *argument) {
     /* OpenBLAS starts its threads in a constructor, which runs before ours. */
     pf_start();
     int saved = errno;

@@ -29,10 +29,12 @@ void pf_counters_read(struct pf_counters *counters, unsigned first, unsigned end
             !pf_read_group(counters->events[leader].fd, &reading))
             continue;
         unsigned member = 0;
-        for (unsigned column = leader; column < pf_plan.columns && member < reading.count; column++) {
+        for (unsigned column = leader; column < pf_plan.columns && member < reading.count;
+             column++) {
             if (pf_plan.leader[column] != leader)
                 continue;
-            struct pf_count now = {reading.values[member++], reading.enabled_ns, reading.running_ns};
+            struct pf_count now = {reading.values[member++], reading.enabled_ns,
+                                   reading.running_ns};
             struct pf_count *last = &counters->last[column];
             deltas[column] += now.value - last->value;
             PF_ADD(counters->totals[column].value, now.value - last->value);

@@ -90,9 +90,9 @@ void pf_pacer_start(struct pf_pacer *pacer, enum pf_pace best, uint64_t interval
     if (by_cycles)
         pacer->period = 2 * interval_ns;
     else if (pf_plan.lead == PF_LEAD_OTHER)
-        pacer->period = pf_max(least_period(), least_period() == LEAST_SOFTWARE_PERIOD
-                                                   ? interval_ns / 10000
-                                                   : interval_ns);
+        pacer->period =
+            pf_max(least_period(),
+                   least_period() == LEAST_SOFTWARE_PERIOD ? interval_ns / 10000 : interval_ns);
     if (pacer->period)
         take_baseline(pacer);
     if (!pf_counters_open(&pacer->counters, by_cycles ? random_part(pacer->period) : pacer->period))
@@ -157,7 +157,8 @@ enum pf_tick pf_pacer_tick(struct pf_pacer *pacer, const siginfo_t *info, uint64
                                                                             : PF_TICK_NOTHING;
     bool by_cycles = pacer->pace == PF_PACE_CYCLES;
     if (pacer->is_first)
-        pf_descriptor_set_period(pacing_event(pacer), by_cycles ? pacer->period : pacer->interval_ns);
+        pf_descriptor_set_period(pacing_event(pacer),
+                                 by_cycles ? pacer->period : pacer->interval_ns);
     pacer->is_first = false;
     pacer->heard = true;
     *weight_ns =
@@ -193,7 +194,8 @@ static void adjust_period(struct pf_pacer *pacer, uint64_t user_ns) {
     uint64_t period = pf_max(least_period(), pf_max(pacer->period / 8, (uint64_t)wanted));
     pacer->events += events;
     pacer->cpu_ns = cpu_ns;
-    if (period > pacer->period + pacer->period / 32 || period < pacer->period - pacer->period / 32) {
+    if (period > pacer->period + pacer->period / 32 ||
+        period < pacer->period - pacer->period / 32) {
         pacer->period = period;
         pf_descriptor_set_period(&pacer->counters.events[0], period);
     }

@@ -7,7 +7,8 @@ struct pf_plan pf_plan;
 bool pf_read_group(int fd, struct pf_reading *reading) {
     long length = syscall(SYS_read, fd, reading, sizeof *reading);
     return length > (long)offsetof(struct pf_reading, values) &&
-           (size_t)length == offsetof(struct pf_reading, values) + reading->count * sizeof(uint64_t);
+           (size_t)length ==
+               offsetof(struct pf_reading, values) + reading->count * sizeof(uint64_t);
 }
 
 /* A group that passed the kernel's check may still never run: the NMI watchdog holds a counter. */

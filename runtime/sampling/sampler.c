@@ -73,7 +73,8 @@ static void record(struct pf_sampler *sampler, enum pf_tick tick, uint64_t weigh
         return;
     struct pf_unwinder *unwinder = &sampler->unwinder;
     enum pf_stack_status status = pf_unwind(unwinder, context);
-    if (!pf_stacks_intern(&sampler->memo, unwinder->frames + 1, unwinder->depth - 1, &sample->caller))
+    if (!pf_stacks_intern(&sampler->memo, unwinder->frames + 1, unwinder->depth - 1,
+                          &sample->caller))
         status = PF_STACK_ELIDED;
     sample->time_ns = now;
     sample->leaf = unwinder->frames[0];
@@ -115,7 +116,7 @@ void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info,
         uint64_t now = pf_now();
         record(sampler, tick, weight_ns, now, context);
         if (++sampler->ticks >= sampler->next_review || now - sampler->reviewed_ns >= REVIEW_NS ||
- sampler->pacer.interval_ns != signal_interval())
+            sampler->pacer.interval_ns != signal_interval())
             review(sampler, now);
         sampler->handler_ns += pf_now() - now;
     }

@@ -22,7 +22,8 @@ struct pf_sampler {
 
 /* The sampled thread calls these three, with its signals blocked. */
 void pf_sampler_start(struct pf_sampler *sampler);
-void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info, const ucontext_t *context);
+void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info,
+                       const ucontext_t *context);
 void pf_sampler_pause(struct pf_sampler *sampler, bool paused);
 
 /* Records the thread's last figures and stops. Any thread may call it. */

@@ -72,8 +72,8 @@ struct pf_process {
     int32_t exit_code;
     uint32_t flags;
     uint32_t hz;
-    uint32_t slowdown; /* how often the rate has been halved */
-    uint32_t exe;      /* text, as are the rest */
+    uint32_t slowdown;  /* how often the rate has been halved */
+    uint32_t exe;       /* text, as are the rest */
     uint32_t arguments; /* NUL-separated, as is the next */
     uint32_t environment;
     uint32_t host;
@@ -88,7 +88,7 @@ struct pf_event_record {
 };
 
 struct pf_module_record {
-    uint64_t bias; /* add to an ELF address to get the one in memory */
+    uint64_t bias;  /* add to an ELF address to get the one in memory */
     uint64_t start; /* ELF addresses, as are the next three */
     uint64_t end;
     uint64_t code_start;

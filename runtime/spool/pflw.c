@@ -80,9 +80,9 @@ static bool is_outdone(const char *path, uint64_t since_ns, uint64_t samples) {
     if (fd < 0)
         return false;
     struct stat status;
-    bool recent = syscall(SYS_fstat, fd, &status) == 0 &&
-                  (uint64_t)status.st_mtim.tv_sec * PF_SECOND + (uint64_t)status.st_mtim.tv_nsec >=
-                      since_ns;
+    bool recent =
+        syscall(SYS_fstat, fd, &status) == 0 &&
+        (uint64_t)status.st_mtim.tv_sec * PF_SECOND + (uint64_t)status.st_mtim.tv_nsec >= since_ns;
     uint64_t theirs = 0;
     struct pflw_entry entry = {0};
     for (uint64_t at = sizeof(struct pflw_header);
@@ -98,7 +98,8 @@ static void put_address(struct output *out, uint64_t frame, uint64_t past_call) 
     uint64_t module = frame >> PF_ADDRESS_BITS;
     uint64_t address = pf_frame(0, frame) + past_call - 2;
     if (module)
-        address += ((struct pf_module_record *)pf_spool_record(PF_SECTION_MODULES, module - 1))->bias;
+        address +=
+            ((struct pf_module_record *)pf_spool_record(PF_SECTION_MODULES, module - 1))->bias;
     put(out, &address, sizeof address);
 }
 
@@ -109,8 +110,8 @@ static uint64_t count_of(uint64_t weight_us) {
 
 static void put_stacks(struct output *out, const struct tally *tallies, uint64_t slots) {
     const struct pf_stack_node *nodes = pf_spool_record(PF_SECTION_STACKS, 0);
-    struct pflw_header header = {0x50464C57, 1, 0, 0, PF_MAX_DEPTH,
-                                 pf_clock(CLOCK_REALTIME) / PF_SECOND, {0}};
+    struct pflw_header header = {
+        0x50464C57, 1, 0, 0, PF_MAX_DEPTH, pf_clock(CLOCK_REALTIME) / PF_SECOND, {0}};
     for (uint64_t i = 0; i < slots; i++)
         header.entries += tallies[i].weight_us > 0;
     put(out, &header, sizeof header);
@@ -130,8 +131,8 @@ static void put_stacks(struct output *out, const struct tally *tallies, uint64_t
 static void put_modules(struct output *out, int rank) {
     const struct pf_module_record *modules = pf_spool_record(PF_SECTION_MODULES, 0);
     uint64_t count = pf_spool_count(PF_SECTION_MODULES);
-    struct libmap_header header = {0x504C4D50, 1, (uint32_t)rank, (uint32_t)count,
-                                   pf_clock(CLOCK_REALTIME) / PF_SECOND, {0}};
+    struct libmap_header header = {
+        0x504C4D50, 1, (uint32_t)rank, (uint32_t)count, pf_clock(CLOCK_REALTIME) / PF_SECOND, {0}};
     put(out, &header, sizeof header);
     for (const struct pf_module_record *module = modules; module < modules + count; module++) {
         uint32_t length;

@@ -151,7 +151,7 @@ static bool create(uint64_t size, unsigned columns) {
         base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     pf_close(fd);
     if (base == MAP_FAILED)
-        return false; /* the collector counts the file that stays as a loss */
+        return false;                 /* the collector counts the file that stays as a loss */
     madvise(base, size, MADV_RANDOM); /* or each fault would read ahead through the holes */
     madvise(base, size, MADV_DONTDUMP);
     if (!back(base)) {

@@ -4,13 +4,36 @@
 #include <string.h>
 
 enum {
-    NOP = 0x00, SET_LOC, ADVANCE_LOC1, ADVANCE_LOC2, ADVANCE_LOC4, OFFSET_EXTENDED,
-    RESTORE_EXTENDED, UNDEFINED, SAME_VALUE, REGISTER, REMEMBER_STATE, RESTORE_STATE, DEF_CFA,
-    DEF_CFA_REGISTER, DEF_CFA_OFFSET, DEF_CFA_EXPRESSION, EXPRESSION, OFFSET_EXTENDED_SF,
-    DEF_CFA_SF, DEF_CFA_OFFSET_SF, VAL_OFFSET, VAL_OFFSET_SF, VAL_EXPRESSION,
-    NEGATE_RA_STATE = 0x2d, GNU_ARGS_SIZE, GNU_NEGATIVE_OFFSET_EXTENDED,
+    NOP = 0x00,
+    SET_LOC,
+    ADVANCE_LOC1,
+    ADVANCE_LOC2,
+    ADVANCE_LOC4,
+    OFFSET_EXTENDED,
+    RESTORE_EXTENDED,
+    UNDEFINED,
+    SAME_VALUE,
+    REGISTER,
+    REMEMBER_STATE,
+    RESTORE_STATE,
+    DEF_CFA,
+    DEF_CFA_REGISTER,
+    DEF_CFA_OFFSET,
+    DEF_CFA_EXPRESSION,
+    EXPRESSION,
+    OFFSET_EXTENDED_SF,
+    DEF_CFA_SF,
+    DEF_CFA_OFFSET_SF,
+    VAL_OFFSET,
+    VAL_OFFSET_SF,
+    VAL_EXPRESSION,
+    NEGATE_RA_STATE = 0x2d,
+    GNU_ARGS_SIZE,
+    GNU_NEGATIVE_OFFSET_EXTENDED,
     /* These three hold their first operand in the low six bits. */
-    ADVANCE_LOC = 0x40, OFFSET = 0x80, RESTORE = 0xc0,
+    ADVANCE_LOC = 0x40,
+    OFFSET = 0x80,
+    RESTORE = 0xc0,
 };
 
 static void set(struct pf_row *row, uint64_t number, enum pf_how how, uint64_t operand) {
@@ -37,18 +60,41 @@ static bool run_register_rule(struct pf_cfi *cfi, struct pf_cursor *cursor, unsi
     struct pf_row *row = &cfi->row;
     uint64_t number = pf_read_uleb(cursor);
     switch (operation) {
-    case OFFSET_EXTENDED: set(row, number, PF_AT_OFFSET, pf_read_uleb(cursor) * scale); break;
-    case OFFSET_EXTENDED_SF: set(row, number, PF_AT_OFFSET, (uint64_t)pf_read_sleb(cursor) * scale); break;
-    case GNU_NEGATIVE_OFFSET_EXTENDED: set(row, number, PF_AT_OFFSET, -(pf_read_uleb(cursor) * scale)); break;
-    case VAL_OFFSET: set(row, number, PF_IS_OFFSET, pf_read_uleb(cursor) * scale); break;
-    case VAL_OFFSET_SF: set(row, number, PF_IS_OFFSET, (uint64_t)pf_read_sleb(cursor) * scale); break;
-    case RESTORE_EXTENDED: restore(cfi, number); break;
-    case UNDEFINED: set(row, number, PF_UNDEFINED, 0); break;
-    case SAME_VALUE: set(row, number, PF_SAME, 0); break;
-    case REGISTER: set(row, number, PF_IN_REGISTER, pf_read_uleb(cursor)); break;
-    case EXPRESSION: set(row, number, PF_AT_EXPRESSION, skip_expression(cursor)); break;
-    case VAL_EXPRESSION: set(row, number, PF_IS_EXPRESSION, skip_expression(cursor)); break;
-    default: return false;
+    case OFFSET_EXTENDED:
+        set(row, number, PF_AT_OFFSET, pf_read_uleb(cursor) * scale);
+        break;
+    case OFFSET_EXTENDED_SF:
+        set(row, number, PF_AT_OFFSET, (uint64_t)pf_read_sleb(cursor) * scale);
+        break;
+    case GNU_NEGATIVE_OFFSET_EXTENDED:
+        set(row, number, PF_AT_OFFSET, -(pf_read_uleb(cursor) * scale));
+        break;
+    case VAL_OFFSET:
+        set(row, number, PF_IS_OFFSET, pf_read_uleb(cursor) * scale);
+        break;
+    case VAL_OFFSET_SF:
+        set(row, number, PF_IS_OFFSET, (uint64_t)pf_read_sleb(cursor) * scale);
+        break;
+    case RESTORE_EXTENDED:
+        restore(cfi, number);
+        break;
+    case UNDEFINED:
+        set(row, number, PF_UNDEFINED, 0);
+        break;
+    case SAME_VALUE:
+        set(row, number, PF_SAME, 0);
+        break;
+    case REGISTER:
+        set(row, number, PF_IN_REGISTER, pf_read_uleb(cursor));
+        break;
+    case EXPRESSION:
+        set(row, number, PF_AT_EXPRESSION, skip_expression(cursor));
+        break;
+    case VAL_EXPRESSION:
+        set(row, number, PF_IS_EXPRESSION, skip_expression(cursor));
+        break;
+    default:
+        return false;
     }
     return true;
 }
@@ -65,7 +111,9 @@ static bool run_rule(struct pf_cfi *cfi, struct pf_cursor *cursor, unsigned oper
     case NOP:
     case NEGATE_RA_STATE: /* return addresses are always stripped */
         break;
-    case GNU_ARGS_SIZE: pf_read_uleb(cursor); break;
+    case GNU_ARGS_SIZE:
+        pf_read_uleb(cursor);
+        break;
     case REMEMBER_STATE:
         if (cfi->depth == PF_REMEMBERED_ROWS)
             return false;
@@ -84,11 +132,20 @@ static bool run_rule(struct pf_cfi *cfi, struct pf_cursor *cursor, unsigned oper
         define_cfa(row, pf_read_uleb(cursor));
         row->cfa_offset = (int64_t)((uint64_t)pf_read_sleb(cursor) * scale);
         break;
-    case DEF_CFA_REGISTER: define_cfa(row, pf_read_uleb(cursor)); break;
-    case DEF_CFA_OFFSET: row->cfa_offset = (int64_t)pf_read_uleb(cursor); break;
-    case DEF_CFA_OFFSET_SF: row->cfa_offset = (int64_t)((uint64_t)pf_read_sleb(cursor) * scale); break;
-    case DEF_CFA_EXPRESSION: row->cfa_expression = skip_expression(cursor); break;
-    default: return run_register_rule(cfi, cursor, operation, scale);
+    case DEF_CFA_REGISTER:
+        define_cfa(row, pf_read_uleb(cursor));
+        break;
+    case DEF_CFA_OFFSET:
+        row->cfa_offset = (int64_t)pf_read_uleb(cursor);
+        break;
+    case DEF_CFA_OFFSET_SF:
+        row->cfa_offset = (int64_t)((uint64_t)pf_read_sleb(cursor) * scale);
+        break;
+    case DEF_CFA_EXPRESSION:
+        row->cfa_expression = skip_expression(cursor);
+        break;
+    default:
+        return run_register_rule(cfi, cursor, operation, scale);
     }
     return true;
 }
@@ -107,7 +164,8 @@ static bool run(struct pf_cfi *cfi, const struct pf_fde *fde, struct pf_cursor c
         else if (operation >= ADVANCE_LOC)
             next += low_bits * fde->code_alignment;
         else if (operation >= ADVANCE_LOC1 && operation <= ADVANCE_LOC4)
-            next += pf_read_unsigned(&cursor, 1U << (operation - ADVANCE_LOC1)) * fde->code_alignment;
+            next +=
+                pf_read_unsigned(&cursor, 1U << (operation - ADVANCE_LOC1)) * fde->code_alignment;
         else if (operation == SET_LOC)
             next = pf_read_pointer(&cursor, fde->pointer_encoding);
         else if (!run_rule(cfi, &cursor, operation, scale))

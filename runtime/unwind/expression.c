@@ -2,10 +2,38 @@
 #include "unwind/expression.h"
 
 enum {
-    DEREF = 0x06, CONST1U = 0x08, CONST8S = 0x0f, CONSTU, CONSTS, DUP, DROP, OVER, SWAP = 0x16,
-    AND = 0x1a, MINUS = 0x1c, MUL = 0x1e, NEG, NOT, OR, PLUS, PLUS_UCONST, SHL, SHR, XOR = 0x27,
-    EQ = 0x29, GE, GT, LE, LT, NE, LIT0 = 0x30, LIT31 = 0x4f, BREG0 = 0x70, BREG31 = 0x8f,
-    BREGX = 0x92, NOP = 0x96,
+    DEREF = 0x06,
+    CONST1U = 0x08,
+    CONST8S = 0x0f,
+    CONSTU,
+    CONSTS,
+    DUP,
+    DROP,
+    OVER,
+    SWAP = 0x16,
+    AND = 0x1a,
+    MINUS = 0x1c,
+    MUL = 0x1e,
+    NEG,
+    NOT,
+    OR,
+    PLUS,
+    PLUS_UCONST,
+    SHL,
+    SHR,
+    XOR = 0x27,
+    EQ = 0x29,
+    GE,
+    GT,
+    LE,
+    LT,
+    NE,
+    LIT0 = 0x30,
+    LIT31 = 0x4f,
+    BREG0 = 0x70,
+    BREG31 = 0x8f,
+    BREGX = 0x92,
+    NOP = 0x96,
 };
 enum { STACK_SLOTS = 16, MAX_BYTES = 256 };
 
@@ -42,20 +70,34 @@ static uint64_t combine(struct machine *machine, unsigned operation) {
     uint64_t b = pop(machine);
     uint64_t a = pop(machine);
     switch (operation) {
-    case AND: return a & b;
-    case OR: return a | b;
-    case XOR: return a ^ b;
-    case PLUS: return a + b;
-    case MINUS: return a - b;
-    case MUL: return a * b;
-    case SHL: return b < 64 ? a << b : 0;
-    case SHR: return b < 64 ? a >> b : 0;
-    case EQ: return a == b;
-    case NE: return a != b;
-    case GE: return (int64_t)a >= (int64_t)b;
-    case GT: return (int64_t)a > (int64_t)b;
-    case LE: return (int64_t)a <= (int64_t)b;
-    case LT: return (int64_t)a < (int64_t)b;
+    case AND:
+        return a & b;
+    case OR:
+        return a | b;
+    case XOR:
+        return a ^ b;
+    case PLUS:
+        return a + b;
+    case MINUS:
+        return a - b;
+    case MUL:
+        return a * b;
+    case SHL:
+        return b < 64 ? a << b : 0;
+    case SHR:
+        return b < 64 ? a >> b : 0;
+    case EQ:
+        return a == b;
+    case NE:
+        return a != b;
+    case GE:
+        return (int64_t)a >= (int64_t)b;
+    case GT:
+        return (int64_t)a > (int64_t)b;
+    case LE:
+        return (int64_t)a <= (int64_t)b;
+    case LT:
+        return (int64_t)a < (int64_t)b;
     case OVER:
         push(machine, a);
         push(machine, b);
@@ -73,13 +115,26 @@ static void run_operation(struct machine *machine, unsigned operation) {
     struct pf_cursor *cursor = &machine->cursor;
     uint64_t value = 0;
     switch (operation) {
-    case NOP: break;
-    case CONSTU: push(machine, pf_read_uleb(cursor)); break;
-    case CONSTS: push(machine, (uint64_t)pf_read_sleb(cursor)); break;
-    case BREGX: push_register(machine, pf_read_uleb(cursor)); break;
-    case DROP: pop(machine); break;
-    case NEG: push(machine, -pop(machine)); break;
-    case NOT: push(machine, ~pop(machine)); break;
+    case NOP:
+        break;
+    case CONSTU:
+        push(machine, pf_read_uleb(cursor));
+        break;
+    case CONSTS:
+        push(machine, (uint64_t)pf_read_sleb(cursor));
+        break;
+    case BREGX:
+        push_register(machine, pf_read_uleb(cursor));
+        break;
+    case DROP:
+        pop(machine);
+        break;
+    case NEG:
+        push(machine, -pop(machine));
+        break;
+    case NOT:
+        push(machine, ~pop(machine));
+        break;
     case PLUS_UCONST:
         value = pop(machine);
         push(machine, value + pf_read_uleb(cursor));
@@ -94,7 +149,8 @@ static void run_operation(struct machine *machine, unsigned operation) {
             cursor->failed = true;
         push(machine, value);
         break;
-    default: push(machine, combine(machine, operation));
+    default:
+        push(machine, combine(machine, operation));
     }
 }
 

@@ -60,7 +60,8 @@ static inline enum step follow_rule(struct walk *walk, struct pf_rule rule) {
         return STUCK;
     if (rule.fp && !load(walk, cfa + (uintptr_t)rule.fp * WORD, &fp))
         return STUCK;
-    if (rule.ra ? !load(walk, cfa + (uintptr_t)rule.ra * WORD, &ra) : !load_link_register(walk, &ra))
+    if (rule.ra ? !load(walk, cfa + (uintptr_t)rule.ra * WORD, &ra)
+                : !load_link_register(walk, &ra))
         return STUCK;
     return ra ? advance(walk, ra, cfa, fp) : AT_ROOT;
 }
@@ -80,7 +81,8 @@ static enum step follow_chain(struct walk *walk) {
     uintptr_t fp;
     uintptr_t ra;
     if (walk->fp == 0) /* the ABI's mark for the outermost frame, unless the register holds data */
-        return walk->unwinder->bounds.high - walk->sp < 32 * 1024UL && !walk->context ? AT_ROOT : STUCK;
+        return walk->unwinder->bounds.high - walk->sp < 32 * 1024UL && !walk->context ? AT_ROOT
+                                                                                      : STUCK;
     if (walk->fp % WORD || walk->fp - walk->sp > LARGEST_CHAINED_FRAME ||
         !load(walk, walk->fp, &fp) || !load(walk, walk->fp + WORD, &ra))
         return STUCK;
@@ -89,7 +91,8 @@ static enum step follow_chain(struct walk *walk) {
 
 static bool is_return_address(struct walk *walk, uintptr_t address) {
     unsigned char before[8];
-    return pf_window_read(&walk->unwinder->tables, address - sizeof before, before, sizeof before) &&
+    return pf_window_read(&walk->unwinder->tables, address - sizeof before, before,
+                          sizeof before) &&
            pf_ends_in_call(before);
 }
 
@@ -128,7 +131,8 @@ static bool recover(struct walk *walk, const struct pf_registers *callee, uintpt
             return false;
         *value = operand == PF_SP && number == PF_SP ? cfa : callee->value[operand];
         return callee->known & BIT(operand);
-    case PF_AT_OFFSET: return load(walk, cfa + operand, value);
+    case PF_AT_OFFSET:
+        return load(walk, cfa + operand, value);
     case PF_IS_OFFSET:
         *value = cfa + operand;
         return true;
@@ -137,7 +141,8 @@ static bool recover(struct walk *walk, const struct pf_registers *callee, uintpt
         *value = cfa;
         return pf_evaluate(&walk->unwinder->tables, operand, callee, value) &&
                (row->how[number] == PF_IS_EXPRESSION || load(walk, *value, value));
-    default: return false;
+    default:
+        return false;
     }
 }
 
@@ -172,11 +177,16 @@ static enum step interpret(struct walk *walk, uint32_t module) {
 /* Kept apart so that the loop's common path stays small. */
 __attribute__((noinline)) static enum step rare_step(struct walk *walk, struct pf_rule rule) {
     switch (rule.kind) {
-    case PF_RULE_ROOT: return AT_ROOT;
-    case PF_RULE_SIGNAL: return leave_signal(walk);
-    case PF_RULE_CHAIN: return follow_chain(walk);
-    case PF_RULE_GUESS: return guess(walk);
-    default: return interpret(walk, rule.module);
+    case PF_RULE_ROOT:
+        return AT_ROOT;
+    case PF_RULE_SIGNAL:
+        return leave_signal(walk);
+    case PF_RULE_CHAIN:
+        return follow_chain(walk);
+    case PF_RULE_GUESS:
+        return guess(walk);
+    default:
+        return interpret(walk, rule.module);
     }
 }
 

@@ -39,7 +39,8 @@ KEEP static void huge_frame(void) {
     NO_TAIL_CALL();
 }
 
-/* Its frame's address is in a register that only a full unwinder follows, as in OpenBLAS's kernels. */
+/* Its frame's address is in a register that only a full unwinder follows, as in OpenBLAS's kernels.
+ */
 void odd_register(void (*callee)(void));
 #if defined(__x86_64__)
 __asm__(".text\n.globl odd_register\n.type odd_register, @function\nodd_register:\n.cfi_startproc\n"
@@ -132,24 +133,35 @@ __asm__(".text\n.globl lying\n.type lying, @function\nlying:\n.cfi_startproc\n"
         "push %rbp\nmov %rdi, %rbp\n.cfi_def_cfa rbp, 16\n.cfi_offset rbp, -16\n"
         "1: dec %rsi\njnz 1b\npop %rbp\nret\n.cfi_endproc\n.size lying, .-lying\n");
 #else
-__asm__(".text\n.globl lying\n.type lying, %function\nlying:\n.cfi_startproc\n"
-        "mov x2, x29\nmov x29, x0\n.cfi_def_cfa x29, 16\n.cfi_offset x29, -16\n.cfi_offset x30, -8\n"
-        "1: subs x1, x1, 1\nb.ne 1b\nmov x29, x2\nret\n.cfi_endproc\n.size lying, .-lying\n");
+__asm__(
+    ".text\n.globl lying\n.type lying, %function\nlying:\n.cfi_startproc\n"
+    "mov x2, x29\nmov x29, x0\n.cfi_def_cfa x29, 16\n.cfi_offset x29, -16\n.cfi_offset x30, -8\n"
+    "1: subs x1, x1, 1\nb.ne 1b\nmov x29, x2\nret\n.cfi_endproc\n.size lying, .-lying\n");
 #endif
 
 KEEP static void garbage(char **arguments) {
     (void)arguments;
     uintptr_t loop[2] = {(uintptr_t)loop, (uintptr_t)leaf + 4};
     uintptr_t noise[64];
-    uintptr_t forbidden = (uintptr_t)mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uintptr_t forbidden =
+        (uintptr_t)mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     uint64_t state = 1;
     FOR_SECONDS(0.4) {
         for (size_t i = 0; i < 64; i++) {
             state = state * 6364136223846793005U + 1;
-            noise[i] = state >> 63 ? (uintptr_t)&noise[state >> 32 & 63] : (uintptr_t)qsort + (state >> 48);
+            noise[i] = state >> 63 ? (uintptr_t)&noise[state >> 32 & 63]
+                                   : (uintptr_t)qsort + (state >> 48);
         }
-        uintptr_t values[] = {0, 1, 4096, UINTPTR_MAX - 7, forbidden, state, (uintptr_t)loop,
-                              (uintptr_t)noise, (uintptr_t)noise + 3, (uintptr_t)loop + (4 << 20)};
+        uintptr_t values[] = {0,
+                              1,
+                              4096,
+                              UINTPTR_MAX - 7,
+                              forbidden,
+                              state,
+                              (uintptr_t)loop,
+                              (uintptr_t)noise,
+                              (uintptr_t)noise + 3,
+                              (uintptr_t)loop + (4 << 20)};
         for (size_t i = 0; i < sizeof values / sizeof *values; i++)
             lying(values[i], 100000);
     }
@@ -183,9 +195,11 @@ KEEP static void generated(char **arguments) {
 #if defined(__x86_64__)
     static const char code[] = "\x48\xff\xcf\x75\xfb\xc3"; /* 1: dec %rdi; jnz 1b; ret */
 #else
-    static const char code[] = "\x00\x04\x00\xf1\xe1\xff\xff\x54\xc0\x03\x5f\xd6"; /* subs; b.ne; ret */
+    static const char code[] =
+        "\x00\x04\x00\xf1\xe1\xff\xff\x54\xc0\x03\x5f\xd6"; /* subs; b.ne; ret */
 #endif
-    char *memory = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *memory =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(memory, code, sizeof code);
     __builtin___clear_cache(memory, memory + sizeof code);
     FOR_SECONDS(0.2)((void (*)(uint64_t))memory)(1000000);

@@ -41,6 +41,8 @@ class Apps:
         return output if output.exists() else compile_app(source, output, *flags, compiler=compiler)
 
     def __getattr__(self, name):
+        if not (SOURCES / f"{name}.c").exists():
+            raise AttributeError(name)
         return self.build(name, f"{name}.c")
 
     def mpi_split(self, mpi="openmpi"):

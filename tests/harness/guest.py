@@ -49,7 +49,7 @@ def _build_root(folder, programs, commands):
 
 
 def run_in_guest(folder, programs, commands):
-    """Run each (SPEC, command line), as an unprivileged user. Returns a folder of spools for each."""
+    """Run each (SPEC, command line) without privileges. Returns a folder of spools for each."""
     need(COMPILER)
     if not KERNEL.exists():
         pytest.skip("there is no guest kernel: scripts/test downloads it")

@@ -131,6 +131,8 @@ def test_the_timeline_has_each_phase_at_its_time(user, apps):
 
 def test_peak_memory_is_each_image_s_own(user, apps):
     user.profile("sh", "-c", f"{apps.lives} holds_memory 200; {apps.lives} holds_memory 20")
-    query = "select max_rss_bytes / 2**20 from processes where command like '%holds_memory%' and exe like '%lives' order by started_at"
+    query = (
+        "select max_rss_bytes / 2**20 from processes where exe like '%lives' order by started_at"
+    )
     assert user.sql(query) == [(approx(202, abs=5),), (approx(22, abs=5),)]
     assert user.value("select peak_memory_bytes / 2**20 from hosts") == approx(205, abs=10)

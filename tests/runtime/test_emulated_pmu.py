@@ -82,7 +82,9 @@ def test_sampling_on_instructions(user, imported):
     )
     assert counts["three_quarters"] / sum(counts.values()) == approx(0.75, abs=0.08)
     (node,) = user.own.glob("nodes/*/*.parquet")
-    overflows = user.value("select count(*) from read_parquet(?) where sample.samples = 0", str(node))
+    overflows = user.value(
+        "select count(*) from read_parquet(?) where sample.samples = 0", str(node)
+    )
     assert overflows == approx(150, rel=0.15)
     assert user.sampled_over_user_time() == approx(1, abs=0.05)
 

@@ -27,7 +27,8 @@ def test_through_fork_exec_spawn_and_vfork(user, apps):
         (2, 1, 0, "exit", near(0.3)),
         (3, 0, 0, "exit", near(0.3)),
     ]
-    query = "select process_id, frames[-1], sum(cpu_s) s from stacks group by all having s > 0.05 order by 1"
+    query = """select process_id, frames[-1], sum(cpu_s) s from stacks
+        group by all having s > 0.05 order by 1"""
     assert user.sql(query) == [
         (0, "in_parent", near(0.2)),
         (1, "in_child", near(0.2)),
@@ -67,7 +68,8 @@ def test_a_thread_that_a_library_s_constructor_starts(user, apps):
 
 def test_openmp_threads(user, apps):
     user.profile(apps.build("openmp", "openmp.c", "-fopenmp"))
-    query = "select thread, category, sum(cpu_s) from stacks where frames[-1] = 'share' group by all order by 1"
+    query = """select thread, category, sum(cpu_s) from stacks where frames[-1] = 'share'
+        group by all order by 1"""
     assert user.sql(query) == [(thread, "compute", near(0.2)) for thread in range(3)]
 
 

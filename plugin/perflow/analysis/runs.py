@@ -83,8 +83,9 @@ def _me() -> str:
 
 
 def list_runs(connection: Connection, limit: int | None, *, everything: bool) -> list[Run]:
-    """The newest first. `everything` adds other users' runs, and those that only launched others."""
-    rest = "FROM runs WHERE ? OR (user_name = ? AND NOT only_launched) ORDER BY started_at DESC, run_id LIMIT ?"
+    """The newest first. `everything` adds other users' runs, and those that only launched."""
+    rest = """FROM runs WHERE ? OR (user_name = ? AND NOT only_launched)
+        ORDER BY started_at DESC, run_id LIMIT ?"""
     return select(connection, Run, rest, everything, _me(), limit)
 
 
@@ -130,7 +131,7 @@ def _job(connection: Connection, match: re.Match[str]) -> list[Run]:
     groups = _submissions(select(connection, Run, f"FROM runs WHERE {where} {_ORDER}", *values))
     if len(groups) > 1:
         logger.warning(
-            "%d jobs have had the id %d; this is the newest. `perflow list` has the others' run ids.",
+            "%d jobs have had the id %d; this is the newest. `perflow list` has the others.",
             len(groups),
             job,
         )

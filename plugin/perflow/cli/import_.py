@@ -18,7 +18,8 @@ from perflow.cli.messages import tell
     "--freq",
     type=click.IntRange(1, 10**6),
     metavar="HZ",
-    help="The rate that .pflw files were sampled at, which they do not record. [default: PERFLOW_SAMPLING_FREQ, else 1000]",
+    help="The rate that .pflw files were sampled at, which they do not record. "
+    "[default: PERFLOW_SAMPLING_FREQ, else 1000]",
 )
 def command(paths: tuple[Path, ...], freq: int | None) -> None:
     """Make a run of a runtime's output folder, or of .pflw files.

@@ -8,7 +8,8 @@ from perflow.cli.options import open_store
 @click.option(
     "--again",
     metavar="RUN",
-    help="Process a run once more, or with `all` every one of yours: after installing debug symbols, or to restore a damaged table.",
+    help="Process a run once more, or with `all` every one of yours: after installing "
+    "debug symbols, or to restore a damaged table.",
 )
 @click.argument("arguments", nargs=-1, metavar="[-- SNAKEMAKE ARGUMENTS...]")
 def command(again: str | None, arguments: tuple[str, ...]) -> None:

@@ -54,9 +54,7 @@ def _show_table(store: Connection, selector: str, runs: list[Run], reports: list
         say(f"These are the {len(reports)} longest. `perflow report RUN` shows any other.")
     elif len(runs) == 1 and (siblings := sum(not run.only_launched for run in job)) > 1:
         print()
-        say(
-            f"Job {runs[0].job} has {siblings} runs: `perflow report {runs[0].job}` shows them together."
-        )
+        say(f"This job has {siblings} runs: `perflow report {runs[0].job}` shows them together.")
 
 
 def _show_data(store: Connection, runs: list[Run], reports: list[Report], output: str) -> None:

@@ -101,12 +101,13 @@ class Spool:
     def _with_counts(self, kind: str, record: np.dtype[Any], count: np.dtype[Any]) -> np.dtype[Any]:
         """The counts end a record, so fields that a later version adds come before them."""
         size = max(self.section(kind).record_size, record.itemsize + self.columns * count.itemsize)
-        fields = {name: field[:2] for name, field in (record.fields or {}).items()}
+        fields: Any = {name: field[:2] for name, field in (record.fields or {}).items()}
         fields["counts"] = (
             np.dtype((count, (self.columns,))),
             size - self.columns * count.itemsize,
         )
-        return np.dtype(fields)  # type: ignore[arg-type]
+        extended: np.dtype[Any] = np.dtype(fields)
+        return extended
 
     def threads(self) -> Records:
         record = self._with_counts("THREADS", RECORDS["thread_record"], RECORDS["count"])

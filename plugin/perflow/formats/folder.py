@@ -101,7 +101,7 @@ def _by_rank(paths: list[Path]) -> dict[int, Path]:
         rank = int(match[1]) if match else 0
         if ranks.setdefault(rank, path) != path:
             raise PerFlowError(
-                f"{ranks[rank]} and {path} are both rank {rank}. Import them one at a time, or name "
+                f"{ranks[rank]} and {path} are both rank {rank}. Import one at a time, or name "
                 "each perflow_mpi_rank_<N>.pflw."
             )
     return dict(sorted(ranks.items()))

@@ -57,7 +57,8 @@ class _Reader:
 
     def error(self, reason: str) -> DamagedFileError:
         return DamagedFileError(
-            f"cannot import {self._path}: {reason}. Copy it again, or move it away to import the rest."
+            f"cannot import {self._path}: {reason}. "
+            "Copy it again, or move it away to import the rest."
         )
 
     def take_bytes(self, length: int) -> bytes:

@@ -19,10 +19,11 @@ def main(stage: str, manifest: Path, *paths: Path) -> None:
 
         summarize(batch, *paths)
     elif stage == "publish":
-        from perflow.store.segments import publish
+        from perflow.store.segments import compact, publish
 
         summary, receipt = paths
         receipt.write_text("".join(f"{run_id}\n" for run_id in publish(batch.folder, summary)))
+        compact(batch.folder)
     else:
         raise PerFlowError(f'unknown stage "{stage}". Use symbolize, summarize or publish.')
 

@@ -1,4 +1,4 @@
-"""A batch of runs with the node files that each has, fixed once so that every stage sees the same."""
+"""A batch of runs with the node files that each has, fixed so that every stage sees the same."""
 
 import json
 from dataclasses import dataclass

@@ -118,7 +118,7 @@ class RunFacts:
             # A static program leaves no process, and is still a rank.
             tasks[pids.get((task["host"], task["pid"]), task["task"])].append(task)
         rows = []
-        for rank in sorted((by_rank.keys() | tasks.keys()) - {None}):
+        for rank in sorted(rank for rank in by_rank.keys() | tasks.keys() if rank is not None):
             processes = by_rank[rank]
             main = max(processes, key=cpu_seconds, default={})
             own_threads = [thread for row in processes for thread in threads[row["process_id"]]]

@@ -1,4 +1,4 @@
-"""Processing on demand, so that asking for a run that has just ended does not wait for Snakemake."""
+"""Processing on demand, so that asking for a fresh run does not wait for Snakemake."""
 
 from __future__ import annotations
 
@@ -20,19 +20,22 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 MOST_RUNS_ON_DEMAND = 20
+# Someone is waiting, so larger segments are left to the workflow.
+_LARGEST_MERGED_BYTES = 4 << 20
 
 
 def process_now(batch: Batch) -> None:
-    """The workflow's three rules, one after the other."""
+    """The workflow's rules, one after the other."""
     from perflow.process.summarize import summarize
     from perflow.process.symbolize import symbolize
-    from perflow.store.segments import publish
+    from perflow.store.segments import compact, publish
 
     with tempfile.TemporaryDirectory(prefix="perflow-") as directory:
         names, tables = Path(directory, "names"), Path(directory, "tables")
         symbolize(batch, names)
         summarize(batch, names, tables)
         publish(batch.folder, tables)
+    compact(batch.folder, _LARGEST_MERGED_BYTES)
 
 
 def gather(store: Store) -> list[str]:

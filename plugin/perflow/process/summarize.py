@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from perflow.process.batch import Batch
 from perflow.process.facts import RunFacts
-from perflow.process.profile import Emit, Names, Profile, read_names
+from perflow.process.places import Names, read_names
+from perflow.process.profile import Emit, Profile
 from perflow.process.symbolize import NAMES_FILE
 from perflow.store.nodefile import NodeFile
 from perflow.store.schema import TABLES, from_rows

@@ -7,7 +7,7 @@ Integers = NDArray[np.int64]
 
 
 def sum_by(keys: Integers, values: Integers) -> tuple[Integers, Integers]:
-    """Both hold one column in each row. Returns the distinct keys in order, and the sums for each."""
+    """Both hold one column in each row. Returns the distinct keys in order, and their sums."""
     if not keys.shape[1]:
         return keys, values
     order = np.lexsort(keys[::-1])

@@ -24,5 +24,6 @@ def print_events(events: list[Event]) -> None:
             print_table(["EVENT", "ALSO CALLED", "COUNTS"], rows, cut=[1, 2], indent=2)
     print()
     say(
-        "A SPEC also takes perf's other cache events, raw codes (r01c2), and libpfm4's names (native=NAME)."
+        "A SPEC also takes perf's other cache events, raw codes (r01c2), "
+        "and libpfm4's names (native=NAME)."
     )

@@ -1,4 +1,4 @@
-"""Aligned text for a terminal. Every piece of text passes through `printable`, and none is markup."""
+"""Aligned text for a terminal. All of it passes through `printable`, and none is markup."""
 
 import datetime
 import decimal

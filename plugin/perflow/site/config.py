@@ -42,7 +42,7 @@ def _named_by_slurm() -> Path | None:
 
 @cache
 def site_config() -> dict[str, str]:
-    """PERFLOW_CONFIG, else the file that Slurm's plugin reads, else /etc/perflow's, else defaults."""
+    """PERFLOW_CONFIG, else the file that Slurm's plugin reads, else /etc/perflow's, if any."""
     if chosen := os.environ.get("PERFLOW_CONFIG"):
         return parse_config(Path(chosen))
     for path in (_named_by_slurm(), _DEFAULT):

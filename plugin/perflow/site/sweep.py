@@ -13,7 +13,7 @@ _SECONDS_PER_USER = 600
 
 
 def deliver_for_everyone(spool: Path) -> int:
-    """Run `perflow collect` as each user who has something in the spool. Returns how many failed."""
+    """Run `perflow collect` as each user who has something in the spool. Counts failures."""
     failures = 0
     kept = {key: os.environ[key] for key in ("PERFLOW_CONFIG", "SLURM_CONF") if key in os.environ}
     for folder in sorted(spool.glob("[0-9]*")):

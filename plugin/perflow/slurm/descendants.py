@@ -1,4 +1,4 @@
-"""Keeps hold of every process that this one starts, however it detaches, so that all can be ended."""
+"""Keeps hold of every process that this one starts, however it detaches, to end them all."""
 
 import ctypes
 import os

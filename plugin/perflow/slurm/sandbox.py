@@ -191,7 +191,7 @@ class Sandbox:
 
 @contextmanager
 def sandbox(nodes: int, store: Store) -> Iterator[dict[str, str]]:
-    """Yields the environment to use it in. At the end, all of this process's descendants are ended."""
+    """Yields the environment to use it in. Leaving ends all of this process's descendants."""
     slurm = find_slurm()
     for daemon in ("munged", "slurmctld", "slurmd"):
         _daemon_path(slurm, daemon)

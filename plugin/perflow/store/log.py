@@ -1,4 +1,8 @@
-"""The commit log: numbered entries that say which table files make up a user's runs."""
+"""The commit log: numbered entries that say which table files make up a user's runs.
+
+An entry lists what it adds and removes, and all files that are live after it. So a reader needs
+only the newest, and a damaged one costs one commit. Compaction keeps the list short.
+"""
 
 import json
 import logging
@@ -6,9 +10,9 @@ import os
 import time
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from perflow.errors import DamagedFileError
 from perflow.store.paths import UserFolder, whole_file
@@ -16,15 +20,15 @@ from perflow.store.schema import FORMAT_VERSION, check_version
 
 logger = logging.getLogger(__name__)
 
-# Every so many entries, one also lists all live files, so that a reader starts from there.
-_CHECKPOINT_EVERY = 16
 # Covers a small file whole, and a large one's footer.
 _CHECKED_BYTES = 1 << 20
+# For as long as this, a connection can go on reading the version that it opened.
+_REPLACED_FILES_STAY_S = 24 * 3600
 
 
 @dataclass(frozen=True)
 class TableFile:
-    """`name` is SEGMENT/TABLE.parquet. All of one run's rows are in one segment."""
+    """`name` is SEGMENT/TABLE.*.parquet. All of one run's rows are in one segment."""
 
     name: str
     bytes: int
@@ -41,8 +45,11 @@ class TableFile:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """If `damaged`, the newest entry cannot be read, and the files are those of an earlier one."""
+
     version: int
     files: tuple[TableFile, ...]
+    damaged: bool = False
 
 
 def describe(folder: UserFolder, name: str) -> TableFile:
@@ -55,7 +62,7 @@ def describe(folder: UserFolder, name: str) -> TableFile:
 def is_intact(folder: UserFolder, file: TableFile) -> bool:
     try:
         return describe(folder, file.name) == file
-    except OSError:
+    except (FileNotFoundError, PermissionError):
         return False
 
 
@@ -63,45 +70,39 @@ def _entry_path(folder: UserFolder, version: int) -> Path:
     return folder.log / f"{version:010}.json"
 
 
-def _listed(entries: Any) -> list[TableFile]:
-    files = [TableFile(entry["name"], entry["bytes"], entry["tail_crc32"]) for entry in entries]
-    if any(file.name.count("/") != 1 or file.name.startswith((".", "/")) for file in files):
-        raise ValueError("a file outside the tables")
-    return files
-
-
-def _read_entry(path: Path) -> tuple[list[TableFile], set[str], bool]:
-    """The files that it adds and removes, and whether the first are all that there are."""
+def _versions(folder: UserFolder) -> list[int]:
+    """The newest first."""
     try:
+        stems = [name.removesuffix(".json") for name in os.listdir(folder.log)]
+    except FileNotFoundError:
+        return []
+    return sorted((int(stem) for stem in stems if stem.isdecimal()), reverse=True)
+
+
+def _live_files(path: Path) -> tuple[TableFile, ...] | None:
+    """None if the entry is damaged."""
+    with suppress(
+        FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, DamagedFileError
+    ):
         entry = json.loads(path.read_bytes())
         check_version(entry["format"], path)
-        if "files" in entry:
-            return _listed(entry["files"]), set(), True
-        return _listed(entry["added"]), set(entry["removed"]), False
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, DamagedFileError):
+        files = tuple(TableFile(f["name"], f["bytes"], f["tail_crc32"]) for f in entry["files"])
+        if all(f.name.count("/") == 1 and not f.name.startswith((".", "/")) for f in files):
+            return files
+    return None
+
+
+def read(folder: UserFolder) -> Snapshot:
+    versions = _versions(folder)
+    for version in versions:
+        path = _entry_path(folder, version)
+        if (files := _live_files(path)) is not None:
+            return Snapshot(versions[0], files, damaged=version != versions[0])
         logger.warning(
             "%s is damaged, so its runs are left out. `perflow process --again all` restores them.",
             path,
         )
-        return [], set(), False
-
-
-def read(folder: UserFolder) -> Snapshot:
-    try:
-        names = os.listdir(folder.log)
-    except FileNotFoundError:
-        names = []
-    stems = [name.removesuffix(".json") for name in names]
-    newest = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
-    files: list[TableFile] = []
-    removed: set[str] = set()
-    for version in range(newest, 0, -1):
-        added, dropped, is_checkpoint = _read_entry(_entry_path(folder, version))
-        files += [file for file in reversed(added) if file.name not in removed]
-        removed |= dropped
-        if is_checkpoint:
-            break
-    return Snapshot(newest, tuple(reversed(files)))
+    return Snapshot(max(versions, default=0), (), damaged=bool(versions))
 
 
 def commit(
@@ -109,18 +110,39 @@ def commit(
 ) -> bool:
     """Add the entry after `base`. False if someone else was first: read again, and retry."""
     gone = {file.name for file in removed}
-    version = base.version + 1
     entry = {
         "format": FORMAT_VERSION,
-        "time": round(time.time()),
-        "added": [asdict(file) for file in added],
+        "added": [file.name for file in added],
         "removed": sorted(gone),
+        "files": [asdict(file) for file in (*base.files, *added) if file.name not in gone],
     }
-    if version % _CHECKPOINT_EVERY == 0:
-        entry["files"] = [asdict(file) for file in (*base.files, *added) if file.name not in gone]
     try:
-        with whole_file(_entry_path(folder, version), exclusive=True) as file:
+        with whole_file(_entry_path(folder, base.version + 1), exclusive=True) as file:
             file.write(json.dumps(entry).encode())
     except FileExistsError:
         return False
     return True
+
+
+def remove_replaced(folder: UserFolder) -> None:
+    """Delete the entries and table files that have been out of date for a day."""
+    cutoff = time.time() - _REPLACED_FILES_STAY_S
+    paths = [_entry_path(folder, version) for version in _versions(folder)]
+    needed: set[Path] = set()
+    with suppress(FileNotFoundError):  # another process is doing the same
+        while paths:
+            path = paths.pop(0)
+            files = _live_files(path)
+            needed |= {folder.tables / file.name for file in files or ()}
+            if files is not None and path.stat().st_mtime < cutoff:
+                break
+        else:
+            return
+        for old in paths:
+            old.unlink()
+        # A newer file that no entry lists may belong to a commit that is under way.
+        for file in set(folder.tables.glob("*/*")) - needed:
+            if file.stat().st_mtime < cutoff:
+                file.unlink()
+                with suppress(OSError):
+                    file.parent.rmdir()

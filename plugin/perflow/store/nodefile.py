@@ -6,7 +6,7 @@ The tables stand side by side, and the shorter ones are padded with NULL, which 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -131,7 +131,9 @@ class NodeFile:
                 column = file.read_row_group(group, [name], use_threads=False).column(name)
                 rows = column.slice(0, len(column) - column.null_count)
                 if len(rows):
-                    yield pa.RecordBatch.from_struct_array(rows.combine_chunks())
+                    yield pa.RecordBatch.from_struct_array(
+                        cast("pa.StructArray", rows.combine_chunks())
+                    )
 
     def table(self, name: str) -> pa.Table:
         batches = list(self.batches(name))

@@ -1,11 +1,14 @@
-"""Changes to the published tables: adding runs, replacing them, and tagging them.
+"""Changes to the published tables: adding, replacing, tagging and merging runs.
 
 Files never change. A commit writes new ones and drops the old from the log, so the files that the
 log lists are exactly the data, with no version column to filter on.
 """
 
+import math
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +21,10 @@ from perflow.store.log import Snapshot, TableFile
 from perflow.store.paths import UserFolder
 from perflow.store.schema import TABLES, Row, storable
 from perflow.store.tablefile import TableWriter, read_table
+
+# Segments of about one size are merged when there are this many, and a size is a power of it.
+_FAN_IN = 4
+_SMALLEST_SIZE = 256 * 1024
 
 
 @dataclass
@@ -42,7 +49,7 @@ class _Change:
             self.write(file.segment, file.table, map(edit, batches))
 
     def find(self, run_ids: Iterable[str]) -> tuple[dict[str, Row], set[str]]:
-        """The runs' published rows, each with its `file`; and the segments whose runs are unknown."""
+        """The runs' rows, each with its `file`; and the segments whose `runs` is damaged."""
         wanted = set(run_ids)
         found = {}
         unknown = {file.segment for file in self.base.files}
@@ -56,16 +63,22 @@ class _Change:
         return found, unknown
 
 
-def _commit(folder: UserFolder, prepare: Callable[[_Change], None]) -> None:
+def _commit(folder: UserFolder, prepare: Callable[[_Change], None]) -> bool:
+    """False if there was nothing to change."""
     while True:
         change = _Change(folder.prepare(), log.read(folder))
         prepare(change)
         if not (change.added or change.removed):
-            return
+            return False
+        if change.base.damaged:  # this commit will hide the damage, so queue what it may have cost
+            for run_id in pending.delivered_runs(folder):
+                pending.mark_again(folder, run_id)
         if log.commit(folder, change.base, change.added, change.removed):
-            return
+            return True
         for file in change.added:
             (folder.tables / file.name).unlink()
+            with suppress(OSError):
+                (folder.tables / file.segment).rmdir()
 
 
 def _is_of(table: pa.Table, run_ids: Iterable[str]) -> Any:
@@ -122,3 +135,38 @@ def set_tag(folder: UserFolder, run_ids: list[str], tag: str | None) -> None:
             change.rewrite(file, lambda runs: _with_tags(runs, tags))
 
     _commit(folder, prepare)
+
+
+def _mergeable(folder: UserFolder, files: Iterable[TableFile], largest: float) -> list[TableFile]:
+    segments = defaultdict(list)
+    for file in files:
+        segments[file.segment].append(file)
+    by_size = defaultdict(list)
+    for members in segments.values():
+        size = sum(file.bytes for file in members)
+        if size <= largest:
+            by_size[int(math.log(max(1, size / _SMALLEST_SIZE), _FAN_IN))].append(members)
+    for _, alike in sorted(by_size.items()):
+        if len(alike) < _FAN_IN:
+            continue
+        # A damaged segment stays as it is, so that every query goes on naming it.
+        whole = [each for each in alike if all(log.is_intact(folder, file) for file in each)]
+        if len(whole) >= _FAN_IN:
+            return [file for members in whole for file in members]
+    return []
+
+
+def compact(folder: UserFolder, largest: float = math.inf) -> None:
+    """Merge segments of up to `largest` bytes, so that there are logarithmically many."""
+
+    def prepare(change: _Change) -> None:
+        change.removed = _mergeable(folder, change.base.files, largest)
+        segment = os.urandom(8).hex()
+        for table in dict.fromkeys(file.table for file in change.removed):
+            paths = [folder.tables / file.name for file in change.removed if file.table == table]
+            change.write(segment, table, (batch for path in paths for batch in read_table(path)))
+
+    if _mergeable(folder, log.read(folder).files, largest):
+        while _commit(folder, prepare):
+            pass
+        log.remove_replaced(folder)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from elftools.elf.elffile import ELFFile
@@ -110,10 +110,8 @@ class Elf:
     def build_id(self) -> str | None:
         with self._parsing():
             # A debug file's segments are placeholders, and a binary may have no sections.
-            holders = [*self._elf.iter_sections("SHT_NOTE")] or [
-                *self._elf.iter_segments("PT_NOTE")
-            ]
-            for holder in holders:
+            holders: list[Any] = [*self._elf.iter_sections("SHT_NOTE")]
+            for holder in holders or self._elf.iter_segments("PT_NOTE"):
                 for note in holder.iter_notes():
                     if note["n_type"] == "NT_GNU_BUILD_ID":
                         return str(note["n_desc"])[:_BUILD_ID_DIGITS]

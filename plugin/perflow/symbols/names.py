@@ -42,7 +42,7 @@ def _demangle_cxx(name: str) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def demangle(symbol: str) -> str:
-    """A function's pieces and specialized copies get its own name. An OpenMP region keeps its suffix."""
+    """A function's pieces and copies get its own name. An OpenMP region keeps its suffix."""
     name, dot, suffix = _CLONE.sub("", symbol.partition("@")[0]).partition(".")
     if suffix.isdecimal():  # a nested function, numbered by the compiler
         dot = suffix = ""

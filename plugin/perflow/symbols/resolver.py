@@ -78,7 +78,7 @@ class Resolver(ExitStack):
         return None
 
     def _choose_binary(self, folder: UserFolder, path: Path, key: str) -> Elf | None:
-        copies = []
+        copies: list[tuple[bool, int, Elf]] = []
         for candidate in (binaries.kept_path(folder, key), path):
             with suppress(DamagedFileError):
                 elf = self._open(candidate)
@@ -120,7 +120,7 @@ class Resolver(ExitStack):
         start = self._binary.function_start(address) if self._binary else None
         symbol = self._symbol(address, start)
         frames = []
-        # symbolic counts from the first segment, and falls back to the nearest symbol, with no file.
+        # symbolic counts from the first segment. Its fallback is the nearest symbol, with no file.
         base = self._binary.segments[0].address if self._binary and self._binary.segments else 0
         if self._lines and address >= base:
             frames = self._lines.lookup(address - base)[::-1]

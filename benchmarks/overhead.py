@@ -1,0 +1,168 @@
+"""What the runtime costs a program, each figure beside its peer from the same run."""
+
+import argparse
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from perflow.collect.host import host_facts
+from perflow.grammar import probe_event
+from perflow.resources import runtime_library
+
+HERE = Path(__file__).parent
+MELT = Path("/usr/share/lammps/examples/melt/in.melt")
+
+
+@dataclass(frozen=True)
+class Figure:
+    what: str
+    values: Sequence[float]
+    unit: str
+    at_most: float | None = None
+
+    def __str__(self) -> str:
+        middle = statistics.median(self.values)
+        spread = f"{min(self.values):.3g} to {max(self.values):.3g}, n={len(self.values)}"
+        text = f"{self.what:58} {middle:7.3f} {self.unit:4} ({spread})"
+        if self.at_most is None:
+            return text
+        return f"{text}  target {self.at_most:g}: {'met' if middle <= self.at_most else 'MISSED'}"
+
+
+class Bench:
+    def __init__(self, folder: Path, rounds: int) -> None:
+        self.folder, self.rounds = folder, rounds
+        self.spool = folder / "spool"
+        for name in ("handler", "brief"):
+            source = HERE / f"{name}.c"
+            subprocess.run(["cc", "-O2", "-D_GNU_SOURCE", source, "-o", folder / name], check=True)
+
+    def environment(self, spec: str | None) -> dict[str, str]:
+        """As the plugin sets it, with an empty spool. Without a SPEC, nothing is preloaded."""
+        shutil.rmtree(self.spool, ignore_errors=True)
+        self.spool.mkdir()
+        environment = os.environ | {"PERFLOW_SPOOL_DIR": str(self.spool)}
+        if spec is not None:
+            environment |= {"LD_PRELOAD": str(runtime_library()), "PERFLOW_SPEC": spec}
+        return environment
+
+    def numbers(self, spec: str | None, name: str, *arguments: object) -> list[float]:
+        command = [str(self.folder / name), *map(str, arguments)]
+        return [
+            float(word)
+            for word in subprocess.check_output(command, env=self.environment(spec)).split()
+        ]
+
+    def handler(self) -> Iterator[Figure]:
+        """The mean includes the slow paths: new rules, new pages, and the periodic review."""
+        for label, spec, at_most in (
+            ("default SPEC", "", 2),
+            ("reading a counter too", "task-clock", None),
+        ):
+            means, medians = [], []
+            for _ in range(self.rounds):
+                floor = self.numbers(spec, "handler", 30, "empty")[1]
+                mean, median = self.numbers(spec, "handler", 30)
+                means.append((mean - floor) / 1000)
+                medians.append((median - floor) / 1000)
+            yield Figure(f"Handler at 30 frames, {label}: mean", means, "µs", at_most)
+            yield Figure(f"Handler at 30 frames, {label}: median", medians, "µs")
+
+    def _added_ms(self, count: int, pause_ms: int) -> list[float]:
+        times = self.numbers(None, "brief", "spawn", count, pause_ms, runtime_library())
+        return [(ours - plain) / 1e6 for plain, ours in zip(times[::2], times[1::2], strict=True)]
+
+    def start(self) -> Iterator[Figure]:
+        yield Figure(
+            "Added to a process's start and exit, cold", self._added_ms(self.rounds, 2000), "ms"
+        )
+        command = [str(self.folder / "brief"), "hold"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+            assert holder.stdout
+            holder.stdout.readline()
+            added = [statistics.median(self._added_ms(200, 0)) for _ in range(self.rounds)]
+        yield Figure("Added to a process's start and exit, perf events in use", added, "ms", 2)
+
+    def memory(self) -> Iterator[Figure]:
+        for label, spec, seconds, depth in (
+            ("few call paths, 2 s", "", 2, 4),
+            ("table of paths full, 20 s at 10 kHz", "freq=10000", 20, 30),
+        ):
+            (plain,) = self.numbers(None, "brief", "memory", 0.2, depth)
+            (ours,) = self.numbers(spec, "brief", "memory", seconds, depth)
+            yield Figure(f"Added resident memory, {label}", [(ours - plain) * 1024 / 1e6], "MB", 8)
+
+    def _cost(self, command: list[str], spec: str | None) -> tuple[float, float]:
+        """CPU and wall seconds, of the command and all that it starts."""
+        environment = self.environment(spec)
+        before = os.times()
+        subprocess.run(
+            command, env=environment, cwd=self.folder, check=True, stdout=subprocess.DEVNULL
+        )
+        spent = [after - earlier for after, earlier in zip(os.times(), before, strict=True)]
+        return spent[2] + spent[3], spent[4]
+
+    def lammps(self) -> Iterator[Figure]:
+        (self.folder / "in.melt").write_text(
+            re.sub(r"(?m)^run\s+\d+", "run 2000", MELT.read_text())
+        )
+        lammps = ["lmp", "-in", "in.melt", "-log", "none"]
+        perf = [
+            "perf",
+            "record",
+            "-q",
+            "-N",
+            "-F",
+            "1000",
+            "--call-graph",
+            "dwarf",
+            "-o",
+            "perf.data",
+        ]
+        rounds = []
+        for _ in range(2 * self.rounds + 1):
+            (self.folder / "perf.data").unlink(missing_ok=True)
+            rounds.append(
+                [
+                    self._cost(lammps, None),
+                    self._cost(lammps, ""),
+                    self._cost([*perf, "--", *lammps], None),
+                ]
+            )
+        for index, kind in enumerate(("CPU", "wall")):
+            plain, ours, theirs = ([costs[i][index] for costs in rounds] for i in range(3))
+            for label, over, under, at_most in (
+                ("PerFlow / plain", ours, plain, None),
+                ("perf record / plain", theirs, plain, None),
+                ("PerFlow / perf record", ours, theirs, 1),
+            ):
+                ratios = [a / b for a, b in zip(over, under, strict=True)]
+                yield Figure(f"LAMMPS at 1 kHz, {kind} time: {label}", ratios, "", at_most)
+
+
+def main() -> None:
+    names = ["handler", "start", "memory", "lammps"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    host = host_facts()
+    source = next((e for e in ("cycles", "task-clock") if not probe_event(e).errno), "cpu-timer")
+    print(
+        f"{host['cpu_model']}, {os.cpu_count()} CPUs, Linux {host['kernel']}, sampling on {source}"
+    )
+    with tempfile.TemporaryDirectory(prefix="perflow-bench-") as folder:
+        bench = Bench(Path(folder), arguments.rounds)
+        for name in arguments.only:
+            for figure in getattr(bench, name)():
+                print(figure, flush=True)
+
+
+if __name__ == "__main__":
+    main()

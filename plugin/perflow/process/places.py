@@ -1,0 +1,41 @@
+"""What symbolizing found each address to be, as summarizing looks it up."""
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from perflow.process.paths import UNKNOWN, Function
+from perflow.store.tablefile import read_table
+from perflow.symbols.names import module_name
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Place:
+    """What one address of one binary was found to be."""
+
+    functions: tuple[Function, ...]
+    file: str | None
+    line: int | None
+    named: bool
+    readable: bool
+    binary: tuple[str, str | None] | None
+
+
+Names = dict[tuple[str, str | None], dict[int, Place]]
+NOWHERE = Place((UNKNOWN,), None, None, named=False, readable=False, binary=None)
+
+
+def read_names(path: Path) -> Names:
+    names: Names = defaultdict(dict)
+    for batch in read_table(path) if path.exists() else ():
+        for binary, rows in itertools.groupby(
+            batch.to_pylist(), lambda r: (r["path"], r["binary"])
+        ):
+            module = module_name(binary[0])
+            for row in rows:
+                functions = tuple((name, module) for name in row["functions"])
+                names[binary][row["address"]] = Place(
+                    functions, row["file"], row["line"], row["named"], row["readable"], binary
+                )
+    return names

@@ -1,0 +1,92 @@
+"""The tables that cover a run as a whole: its paths, functions, lines and modules."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from perflow.process.paths import CallPath, CallPaths, Function
+from perflow.process.places import Names, Place
+from perflow.process.sums import Integers
+from perflow.store.schema import Row
+from perflow.symbols.names import module_name
+
+# The rows of a matrix of sums. Each counted event's follows.
+SAMPLES, WEIGHT, FIRST_EVENT = range(3)
+
+TableRows = Iterator[tuple[str, list[Row]]]
+
+_PATHS_AT_ONCE = 4096
+
+
+def _path_row(path_id: int, path: CallPath) -> Row:
+    return {
+        "path_id": path_id,
+        "frames": [name for name, _ in path.functions],
+        "modules": [module for _, module in path.functions],
+        "category": path.categories[-1],
+        "status": path.status,
+    }
+
+
+def function_rows(paths: CallPaths, sums: Integers, events: dict[int, str]) -> TableRows:
+    """`sums` has a column for each path. `events` names the rows that were counted."""
+    own: dict[Function, list[int]] = defaultdict(list)
+    within: dict[Function, list[int]] = defaultdict(list)
+    weight_as: dict[Function, Counter[str]] = defaultdict(Counter)
+    path_rows = []
+    for path_id, (path, weight) in enumerate(zip(paths, sums[WEIGHT].tolist(), strict=True)):
+        path_rows.append(_path_row(path_id, path))
+        if len(path_rows) == _PATHS_AT_ONCE:
+            yield "paths", path_rows
+            path_rows = []
+        own[path.functions[-1]].append(path_id)
+        # As a dictionary, so that a recursive function counts once.
+        for function, category in dict(zip(path.functions, path.categories, strict=True)).items():
+            if function[1]:
+                within[function].append(path_id)
+                weight_as[function][category] += weight
+    yield "paths", path_rows
+
+    functions, counts = [], []
+    for function, path_ids in within.items():
+        name = {"function": function[0], "module": function[1]}
+        total = sums[:, path_ids].sum(axis=1).tolist()
+        alone = sums[:, own[function]].sum(axis=1).tolist()
+        seconds = {"self_s": alone[WEIGHT] / 1e6, "total_s": total[WEIGHT] / 1e6}
+        functions.append(name | {"category": weight_as[function].most_common(1)[0][0]} | seconds)
+        counts += [
+            name | {"event": event, "self_value": alone[row], "total_value": total[row]}
+            for row, event in events.items()
+        ]
+    yield "functions", functions
+    yield "function_events", counts
+
+
+def place_rows(
+    weights_us: Counter[Place], build_ids: dict[tuple[str, str | None], str | None], names: Names
+) -> TableRows:
+    """`build_ids` has every binary that was loaded, sampled or not."""
+    by_line: Counter[tuple[str, str | None, str | None, int | None]] = Counter()
+    by_binary: Counter[object] = Counter()
+    unnamed: Counter[object] = Counter()
+    for place, weight in weights_us.items():
+        by_line[*place.functions[-1], place.file, place.line] += weight
+        by_binary[place.binary] += weight
+        unnamed[place.binary] += 0 if place.named else weight
+    lines = [
+        {"function": function, "module": module, "file": file, "line": line, "self_s": weight / 1e6}
+        for (function, module, file, line), weight in by_line.items()
+        if weight
+    ]
+    yield "lines", lines
+    modules = [
+        {
+            "module": module_name(binary[0]),
+            "path": binary[0],
+            "build_id": build_id,
+            "self_s": by_binary[binary] / 1e6,
+            "unsymbolized_s": unnamed[binary] / 1e6,
+            "readable": next((place.readable for place in names.get(binary, {}).values()), None),
+        }
+        for binary, build_id in build_ids.items()
+    ]
+    yield "modules", modules

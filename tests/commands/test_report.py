@@ -1,0 +1,147 @@
+import contextlib
+import csv
+import json
+import os
+import pty
+import re
+
+import pytest
+from pytest import approx
+
+from harness.apps import line_of
+
+
+def report(user, *arguments):
+    return json.loads(user.perflow("report", *arguments, "--format", "json").stdout)
+
+
+def test_one_screen_has_each_part(reader):
+    text = reader.perflow("report").stdout
+    headings = [line for line in text.splitlines() if line[:1].isalpha()]
+    assert headings[1:] == [
+        "Hottest functions",
+        "Hottest lines",
+        "Imbalance: compute time across ranks",
+        "Counters",
+        "Data quality",
+    ]
+    assert len(text.splitlines()) <= 45
+    assert "2 ranks" in text
+    assert re.search(rf"split.c:{line_of('split.c', 'the heavy line')} +three_quarters", text)
+
+
+def test_its_numbers_are_those_of_sql(reader):
+    (data,) = report(reader)["reports"]
+    query = """select function, self_s, total_s from functions where run_id = ?
+        order by self_s desc, 1 limit 10"""
+    expected = reader.sql(query, data["run"]["run_id"])
+    assert [(f["function"], f["self_s"], f["total_s"]) for f in data["functions"]] == expected
+    rows = list(csv.DictReader(reader.perflow("report", "--format", "csv").stdout.splitlines()))
+    assert [
+        (row["function"], float(row["self_s"]), float(row["total_s"])) for row in rows
+    ] == expected
+
+
+def test_imbalance_names_the_rank_and_the_function(reader):
+    whole, worst, *_ = report(reader)["reports"][0]["imbalance"]
+    assert whole == {
+        "function": None,
+        "least_s": approx(0.6, rel=0.15),
+        "mean_s": approx(1.2, rel=0.1),
+        "most_s": approx(1.8, rel=0.1),
+        "busiest_rank": 1,
+    }
+    assert (worst["function"], worst["busiest_rank"]) == ("three_quarters", 1)
+
+
+def test_one_rank_and_one_thread(reader):
+    def hottest(*arguments):
+        function = report(reader, *arguments)["reports"][0]["functions"][0]
+        return function["function"], function["self_s"]
+
+    assert hottest("--rank", 0) == ("three_quarters", approx(0.45, rel=0.15))
+    assert hottest("--rank", 1, "--thread", 0) == ("three_quarters", approx(0.675, rel=0.15))
+    assert "Its ranks are 0 to 1" in reader.perflow("report", "--rank", 2, code=2).stderr
+    assert "has no thread 40" in reader.perflow("report", "--thread", 40, code=2).stderr
+
+
+def test_the_tree(reader):
+    calls = report(reader, "tag:Base Line", "--tree", "--min-percent", 20)["calls"]
+    names = [call["function"] for call in calls]
+    assert names[names.index("main") :] == ["main", "recursion", *["descend"] * 4, "leaf"]
+    assert [call["depth"] for call in calls] == list(range(len(calls)))
+    assert calls[-1]["self_s"] == approx(0.15, rel=0.2)
+    assert re.search(r" {8}leaf +frames", reader.perflow("report", "last~2", "--tree").stdout)
+
+
+def test_callers(reader):
+    calls = report(reader, "--callers", "one_quarter")["calls"]
+    assert [(call["depth"], call["function"]) for call in calls[:2]] == [
+        (0, "one_quarter"),
+        (1, "work"),
+    ]
+    direct = [call["total_s"] for call in calls if call["depth"] == 2]
+    assert direct == [approx(calls[0]["total_s"] / 2, rel=0.25)] * 2  # main, and the other thread
+    assert (
+        'Did you mean "one_quarter"'
+        in reader.perflow("report", "--callers", "one_qarter", code=2).stderr
+    )
+    assert "fits 2 functions" in reader.perflow("report", "--callers", "quarter", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("selector", "code", "said"),
+    [
+        ("last~3", 1, "your oldest run is last~2"),
+        ("12.0", 1, "no run of job 12.0"),
+        ("tag:base line", 1, 'no run tagged "base line"'),
+        ("'; drop table runs; --", 2, "names no run"),
+        ("9" * 30, 2, "names no run"),
+    ],
+)
+def test_a_wrong_selector(reader, selector, code, said):
+    assert said in reader.perflow("report", selector, code=code).stderr
+
+
+def test_a_run_id_or_its_start(reader):
+    run_id = reader.value("select run_id from runs where app = 'frames'")
+    for selector in (run_id, run_id[:8].upper()):
+        assert reader.perflow("report", selector).stdout.startswith("frames ")
+
+
+def test_an_empty_store(user):
+    assert "no runs in this store yet" in user.perflow("report", code=1).stderr
+    assert user.perflow("list", "--format", "json").stdout == "[]\n"
+    assert user.sql("from stacks") == user.sql("from jobs") == []
+    assert not user.store.exists()
+
+
+def test_an_interpreter_is_named_by_its_script_and_the_report_says_what_it_cannot_show(user):
+    (user.folder / "model.py").write_text("sum(range(10**7))")
+    user.profile("sh", "-c", "python -u model.py --steps 3")
+    assert user.row("select app, interpreter from runs") == ("model.py", "python")
+    assert "Only native frames are shown" in user.perflow("report").stdout
+
+
+def test_an_item_that_nothing_is_recorded_for_is_named(user):
+    user.profile("true", spec="heap,io")
+    assert "Nothing was recorded for io, heap" in user.perflow("report").stdout
+
+
+def test_a_terminal_gets_lines_that_fit_and_no_escape_of_the_user_s(user, apps):
+    program = user.folder / ("[red]\x1b]0;owned\x07" + "long" * 30)
+    program.write_bytes(apps.split.read_bytes())
+    program.chmod(0o755)
+    user.profile(program, 0.2, 1, b"\xff\n")
+    ours, theirs = pty.openpty()
+    with user.start("perflow", "report", stdout=theirs, env={"COLUMNS": 80, "NO_COLOR": 1}):
+        os.close(theirs)
+        screen = b""
+        with contextlib.suppress(OSError):
+            while block := os.read(ours, 4096):
+                screen += block
+    os.close(ours)
+    text = re.sub(r"\x1b\[\d*m", "", screen.decode())
+    assert "\x1b" not in text
+    assert r"[red]\x1b]0;owned\x07" in text
+    assert max(map(len, text.splitlines())) <= 80

@@ -1,0 +1,64 @@
+"""A sandbox cluster that outlives one command."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.apps import need
+from harness.user import User, wait_until
+
+# Prints the cluster's environment, and keeps it up until its input closes.
+HOLD = "import json, os, sys; print(json.dumps(dict(os.environ)), flush=True); sys.stdin.read()"
+
+
+@contextmanager
+def sandbox(user, perflow="perflow"):
+    need("srun")
+    command = perflow, "sandbox", "--", sys.executable, "-c", HOLD
+    with user.start(*command, stdin=subprocess.PIPE, stderr=None) as process:
+        yield json.loads(process.stdout.readline())
+        process.stdin.close()
+        process.wait(60)
+
+
+class ClusterUser(User):
+    @property
+    def config(self):
+        return Path(self.environment["PERFLOW_CONFIG"])
+
+    @property
+    def spool(self):
+        return self.config.parents[1] / "spool"
+
+    @contextmanager
+    def site_settings(self, **settings):
+        original = self.config.read_text()
+        self.config.write_text(original + "".join(f"{k} = {v}\n" for k, v in settings.items()))
+        try:
+            yield
+        finally:
+            self.config.write_text(original)
+
+    def srun(self, *arguments, **options):
+        return self.execute("srun", *arguments, **options)
+
+    def submit(self, script, *arguments):
+        (self.folder / "job.sh").write_text(f"#!/bin/bash\n{script}\n")
+        return int(self.execute("sbatch", "--parsable", *arguments, "job.sh").stdout)
+
+    def output_of(self, job):
+        path = self.folder / f"slurm-{job}.out"
+        return path.read_text() if path.exists() else ""
+
+    def wait_for(self, job, timeout=90):
+        wait_until(lambda: not self.execute("squeue", "-h", "-j", job).stdout, timeout)
+
+    def sbatch(self, script, *arguments):
+        job = self.submit(script, *arguments)
+        self.wait_for(job)
+        return job
+
+    def node_files(self):
+        return sorted(self.store.glob("*/nodes/*/*.parquet"))

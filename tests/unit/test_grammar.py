@@ -1,0 +1,196 @@
+import ctypes.util
+import json
+import platform
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.apps import ROOT
+from perflow.errors import PerFlowError, UsageError
+from perflow.grammar import MAX_TAG_BYTES, Spec, known_events, parse_config, parse_spec, probe_event
+from perflow.site.install import with_settings
+
+NAMES = {alias: event.name for event in known_events() for alias in (event.name, *event.aliases)}
+any_text = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]))
+blanks = st.text(" \t", max_size=2)
+
+
+def test_the_defaults():
+    assert (
+        parse_spec("")
+        == parse_spec(" , ")
+        == Spec(("cycles", "instructions", "l1dcm"), (), 1000, "dwarf", None)
+    )
+
+
+def test_every_item():
+    spec = parse_spec(
+        "R1C2, Native=l1d:replacement,FREQ = 20,unwind=FP,nompi,waits,io,heap=exact,mem,tag= A=b c "
+    )
+    assert spec == Spec(
+        ("r01c2", "L1D:REPLACEMENT"),
+        ("nompi", "waits", "io", "mem", "heap=exact"),
+        20,
+        "fp",
+        "A=b c",
+    )
+
+
+@given(
+    st.lists(
+        st.tuples(
+            blanks, st.sampled_from(sorted(NAMES)), st.sampled_from([str.upper, str.lower]), blanks
+        ),
+        min_size=1,
+        max_size=8,
+    )
+)
+def test_any_spelling_of_events_gives_each_once_in_order(items):
+    text = ",".join(before + case(name) + after for before, name, case, after in items)
+    assert parse_spec(text).events == tuple(dict.fromkeys(NAMES[item[1]] for item in items))
+
+
+@given(st.integers(-5, 20_000) | st.integers())
+def test_a_frequency_is_taken_exactly_or_refused(hz):
+    if 1 <= hz <= 10_000:
+        assert parse_spec(f"freq={hz}", "junk").hz == parse_spec("", f" {hz} ").hz == hz
+    else:
+        with pytest.raises(UsageError, match="from 1 to 10000"):
+            parse_spec(f"freq={hz}")
+
+
+@given(
+    any_text
+    | st.lists(st.sampled_from([*"=, r0", "tag", "native", "freq", "x" * 200])).map("".join)
+)
+def test_any_text_is_a_spec_or_gets_one_line_of_refusal(text):
+    try:
+        result = 1 <= len(parse_spec(text).events) <= 8
+    except UsageError as error:
+        result = re.fullmatch(r"[^\x00-\x1f]+[.?]", str(error))
+    assert result
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("cycle", 'Did you mean "cycles"?'),
+        ("instr", 'Did you mean "instructions"?'),
+        ("PAPI_TOT_CYK", 'Did you mean "PAPI_TOT_CYC"?'),
+        ("frequency=10", 'Did you mean "freq"?'),
+        ("freq", "Write it as freq=500"),
+        ("L1D:REPLACEMENT", "write native=L1D:REPLACEMENT"),
+        ("unwind=lbr", "unwind=dwarf or unwind=fp"),
+        ("r1,r2,r3,r4,r5,r6,r7,r8,r9", "8 events at most"),
+        ("r" + "f" * 17, "unknown event"),
+        ("tag=" + "x" * (MAX_TAG_BYTES + 1), f"1 to {MAX_TAG_BYTES} bytes"),
+        ("tag=a\nb", "control character"),
+        ("cycles," * 1000, "limit is 2048"),
+    ],
+)
+def test_refusals_name_the_remedy(text, said):
+    with pytest.raises(UsageError, match=re.escape(said)):
+        parse_spec(text)
+
+
+@pytest.mark.parametrize(
+    ("item", "encoding"),
+    [
+        ("PAPI_TOT_INS", (0, 1)),
+        ("l1dcm", (3, 0x10000)),
+        ("dTLB-store-misses", (3, 0x10103)),
+        ("node-prefetches", (3, 0x206)),
+        ("r01c2", (4, 0x1C2)),
+        ("page-faults", (1, 2)),
+        ("PAPI_DP_OPS", None),
+    ],
+)
+def test_encodings_are_the_kernel_s(item, encoding):
+    assert probe_event(item).encoding == encoding
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64", reason="libpfm4 knows only its own architecture"
+)
+@pytest.mark.parametrize(
+    ("pmu", "item", "config"),
+    [
+        ("skx", "native=L1D:REPLACEMENT", 0x151),
+        ("skx", "PAPI_L2_ICM", 0x2424),
+        ("amd64_fam19h_zen3", "l2dcm", 0x864),
+    ],
+)
+def test_native_names_are_encoded_by_libpfm(user, pmu, item, config):
+    if not ctypes.util.find_library("pfm"):
+        pytest.skip("libpfm4 is not installed")
+    script = f"from perflow.grammar import probe_event; print(list(probe_event({item!r}).encoding))"
+    output = user.execute("python", "-c", script, env={"LIBPFM_FORCE_PMU": pmu}).stdout
+    assert json.loads(output)[1] & 0xFFFF == config
+
+
+def config_from(folder, content):
+    (folder / "perflow.conf").write_bytes(content)
+    return parse_config(folder / "perflow.conf")
+
+
+@given(
+    st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    st.booleans(),
+    blanks,
+    st.sampled_from([str.upper, str.lower]),
+    st.sampled_from(["", '"', "'"]),
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(
+    tmp_path_factory, ending, bom, blank, case, quote
+):
+    settings = {"store": "/a b/#c", "spool_mb": "12"}
+    lines = [f"{blank}{case(k)}{blank}={blank}{quote}{v}{quote} # why" for k, v in settings.items()]
+    content = ending.join([*lines, "# spool = /x"]).encode("utf-8-sig" if bom else "utf-8")
+    assert config_from(tmp_path_factory.getbasetemp(), content) == parse_config(None) | settings
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (b"\r\n\r\nstroe = /x", 'line 3: unknown key "stroe". Did you mean "store"?'),
+        (b"store = relative", "starts with /"),
+        (b"collect_seconds = 60", "from 0 to 50"),
+        (b"store /x", "Write key = value"),
+        ("store = /x".encode("utf-16"), "not UTF-8"),
+        (b"#" * 70_000, "larger than 64 KiB"),
+    ],
+    ids=range(6),
+)
+def test_a_mistake_in_the_file_is_named(tmp_path, content, said):
+    with pytest.raises(PerFlowError, match=re.escape(said)):
+        config_from(tmp_path, content)
+
+
+@given(
+    st.lists(
+        st.sampled_from([b"store", b"spool_mb", b"=", b"/", b'"', b"#", b" ", b"\n", b"7"])
+        | st.binary(max_size=3)
+    )
+)
+def test_any_file_is_read_or_refused_by_name(tmp_path_factory, pieces):
+    try:
+        result = (
+            config_from(tmp_path_factory.getbasetemp(), b"".join(pieces)).keys()
+            == parse_config(None).keys()
+        )
+    except PerFlowError as error:
+        result = "perflow.conf" in str(error)
+    assert result
+
+
+@given(st.text("ab #'\\=/é", max_size=12))
+def test_what_install_writes_reads_back(tmp_path_factory, name):
+    text = with_settings((ROOT / "site-config/perflow.conf").read_text(), {"store": f"/{name}"})
+    assert config_from(tmp_path_factory.getbasetemp(), text.encode())["store"] == f"/{name}"
+
+
+def test_the_shipped_file_shows_every_key_with_its_default():
+    shown = re.findall(r"(?m)^# (\w+) = ?(.*)$", (ROOT / "site-config/perflow.conf").read_text())
+    assert dict(shown) == parse_config(None)

@@ -1,0 +1,127 @@
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perflow.errors import DamagedFileError
+from perflow.process.app import app_of
+from perflow.process.categories import category_below
+from perflow.symbols.elf import Elf
+from perflow.symbols.names import demangle, module_name, short_name
+
+
+@pytest.mark.parametrize(
+    ("symbol", "name"),
+    [
+        ("_ZN3foo3barEi", "foo::bar(int)"),
+        ("_ZN3foo3barEi.constprop.0.isra.0.cold", "foo::bar(int)"),
+        ("_Z4stepv._omp_fn.0", "step()._omp_fn.0"),
+        ("solve.part.3", "solve"),
+        ("memcpy@@GLIBC_2.14", "memcpy"),
+        ("__heat_flow_MOD_diffuse", "heat_flow::diffuse"),
+        ("heat_mp_diffuse_", "heat::diffuse"),
+        ("_QMheatPdiffuse", "heat::diffuse"),
+        ("contained.0", "contained"),
+        ("dgemm_", "dgemm_"),
+        ("_Znot mangled", "_Znot mangled"),
+        ("f", "f"),
+    ],
+)
+def test_demangle(symbol, name):
+    assert demangle(symbol) == name
+
+
+@pytest.mark.parametrize(
+    ("name", "short"),
+    [
+        ("void ns::sort<std::pair<int, int> >(int (*)(int), long) const", "ns::sort"),
+        ("(anonymous namespace)::step(double)", "(anonymous namespace)::step"),
+        ("main::{lambda(int)#1}::operator()(int) const", "main::{lambda#1}::operator()"),
+        ("Vec::operator<<(Vec const&)", "Vec::operator<<"),
+        ("bool operator< <int>(A<int>, A<int>)", "operator<"),
+        ("operator new(unsigned long)", "operator new"),
+        ("step(int)._omp_fn.2", "step._omp_fn.2"),
+        ("libx.so+0x10", "libx.so+0x10"),
+    ],
+)
+def test_short_name(name, short):
+    assert short_name(name) == short
+
+
+@given(st.text("_ZN3foEi.<>() @", min_size=1))
+def test_no_symbol_loses_its_name(symbol):
+    assert short_name(demangle(symbol))
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("/usr/lib/libmpi.so.40.30.4", "libmpi.so"),
+        ("/lib64/libc-2.17.so", "libc.so"),
+        ("/x/libopenblasp-r0.3.21.so", "libopenblasp.so"),
+        ("/x/libgfortran-040039e1.so.5.0.0", "libgfortran.so"),
+        ("/x/_umath.cpython-311-x86_64-linux-gnu.so", "_umath.so"),
+        ("/lib/ld-linux-x86-64.so.2", "ld-linux-x86-64.so"),
+        ("/x/my.solver", "my.solver"),
+    ],
+)
+def test_module_name(path, name):
+    assert module_name(path) == name
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("/bin/python3.11 -X dev -u a/train.py -m x", "train.py"),
+        ("/bin/python3 -um pkg.main x.py", "pkg.main"),
+        ("/bin/python3 -m mpi4py ring.py", "ring.py"),
+        ("/bin/python3 -c print(1) x.py", "python3"),
+        ("/lib/R --no-echo --file=fit.R --args 3", "fit.R"),
+        ("/bin/julia -t 4 --project=. sim.jl", "sim.jl"),
+        ("/bin/java -Xmx2g -jar lib/gatk.jar run", "gatk.jar"),
+        ("/bin/java -cp a.jar org.Main", "org.Main"),
+        ("/bin/Ray input.py", "Ray"),
+    ],
+)
+def test_an_interpreter_s_app(command, name):
+    assert app_of(command.split()[0], command.split()).name == name
+
+
+@pytest.mark.parametrize(
+    ("path", "category"),
+    [
+        ("main@app MPI_Recv@libmpi.so read@libc.so", "mpi"),
+        ("main@app fwrite@libc.so memcpy@libc.so", "io"),
+        ("main@app read@app", "compute"),
+        ("main@app GOMP_parallel@libgomp.so main._omp_fn.0@app memcpy@libc.so", "compute"),
+        ("main._omp_fn.0@app GOMP_barrier@libgomp.so syscall@libc.so", "spin"),
+        ("blas_thread_server@libopenblas.so dgemm_kernel@libopenblas.so", "compute"),
+        ("main@app step@libmpiano.so", "compute"),
+    ],
+)
+def test_categories(path, category):
+    found = "compute"
+    for frame in path.split():
+        found = category_below(found, *frame.split("@"))
+    assert found == category
+
+
+@given(data=st.data())
+def test_a_damaged_binary_is_read_or_refused(apps, data):
+    content = bytearray(apps.split.read_bytes())
+    places = st.integers(0, 1000) | st.integers(len(content) - 2500, len(content))
+    for at, junk in data.draw(
+        st.lists(st.tuples(places, st.binary(min_size=1, max_size=8)), max_size=6)
+    ):
+        content[at : at + len(junk)] = junk
+    try:
+        elf = Elf(io.BytesIO(content), "app")
+        found = [symbol.start for table in elf.symbol_tables() for symbol in table.before(0x1200)]
+        result = (
+            max([*found, elf.function_start(0x1200) or 0]) <= 0x1200
+            and len(elf.build_id or "") <= 64
+        )
+    except DamagedFileError as error:
+        result = "app is not a whole ELF file" in str(error)
+    assert result

@@ -1,0 +1,112 @@
+"""The collector reads what the runtime wrote, and survives what a job may do to it."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness.apps import ROOT, need
+from harness.user import User
+from perflow.collect.layout import CONSTANTS, RECORDS
+from perflow.errors import PerFlowError
+from perflow.formats.folder import import_files
+from perflow.process.batch import Batch
+from perflow.process.fresh import process_now
+from perflow.store import views
+from perflow.store.paths import Store
+
+
+def test_python_reads_the_header_as_the_compiler_does():
+    checks = [f"PF_{name} == {value}" for name, value in CONSTANTS.items()]
+    for name, record in RECORDS.items():
+        checks.append(f"sizeof(struct pf_{name}) == {record.itemsize}")
+        checks += [
+            f"offsetof(struct pf_{name}, {f}) == {at}" for f, (_, at) in record.fields.items()
+        ]
+    assert len(checks) > 100
+    source = '#include <stddef.h>\n#include "spool/format.h"\n'
+    source += "".join(f'_Static_assert({check}, "");\n' for check in checks)
+    subprocess.run(
+        [need("gcc"), "-fsyntax-only", f"-I{ROOT}/runtime", "-xc", "-"],
+        input=source.encode(),
+        check=True,
+    )
+
+
+@pytest.fixture(scope="module")
+def spool(tmp_path_factory, apps):
+    user = User(tmp_path_factory.mktemp("spool"))
+    program = apps.build("split_without_lines", "split.c", "-g0")
+    user.preload(program, 0.1, 2, env={"PERFLOW_SPOOL_KB": 128, "PERFLOW_SPEC": "task-clock"})
+    (path,) = user.folder.glob("out/*.spool")
+    return path.read_bytes()
+
+
+def directory(content):
+    header = np.frombuffer(content, RECORDS["spool_header"], 1)
+    return header, np.frombuffer(
+        content, RECORDS["section"], header["section_count"][0], header.itemsize
+    )
+
+
+def samples_in(content):
+    """The run's kept and lost samples."""
+    with tempfile.TemporaryDirectory() as name:
+        Path(name, "1-1.spool").write_bytes(content)
+        folder = Store(Path(name, "store")).own
+        (run_id,) = import_files(folder, [Path(name)], 1000, 0)
+        process_now(Batch.of(folder, [run_id]))
+        query = "select samples, lost_samples from runs where run_id = ?"
+        return views.connect(Store(folder.path.parent)).execute(query, [run_id]).fetchone()
+
+
+def test_a_kind_of_section_that_is_not_known_is_skipped(spool):
+    content = bytearray(spool)
+    header, sections = directory(content)
+    header["section_count"] += 1
+    directory(content)[1][len(sections)] = (99, 8, 4096, 4096, 800, 0)
+    assert samples_in(content) == samples_in(spool)
+
+
+def test_a_file_that_is_cut_short_counts_what_it_lost(spool):
+    samples = directory(spool)[1][-1]
+    total, _ = samples_in(spool)
+    assert samples_in(spool[: samples["offset"] + 10 * samples["record_size"] + 5]) == (
+        10,
+        total - 10,
+    )
+
+
+def test_a_sample_that_a_kill_left_unfinished_is_lost_and_not_guessed(spool):
+    content = bytearray(spool)
+    samples = directory(content)[1][-1:]
+    samples["used"] += samples["record_size"]
+    assert samples_in(content) == (samples_in(spool)[0], 1)
+
+
+@settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 60)))
+@given(data=st.data())
+def test_a_scribbled_file_is_read_or_refused(spool, tmp_path_factory, data):
+    sections = directory(spool)[1]
+    spans = [
+        (0, 16 + sections.nbytes),
+        *((int(s["offset"]), min(int(s["used"]), 512)) for s in sections),
+    ]
+    content = bytearray(spool)
+    for start, length in data.draw(st.lists(st.sampled_from(spans), min_size=1, max_size=4)):
+        at = start + data.draw(st.integers(0, length))
+        junk = data.draw(
+            st.sampled_from([b"\xff" * 8, bytes(8), b"\x7f" * 4])
+            | st.binary(min_size=1, max_size=40)
+        )
+        content[at : at + len(junk)] = junk
+    try:
+        result = samples_in(content)[0] <= len(spool) // RECORDS["sample"].itemsize
+    except PerFlowError as error:
+        result = ".spool" in str(error)
+    assert result

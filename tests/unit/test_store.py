@@ -1,0 +1,155 @@
+import io
+import os
+import stat
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from perflow.analysis.query import select
+from perflow.analysis.runs import Run, find_runs, runs_of_same_job, time_outside_steps_s
+from perflow.store import binaries, log, pending, views
+from perflow.store.log import TableFile
+from perflow.store.paths import Store, whole_file
+from perflow.store.schema import TABLES, from_rows
+from perflow.store.segments import compact, publish
+from perflow.store.tablefile import TableWriter
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Store(tmp_path / "store").own.prepare()
+
+
+@settings(max_examples=15)
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 7)), max_size=40))
+def test_the_log_replays_to_what_was_committed(changes):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Store(Path(name)).own.prepare()
+        live = []
+        for number, (count, step) in enumerate(changes):
+            added = [TableFile(f"s{number}/t{i}.parquet", 1, 2) for i in range(count)]
+            removed = live[::step] if step else []
+            assert log.commit(folder, log.read(folder), added, removed)
+            live = [file for file in live if file not in removed] + added
+            assert log.read(folder) == log.Snapshot(number + 1, tuple(live))
+
+
+def test_of_two_commits_on_one_base_the_second_loses(folder):
+    base = log.read(folder)
+    first, second = TableFile("a/runs.parquet", 1, 1), TableFile("b/runs.parquet", 1, 1)
+    assert log.commit(folder, base, [first], [])
+    assert not log.commit(folder, base, [second], [])
+    assert log.read(folder).files == (first,)
+
+
+def publish_runs(folder, *runs):
+    with tempfile.TemporaryDirectory() as name:
+        with TableWriter(Path(name, "runs.parquet"), TABLES["runs"]) as writer:
+            writer.add(from_rows(TABLES["runs"], runs))
+        publish(folder, Path(name))
+    return views.connect(Store(folder.path.parent))
+
+
+def test_an_older_version_of_a_run_never_replaces_a_newer_one(folder):
+    publish_runs(folder, {"run_id": "a", "parts": ["n1", "n2"]}, {"run_id": "b", "parts": ["n1"]})
+    store = publish_runs(
+        folder, {"run_id": "a", "parts": ["n1"]}, {"run_id": "b", "parts": ["n1", "n2"]}
+    )
+    assert store.sql("select run_id, len(parts) from runs order by 1").fetchall() == [
+        ("a", 2),
+        ("b", 2),
+    ]
+
+
+def step(run_id, submitted_s, started_s, elapsed_s, **facts):
+    times = {"submitted_at": submitted_s and submitted_s * 10**6, "started_at": started_s * 10**6}
+    job = {
+        "cluster": "c",
+        "job_id": 7,
+        "restart": 0,
+        "job_cpus": 36,
+        "user_name": "u",
+        "only_launched": False,
+    }
+    return {"run_id": run_id, "parts": [], "elapsed_s": elapsed_s} | times | job | facts
+
+
+def test_overlapping_steps_count_once_and_a_reused_id_is_another_job(folder, caplog):
+    store = publish_runs(
+        folder,
+        step("a", 100, 100, 1000, step_id="batch", state="TIMEOUT"),
+        step("b", 100, 200, 300, step_id="0", state="COMPLETED"),
+        step("c", None, 400, 200, step_id="1", state="COMPLETED"),
+        step("d", 5000, 5000, 100, step_id="0", state="FAILED"),
+        step("e", 6000, 6000, 200, step_id="0", state="COMPLETED", restart=1),
+    )
+    assert store.sql(
+        "select run_ids, state, elapsed_s, core_hours from jobs order by 1"
+    ).fetchall() == [
+        (["a", "b", "c"], "TIMEOUT", 1000, 10),
+        (["d"], "FAILED", 100, 1),
+        (["e"], "COMPLETED", 200, 2),
+    ]
+    assert [run.run_id for run in find_runs(store, "7")] == ["d", "e"]
+    assert "2 jobs have had the id 7" in caplog.text
+    assert (
+        time_outside_steps_s(
+            runs_of_same_job(store, select(store, Run, "from runs where run_id = 'b'")[0])
+        )
+        == 600
+    )
+
+
+def test_a_write_that_fails_leaves_nothing(folder):
+    with pytest.raises(ZeroDivisionError), whole_file(folder.log / "file") as file:
+        file.write(b"%d" % (1 / 0))
+    assert os.listdir(folder.log) == []
+
+
+@pytest.mark.parametrize(("store_mode", "file_mode"), [(0o1777, 0o600), (0o3777, 0o640)])
+def test_only_a_setgid_store_s_group_may_read(tmp_path, store_mode, file_mode):
+    tmp_path.chmod(store_mode)
+    folder = Store(tmp_path).own.prepare()
+    with whole_file(folder.nodes / "run/file"):
+        pass
+    assert stat.S_IMODE((folder.nodes / "run/file").stat().st_mode) == file_mode
+
+
+def test_copies_stay_within_the_cap_and_only_old_ones_make_room(folder):
+    def keep(key):
+        binaries.keep(folder, key, io.BytesIO(bytes(400)), cap=1000)
+        return sorted(os.listdir(folder.binaries))
+
+    assert [keep(key) for key in "abc"] == [["a"], ["a", "b"], ["a", "b"]]
+    last_week = (time.time() - 7 * 86400,) * 2
+    os.utime(binaries.kept_path(folder, "a"), last_week)
+    pending.mark(folder, "run", "n1")
+    os.utime(folder.pending / "run.n1", last_week)
+    assert keep("c") == ["a", "b"]  # a run of that time still needs its names
+    pending.unmark(folder, "run", ["n1"])
+    assert keep("c") == ["b", "c"]
+
+
+def test_compaction_keeps_every_run_in_few_files_and_old_ones_stay_a_day(folder):
+    def files_on_disk():
+        return {str(path.relative_to(folder.tables)) for path in folder.tables.glob("*/*")}
+
+    early = publish_runs(folder, {"run_id": "0", "parts": []})
+    for number in range(1, 21):
+        store = publish_runs(folder, {"run_id": str(number), "parts": []})
+        compact(folder)
+    assert store.sql("select run_id::int from runs order by 1").fetchall() == [
+        (n,) for n in range(21)
+    ]
+    live = {file.name for file in log.read(folder).files}
+    assert len(live) <= 3
+    assert early.sql("select run_id from runs").fetchall() == [("0",)]
+
+    for path in (*folder.log.iterdir(), *folder.tables.glob("*/*")):
+        os.utime(path, (time.time() - 2 * 86400,) * 2)
+    log.remove_replaced(folder)
+    assert (files_on_disk(), len(os.listdir(folder.log))) == (live, 1)
