@@ -70,7 +70,7 @@ struct pf_stack_bounds pf_stack_bounds_from(uintptr_t top) {
     return (struct pf_stack_bounds){page, page + PAGE, page - pf_min(page, DEEPEST_STACK)};
 }
 
-void pf_stack_bounds_reach(struct pf_stack_bounds *bounds, uintptr_t sp) {
+PF_HOT void pf_stack_bounds_reach(struct pf_stack_bounds *bounds, uintptr_t sp) {
     for (int i = 0; i < PROBES_PER_SAMPLE && sp < bounds->low && sp >= bounds->floor; i++) {
         if (is_readable(bounds->low - PAGE))
             bounds->low -= PAGE;

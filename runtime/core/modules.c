@@ -125,8 +125,11 @@ void pf_modules_refresh(uint64_t age_ns) {
 }
 
 void pf_modules_refresh_rarely(uint64_t now) {
-    if (now - PF_LOAD(scan.ended_ns) >= PF_SECOND)
-        rescan(PF_SECOND, ROUTINE_PAUSE);
+    /* Most programs load their libraries early. */
+    uint64_t age_ns =
+        pf_min((now - pf_spool_process()->started_ns) / 2 + PF_SECOND, 60 * PF_SECOND);
+    if (now >= PF_LOAD(scan.ended_ns) + age_ns)
+        rescan(age_ns, ROUTINE_PAUSE);
 }
 
 void pf_modules_after_fork(void) {

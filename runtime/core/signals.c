@@ -39,7 +39,7 @@ static void run_program_handler(siginfo_t *info, ucontext_t *context) {
         action.sa_handler(PF_SAMPLE_SIGNAL);
 }
 
-static void handle(int number, siginfo_t *info, void *context) {
+PF_HOT static void handle(int number, siginfo_t *info, void *context) {
     (void)number;
     int saved = errno;
     struct pf_sampler *sampler = pf_this_sampler();

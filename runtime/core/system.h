@@ -18,6 +18,10 @@
 /* The other models may allocate on first use, which a signal handler cannot. */
 #define PF_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
+/* What every sample touches. It finds the TLB cold, so it is kept on as few pages as can be. */
+#define PF_HOT __attribute__((hot))
+#define PF_HOT_DATA __attribute__((section(".data")))
+
 #define PF_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define PF_STORE(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELEASE)
 #define PF_ADD(place, value) __atomic_fetch_add(&(place), (value), __ATOMIC_ACQ_REL)

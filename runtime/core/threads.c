@@ -27,7 +27,7 @@ static PF_THREAD_LOCAL struct thread *this_thread;
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
-struct pf_sampler *pf_this_sampler(void) {
+PF_HOT struct pf_sampler *pf_this_sampler(void) {
     return this_thread ? &this_thread->sampler : NULL;
 }
 

@@ -21,8 +21,8 @@ bool pf_counters_open(struct pf_counters *counters, uint64_t period) {
     return true;
 }
 
-void pf_counters_read(struct pf_counters *counters, unsigned first, unsigned end,
-                      uint64_t *deltas) {
+PF_HOT void pf_counters_read(struct pf_counters *counters, unsigned first, unsigned end,
+                             uint64_t *deltas) {
     for (unsigned leader = first; leader < end; leader++) {
         struct pf_reading reading;
         if (pf_plan.leader[leader] != leader || !counters->events[leader].fd ||

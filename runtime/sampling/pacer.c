@@ -19,7 +19,7 @@ enum {
 
 static const char timer_mark;
 
-bool pf_pacer_sent(const siginfo_t *info) {
+PF_HOT bool pf_pacer_sent(const siginfo_t *info) {
     return info->si_code == POLL_IN ||
            (info->si_code == SI_TIMER && info->si_value.sival_ptr == &timer_mark);
 }
@@ -143,7 +143,8 @@ static bool watch(struct pf_pacer *pacer) {
     return silent;
 }
 
-enum pf_tick pf_pacer_tick(struct pf_pacer *pacer, const siginfo_t *info, uint64_t *weight_ns) {
+PF_HOT enum pf_tick pf_pacer_tick(struct pf_pacer *pacer, const siginfo_t *info,
+                                  uint64_t *weight_ns) {
     if (pacer->pace == PF_PACE_STOPPED)
         return PF_TICK_NOTHING;
     if (info->si_code == SI_TIMER) {

@@ -2,9 +2,9 @@
 
 #include "core/system.h"
 
-struct pf_plan pf_plan;
+struct pf_plan pf_plan PF_HOT_DATA;
 
-bool pf_read_group(int fd, struct pf_reading *reading) {
+PF_HOT bool pf_read_group(int fd, struct pf_reading *reading) {
     long length = syscall(SYS_read, fd, reading, sizeof *reading);
     return length > (long)offsetof(struct pf_reading, values) &&
            (size_t)length ==

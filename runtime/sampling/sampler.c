@@ -90,9 +90,10 @@ static void record(struct pf_sampler *sampler, enum pf_tick tick, uint64_t weigh
     PF_STORE(sample->status, (uint16_t)status);
 }
 
-/* What is too slow for every sample. It comes often at first, while the period is a guess. */
+/* What is too slow for every sample. It comes sooner where an event's period is a guess. */
 static void review(struct pf_sampler *sampler, uint64_t now) {
-    sampler->next_review = sampler->ticks + pf_min(sampler->ticks, REVIEW_TICKS);
+    sampler->next_review =
+        sampler->pacer.period ? sampler->ticks + pf_min(sampler->ticks, REVIEW_TICKS) : UINT64_MAX;
     sampler->reviewed_ns = now;
     pf_thread_usage_update(&sampler->usage, now, false);
     if (pf_plan.lead == PF_LEAD_OTHER)
@@ -105,8 +106,8 @@ static void review(struct pf_sampler *sampler, uint64_t now) {
     pf_modules_refresh_rarely(now);
 }
 
-void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info,
-                       const ucontext_t *context) {
+PF_HOT void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info,
+                              const ucontext_t *context) {
     if (!PF_TRY_LOCK(sampler->busy))
         return;
     uint64_t weight_ns = 0;

@@ -15,6 +15,7 @@ enum {
     BLOCK = 4096,
     FACTS_OFFSET = 2048,
     EVENTS_OFFSET = 3072,
+    BACKED_AHEAD = 64 * 1024,
     LEAST_BYTES = 128 * 1024,
     MODULES_BYTES = 4096 * sizeof(struct pf_module_record),
     /* Samples this far behind the newest leave the process's resident set, and stay in the file. */
@@ -27,7 +28,7 @@ static struct spool {
     unsigned columns;
     struct pf_section *sections;
     uint64_t backed[KINDS]; /* bytes of each section that are known to have storage */
-} spool;
+} spool PF_HOT_DATA;
 
 static char spool_folder[PATH_MAX];
 
@@ -45,14 +46,16 @@ static bool back_up_to(unsigned index, uint64_t end) {
     uint64_t backed = PF_LOAD(spool.backed[index]);
     if (backed >= end)
         return true;
-    for (; backed < end; backed += BLOCK)
-        if (!back(spool.base + spool.sections[index].offset + backed))
-            return false;
+    /* The first of these faults finds the file system's code cold, and costs ten times the rest. */
+    const struct pf_section *section = &spool.sections[index];
+    uint64_t ahead = pf_min(section->length, end + pf_min(2 * backed, BACKED_AHEAD));
+    while (backed < ahead && back(spool.base + section->offset + backed))
+        backed += BLOCK;
     PF_STORE(spool.backed[index], backed);
-    return true;
+    return backed >= end;
 }
 
-static void *claim(enum pf_section_kind kind, uint64_t bytes) {
+PF_HOT static void *claim(enum pf_section_kind kind, uint64_t bytes) {
     struct pf_section *section = &spool.sections[kind - 1];
     uint64_t used = PF_LOAD(section->used);
     do {
@@ -69,7 +72,7 @@ static void *claim(enum pf_section_kind kind, uint64_t bytes) {
     return spool.base + section->offset + used;
 }
 
-void *pf_spool_claim(enum pf_section_kind kind) {
+PF_HOT void *pf_spool_claim(enum pf_section_kind kind) {
     return claim(kind, spool.sections[kind - 1].record_size);
 }
 
@@ -88,7 +91,7 @@ const char *pf_spool_string(uint32_t text, uint32_t *length) {
     return (const char *)(entry + 1);
 }
 
-const struct pf_section *pf_spool_section(enum pf_section_kind kind) {
+PF_HOT const struct pf_section *pf_spool_section(enum pf_section_kind kind) {
     return &spool.sections[kind - 1];
 }
 
@@ -96,7 +99,7 @@ uint64_t pf_spool_count(enum pf_section_kind kind) {
     return PF_LOAD(spool.sections[kind - 1].used) / spool.sections[kind - 1].record_size;
 }
 
-void *pf_spool_record(enum pf_section_kind kind, uint64_t index) {
+PF_HOT void *pf_spool_record(enum pf_section_kind kind, uint64_t index) {
     const struct pf_section *section = &spool.sections[kind - 1];
     return spool.base + section->offset + index * section->record_size;
 }
@@ -106,7 +109,7 @@ uint64_t pf_spool_index(enum pf_section_kind kind, const void *record) {
     return ((uint64_t)((const char *)record - spool.base) - section->offset) / section->record_size;
 }
 
-struct pf_process *pf_spool_process(void) {
+PF_HOT struct pf_process *pf_spool_process(void) {
     return (struct pf_process *)(spool.base + FACTS_OFFSET);
 }
 

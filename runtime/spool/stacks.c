@@ -32,8 +32,8 @@ static uint32_t child_of(struct pf_stack_node *nodes, uint32_t parent, uint64_t 
     return number;
 }
 
-bool pf_stacks_intern(struct pf_path_memo *memo, const uint64_t *callers, unsigned depth,
-                      uint32_t *node) {
+PF_HOT bool pf_stacks_intern(struct pf_path_memo *memo, const uint64_t *callers, unsigned depth,
+                             uint32_t *node) {
     unsigned level = 0;
     while (level < depth && level < memo->depth &&
            memo->steps[level].frame == callers[depth - 1 - level])

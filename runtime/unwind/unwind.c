@@ -21,10 +21,16 @@ struct walk {
     struct pf_registers *registers;
 };
 
+static inline uintptr_t word_at(uintptr_t address) {
+    uintptr_t value;
+    memcpy(&value, (const void *)address, WORD);
+    return value;
+}
+
 static inline bool load(struct walk *walk, uintptr_t address, uintptr_t *value) {
     struct pf_unwinder *unwinder = walk->unwinder;
     if (address >= unwinder->bounds.low && address <= unwinder->bounds.high - WORD) {
-        memcpy(value, (const void *)address, WORD);
+        *value = word_at(address);
         return true;
     }
     uintptr_t copied = 0;
@@ -177,8 +183,6 @@ static enum step interpret(struct walk *walk, uint32_t module) {
 /* Kept apart so that the loop's common path stays small. */
 __attribute__((noinline)) static enum step rare_step(struct walk *walk, struct pf_rule rule) {
     switch (rule.kind) {
-    case PF_RULE_ROOT:
-        return AT_ROOT;
     case PF_RULE_SIGNAL:
         return leave_signal(walk);
     case PF_RULE_CHAIN:
@@ -200,8 +204,49 @@ static inline struct pf_rule rule_for(struct walk *walk, uint32_t checked_module
     return pf_rule_derive(&walk->unwinder->tables, &walk->unwinder->cfi, address, walk->context);
 }
 
+/*
+ * Nearly every frame is a plain call, with a cached rule, on the thread's own stack. This takes as
+ * many of those as there are in a row, with its state in registers. Returns the new depth.
+ */
+static inline unsigned follow_plain_calls(struct walk *walk, unsigned depth) {
+    struct pf_unwinder *unwinder = walk->unwinder;
+    const uintptr_t low = unwinder->bounds.low;
+    const uintptr_t span = unwinder->bounds.high - WORD - low;
+    uintptr_t pc = walk->pc, sp = walk->sp, fp = walk->fp;
+    uintptr_t bias = 0;
+    uint32_t module = 0, record = 0;
+    for (struct pf_rule rule; depth < PF_MAX_DEPTH && pf_rule_cached(pc - 1, &rule); depth++) {
+        uintptr_t cfa = (rule.kind == PF_RULE_FROM_SP ? sp : fp) + (uintptr_t)rule.cfa;
+        uintptr_t saved_ra = cfa + (uintptr_t)rule.ra * WORD;
+        uintptr_t saved_fp = cfa + (uintptr_t)rule.fp * WORD;
+        if (rule.kind > PF_RULE_FROM_FP || !rule.ra || cfa <= sp || saved_ra - low > span ||
+            saved_fp - low > span)
+            break;
+        if (rule.module != module) {
+            module = rule.module;
+            if (!pf_module_is_loaded(module))
+                break;
+            bias = pf_modules[module].bias;
+            record = pf_modules[module].record;
+        }
+        uintptr_t ra = word_at(saved_ra);
+        if (!ra)
+            break;
+        unwinder->frames[depth] = pf_frame(record, pc - 1 - bias);
+        unwinder->visited[depth].rule = pf_rule_slot(pc - 1);
+        unwinder->visited[depth].return_address = (const void *)saved_ra;
+        pc = pf_code_address(ra);
+        fp = rule.fp ? word_at(saved_fp) : fp;
+        sp = cfa;
+    }
+    walk->pc = pc;
+    walk->sp = sp;
+    walk->fp = fp;
+    return depth;
+}
+
 /* Returns STEPPED if the stack is deeper than there is room for. */
-static enum step run(struct walk walk) {
+PF_HOT static enum step run(struct walk walk) {
     struct pf_unwinder *unwinder = walk.unwinder;
     enum step step = STEPPED;
     uint32_t module = 0;
@@ -218,28 +263,34 @@ static enum step run(struct walk walk) {
         uintptr_t address = rule.kind == PF_RULE_SIGNAL ? walk.pc : address_of(&walk);
         unwinder->frames[depth++] =
             pf_frame(pf_modules[module].record, address - pf_modules[module].bias);
-        step = rule.kind <= PF_RULE_REALIGNED && !walk.registers ? follow_rule(&walk, rule)
-                                                                 : rare_step(&walk, rule);
+        if (rule.kind <= PF_RULE_REALIGNED && !walk.registers)
+            step = follow_rule(&walk, rule);
+        else
+            step = rule.kind == PF_RULE_ROOT ? AT_ROOT : rare_step(&walk, rule);
+        if (step == STEPPED && !walk.context && !walk.registers)
+            depth = follow_plain_calls(&walk, depth);
     }
     unwinder->depth = depth;
     return step;
 }
 
-static uintptr_t saved(const ucontext_t *context, size_t offset) {
-    uintptr_t value;
-    memcpy(&value, (const char *)context + offset, sizeof value);
-    return value;
-}
-
-enum pf_stack_status pf_unwind(struct pf_unwinder *unwinder, const ucontext_t *context) {
+PF_HOT enum pf_stack_status pf_unwind(struct pf_unwinder *unwinder, const ucontext_t *context) {
     struct walk walk = {
         .unwinder = unwinder,
-        .pc = saved(context, PF_CONTEXT_PC),
-        .sp = saved(context, pf_context_offset(PF_SP)),
-        .fp = saved(context, pf_context_offset(PF_FP)),
+        .pc = word_at((uintptr_t)context + PF_CONTEXT_PC),
+        .sp = word_at((uintptr_t)context + pf_context_offset(PF_SP)),
+        .fp = word_at((uintptr_t)context + pf_context_offset(PF_FP)),
         .context = (uintptr_t)context,
-        .link = saved(context, pf_context_offset(PF_RA)),
+        .link = word_at((uintptr_t)context + pf_context_offset(PF_RA)),
     };
+    /*
+     * Each read of a walk waits for the one before, and the program has pushed them all out of the
+     * cache. Most are the previous walk's, so those can be fetched together.
+     */
+    for (unsigned depth = 1; depth < unwinder->depth; depth++) {
+        __builtin_prefetch(unwinder->visited[depth].rule);
+        __builtin_prefetch(unwinder->visited[depth].return_address);
+    }
     unwinder->stack.filled = unwinder->tables.filled = false;
     pf_stack_bounds_reach(&unwinder->bounds, walk.sp);
     enum step step = run(walk);

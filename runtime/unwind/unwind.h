@@ -12,6 +12,9 @@ struct pf_unwinder {
     struct pf_stack_bounds bounds;
     unsigned depth;
     uint64_t frames[PF_MAX_DEPTH]; /* the result, innermost first */
+    struct {
+        const void *rule, *return_address;
+    } visited[PF_MAX_DEPTH]; /* what the previous walk read for each frame */
     struct pf_window stack, tables;
     struct pf_cfi cfi;
 };

@@ -37,6 +37,7 @@ def wait_until(condition, timeout=60):
 class User:
     def __init__(self, folder, environment=None):
         self.folder = folder
+        self.identity = {}  # for a user other than the one who runs the tests
         self.store = folder / "store"
         (folder / "tmp").mkdir(exist_ok=True)
         self.environment = dict(environment or os.environ) | {
@@ -58,7 +59,7 @@ class User:
             cwd=self.folder,
             text=True,
             errors="backslashreplace",
-            **pipes | options,
+            **pipes | self.identity | options,
         )
 
     def execute(self, *command, code=0, timeout=180, **options):
@@ -72,7 +73,7 @@ class User:
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
     def perflow(self, *arguments, **options):
-        return self.execute(PERFLOW, *arguments, **options)
+        return self.execute("perflow", *arguments, **options)
 
     def profile(self, *command, spec="", **options):
         return self.perflow("run", "-e", spec, "--", *command, **options)

@@ -1,4 +1,4 @@
-"""Finds the new runs. The store's log records what is done, so Snakemake keeps no state."""
+# Finds the new runs. The store's log records what is done, so Snakemake keeps no state.
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A batch's manifest lists its runs and their node files."""
+# A batch's manifest lists its runs and their node files.
 
 
 rule symbolize:

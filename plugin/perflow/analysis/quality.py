@@ -35,8 +35,8 @@ def _gaps(run: Run, quality: Quality) -> list[str]:
     notes = []
     if run.nodes_reported < run.nodes:
         notes.append(
-            f"Only {run.nodes_reported} of {run.nodes} nodes have reported. The others join when "
-            "their steps end, or when `perflow collect` runs on them."
+            f"Only {run.nodes_reported} of {run.nodes} nodes have reported. The others join "
+            "when their steps end, or when `perflow collect` runs on them."
         )
     if quality.ranks_unprofiled:
         notes.append(

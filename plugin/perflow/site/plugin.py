@@ -69,8 +69,8 @@ def compile_plugin(slurm: Slurm, output: Path) -> None:
         )
     except FileNotFoundError:
         raise PerFlowError(
-            f'there is no C compiler "{compiler[0]}" to build the plugin with. "
-            "Install gcc, or set CC.'
+            f'there is no C compiler "{compiler[0]}" to build the plugin with. '
+            "Install gcc, or set CC."
         ) from None
     if result.returncode:
         raise PerFlowError(
