@@ -38,14 +38,14 @@ install_packages() {
         apt-get install -y -qq --no-install-recommends "$@"' apt-get "${missing[@]}" >/dev/null
 }
 
-# Takes the extras to install, such as [dev].
+# Takes what pip is to install: . or .[dev]
 build_perflow() {
     say "Building PerFlow into .venv, with its Python packages"
     # The system's Python is one that every user can run, which the tests of several users need.
     local python=/usr/bin/python3
     "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || python=python3
     [ -x .venv/bin/pip ] || "$python" -m venv .venv
-    .venv/bin/pip install --quiet --disable-pip-version-check --editable ".${1-}"
+    .venv/bin/pip install --quiet --disable-pip-version-check --editable "$1"
     export PATH="$root/.venv/bin:$PATH"
     if [ "$(id -u)" = 0 ]; then
         export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

@@ -110,9 +110,10 @@ static const char *await(int answer, char text[PF_MESSAGE_MAX]) {
         int64_t left = deadline - milliseconds();
         if (left <= 0)
             return "collection is taking longer than the site allows a step to wait.";
-        if (poll(&(struct pollfd){answer, POLLIN, 0}, 1, (int)left) > 0 &&
-            (got = read(answer, text + used, PF_MESSAGE_MAX - 1 - used)) > 0)
-            used += (size_t)got;
+        if (poll(&(struct pollfd){answer, POLLIN, 0}, 1, (int)left) <= 0)
+            continue;
+        got = read(answer, text + used, PF_MESSAGE_MAX - 1 - used);
+        used += got > 0 ? (size_t)got : 0;
     }
     text[used] = '\0';
     for (char *c = text; *c; c++) /* it goes to root's log */

@@ -32,11 +32,10 @@ static bool make_user_folder(const struct step *new, char error[PF_MESSAGE_MAX])
     const char *problem = NULL;
     char name[16];
     snprintf(name, sizeof name, "%u", new->uid);
-    if (root < 0 || fstat(root, &status) != 0)
-        problem = strerror(errno);
-    else if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)))
+    bool opened = root >= 0 && fstat(root, &status) == 0;
+    if (opened && (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH))))
         problem = "others can write to it";
-    else if ((mkdirat(root, name, 0700) != 0 && errno != EEXIST) ||
+    else if (!opened || (mkdirat(root, name, 0700) != 0 && errno != EEXIST) ||
              fchownat(root, name, new->uid, (gid_t)-1, AT_SYMLINK_NOFOLLOW) != 0)
         problem = strerror(errno);
     if (root >= 0)

@@ -42,6 +42,14 @@ static void leave_unprofiled(spank_t spank, int index, const char *problem) {
         slurm_error("perflow: %s The step runs unprofiled.", problem);
 }
 
+static bool make_folder(spank_t spank, int index) {
+    mode_t mask = umask(077);
+    bool made =
+        (mkdir(step->folder, 0700) == 0 || errno == EEXIST) && (index > 0 || facts_write(spank));
+    umask(mask);
+    return made;
+}
+
 void task_begin(spank_t spank) {
     int index = 0;
     spank_get_item(spank, S_TASK_ID, &index);
@@ -49,16 +57,11 @@ void task_begin(spank_t spank) {
         leave_unprofiled(spank, index, step_problem);
         return;
     }
-    const char *missing = access(step->config.runtime, R_OK) != 0 ? step->config.runtime : NULL;
-    mode_t mask = umask(077);
-    if (!missing && ((mkdir(step->folder, 0700) != 0 && errno != EEXIST) ||
-                     (index == 0 && !facts_write(spank))))
-        missing = step->folder;
-    umask(mask);
-    if (missing) {
+    bool has_runtime = access(step->config.runtime, R_OK) == 0;
+    if (!has_runtime || !make_folder(spank, index)) {
         char problem[PF_MESSAGE_MAX];
         snprintf(problem, sizeof problem, "cannot use %.300s: %s. Tell your administrator.",
-                 missing, strerror(errno));
+                 has_runtime ? step->folder : step->config.runtime, strerror(errno));
         leave_unprofiled(spank, index, problem);
         return;
     }

@@ -44,7 +44,7 @@ static void note_launcher(struct pf_process *process, const char *exe, const cha
         if (!pf_getenv("PERFLOW_LAUNCH")) {
             char launch[128];
             snprintf(launch, sizeof launch, "%.64s-%d-%llu", host, process->pid,
-                     (unsigned long long)(process->epoch_ns + process->started_ns));
+                     (unsigned long long)pf_clock(CLOCK_REALTIME));
             pf_setenv("PERFLOW_LAUNCH", launch);
             process->flags |= PF_PROCESS_MPIRUN;
         }

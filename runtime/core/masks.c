@@ -12,6 +12,8 @@
 #include <errno.h>
 
 static PF_THREAD_LOCAL bool masked;
+/* The signals that were blocked along with it. */
+static PF_THREAD_LOCAL uint64_t companions;
 /* Really blocked, because one of the program's own is pending. The thread is not sampled meanwhile.
  */
 static PF_THREAD_LOCAL bool holding;
@@ -27,12 +29,25 @@ void pf_signals_restore(uint64_t mask) {
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
 }
 
-bool pf_signal_is_masked(void) {
+/*
+ * A mask also changes past our wrappers: by siglongjmp, a handler's return, or the bare system
+ * call, as in Go. If signals that were blocked along with ours are open again, then so is ours.
+ */
+bool pf_signal_is_masked(const sigset_t *real) {
+    if (real && companions & ~pf_signal_bits(real))
+        masked = false;
     return masked;
+}
+
+static void remember_companions(uint64_t mask) {
+    /* The standard signals that can be blocked. libc keeps some of the others open. */
+    companions =
+        mask & 0x7fffffff & ~(PF_SAMPLE_SIGNAL_BIT | 1U << (SIGKILL - 1) | 1U << (SIGSTOP - 1));
 }
 
 uint64_t pf_signal_adopt_mask(uint64_t mask, bool was_masked) {
     masked = was_masked || (mask & PF_SAMPLE_SIGNAL_BIT);
+    remember_companions(mask);
     return mask & ~PF_SAMPLE_SIGNAL_BIT;
 }
 
@@ -61,20 +76,29 @@ static int change_mask(int (*change)(int, const sigset_t *, sigset_t *), int how
                        const sigset_t *set, sigset_t *old) {
     if (!pf_this_sampler() || (how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK))
         return change(how, set, old);
-    const bool was_masked = masked;
     sigset_t wanted;
+    sigset_t before;
+    bool named = set && sigismember(set, PF_SAMPLE_SIGNAL);
     if (set) {
         wanted = *set;
-        set = &wanted;
-        bool named = sigismember(&wanted, PF_SAMPLE_SIGNAL);
-        if (named || how == SIG_SETMASK)
-            masked = named && how != SIG_UNBLOCK;
         if (how != SIG_UNBLOCK && !holding)
             sigdelset(&wanted, PF_SAMPLE_SIGNAL);
     }
-    int result = change(how, set, old);
-    if (old && was_masked && result == 0)
-        sigaddset(old, PF_SAMPLE_SIGNAL);
+    /* A handler may run before the call returns, and must find the new state. */
+    const bool was_masked = masked;
+    const uint64_t had = companions;
+    if (named || (set && how == SIG_SETMASK)) {
+        masked = named && how != SIG_UNBLOCK;
+        remember_companions(pf_signal_bits(set));
+    } else if (set && how == SIG_UNBLOCK) {
+        companions &= ~pf_signal_bits(set);
+    }
+    sigset_t *previous = old ? old : &before;
+    int result = change(how, set ? &wanted : NULL, previous);
+    if (result == 0 && was_masked && !(had & ~pf_signal_bits(previous)))
+        sigaddset(previous, PF_SAMPLE_SIGNAL);
+    else if (result == 0 && !named)
+        masked = false;
     if (holding && !masked)
         stop_holding();
     return result;

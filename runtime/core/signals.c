@@ -7,7 +7,6 @@
 #include "core/threads.h"
 
 #include <errno.h>
-#include <string.h>
 
 /* A handler may read the program's action while another thread sets it, so writers take turns. */
 enum { VERSIONS = 4 };
@@ -27,11 +26,7 @@ static void run_program_handler(siginfo_t *info, ucontext_t *context) {
         return;
     if (action.sa_flags & SA_RESETHAND)
         set_action(&(struct sigaction){.sa_handler = SIG_DFL});
-    uint64_t interrupted;
-    uint64_t wanted;
-    memcpy(&interrupted, &context->uc_sigmask, sizeof interrupted);
-    memcpy(&wanted, &action.sa_mask, sizeof wanted);
-    pf_signals_restore(interrupted | wanted |
+    pf_signals_restore(pf_signal_bits(&context->uc_sigmask) | pf_signal_bits(&action.sa_mask) |
                        (action.sa_flags & SA_NODEFER ? 0 : PF_SAMPLE_SIGNAL_BIT));
     if (action.sa_flags & SA_SIGINFO)
         action.sa_sigaction(PF_SAMPLE_SIGNAL, info, context);
@@ -46,7 +41,7 @@ PF_HOT static void handle(int number, siginfo_t *info, void *context) {
     if (pf_pacer_sent(info)) {
         if (sampler)
             pf_sampler_signal(sampler, info, context);
-    } else if (pf_signal_is_masked()) {
+    } else if (pf_signal_is_masked(&((ucontext_t *)context)->uc_sigmask)) {
         pf_signal_hold(info, context);
     } else {
         run_program_handler(info, context);

@@ -119,7 +119,7 @@ static struct thread *prepare(const struct pf_next *next, void *(*routine)(void 
     if (thread) {
         thread->routine = routine;
         thread->argument = argument;
-        thread->masked = pf_signal_is_masked();
+        thread->masked = pf_signal_is_masked(NULL);
     }
     return thread;
 }

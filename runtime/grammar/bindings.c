@@ -16,9 +16,10 @@
 EXPORT bool perflow_explain_spec(const char *text, const char *frequency, const char *origin,
                                  char *answer, size_t size) {
     struct pf_spec spec;
-    FILE *out = NULL;
-    if (size < PF_MESSAGE_MAX || !pf_spec_parse(text, frequency, origin, &spec, answer) ||
-        !(out = fmemopen(answer, size, "w")))
+    if (size < PF_MESSAGE_MAX || !pf_spec_parse(text, frequency, origin, &spec, answer))
+        return false;
+    FILE *out = fmemopen(answer, size, "w");
+    if (!out)
         return false;
     for (unsigned i = 0; i < spec.event_count; i++)
         fprintf(out, "event\t%s\n", spec.events[i].name);
@@ -33,9 +34,10 @@ EXPORT bool perflow_explain_spec(const char *text, const char *frequency, const 
 
 EXPORT bool perflow_explain_config(const char *path, char *answer, size_t size) {
     struct pf_config config;
-    FILE *out = NULL;
-    if (size < PF_MESSAGE_MAX || !pf_config_load(path, &config, answer) ||
-        !(out = fmemopen(answer, size, "w")))
+    if (size < PF_MESSAGE_MAX || !pf_config_load(path, &config, answer))
+        return false;
+    FILE *out = fmemopen(answer, size, "w");
+    if (!out)
         return false;
     for (size_t i = 0; i < pf_config_key_count; i++) {
         const struct pf_config_key *key = &pf_config_keys[i];

@@ -26,7 +26,7 @@ PF_HOT bool pf_pacer_sent(const siginfo_t *info) {
 
 /* A thread that lives for a tenth of a period must be sampled one time in ten, not never. */
 static uint64_t random_part(uint64_t period) {
-    return period / 32 + (pf_mix(pf_now()) >> 16) % (period - period / 16) + 1;
+    return period / 32 + (pf_mix(pf_now()) >> 16) % pf_max(1, period - period / 16) + 1;
 }
 
 static void set_timer(struct pf_pacer *pacer) {

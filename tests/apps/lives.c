@@ -10,6 +10,7 @@
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <threads.h>
 #include <unistd.h>
@@ -44,7 +45,7 @@ static void family(char **arguments) {
     REQUIRE(waitpid(child, &status, 0) == child && status == 0);
     REQUIRE(posix_spawn(&child, "/proc/self/exe", NULL, NULL, again, environ) == 0);
     REQUIRE(waitpid(child, &status, 0) == child && status == 0);
-    child = vfork();
+    child = vfork(); /* NOLINT: programs do */
     if (child == 0)
         _exit(7);
     REQUIRE(waitpid(child, &status, 0) == child && WEXITSTATUS(status) == 7);
@@ -168,6 +169,13 @@ static void own_handler(char **arguments) {
     REQUIRE(urgent == 1);
     sigprocmask(SIG_UNBLOCK, &only, NULL);
     REQUIRE(urgent == 2);
+    /* As Go does: blocked through libc, and opened again by the bare system call. */
+    sigfillset(&only);
+    sigprocmask(SIG_BLOCK, &only, NULL);
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){0}, NULL, sizeof(uint64_t));
+    raise(SIGURG);
+    sigprocmask(SIG_BLOCK, NULL, &only);
+    REQUIRE(urgent == 3 && !sigismember(&only, SIGURG));
     for (int number = 1; number < SIGSYS; number++)
         signal(number, SIG_DFL);
     late(0.15);

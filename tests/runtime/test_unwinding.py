@@ -1,9 +1,12 @@
 """Call stacks are the program's true ones, in -O2 code without frame pointers."""
 
+import io
+import random
 import shutil
 import subprocess
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from pytest import approx
 
 from harness.apps import need
@@ -112,3 +115,18 @@ def test_a_full_table_of_paths_keeps_the_leaf_and_the_root(user, apps):
     assert all("endless_paths" in frames and frames[-2] == "[elided]" for (frames,) in elided)
     seconds = user.self_seconds()
     assert seconds["left"] + seconds["right"] == approx(0.5, rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_scrambled_unwind_tables_never_crash_the_program(user, apps, seed):
+    content = bytearray(apps.frames.read_bytes())
+    chance = random.Random(seed)
+    for name in (".eh_frame", ".eh_frame_hdr")[: 1 + seed % 2]:
+        section = ELFFile(io.BytesIO(content)).get_section_by_name(name)
+        for at in chance.sample(range(12, section["sh_size"]), section["sh_size"] // 6):
+            content[section["sh_offset"] + at] = chance.randrange(256)
+    program = user.folder / "scrambled"
+    program.write_bytes(content)
+    program.chmod(0o755)
+    user.profile(program, "shapes", spec="freq=10000")
+    assert user.self_seconds()["leaf"] == approx(0.15, rel=0.25)

@@ -21,7 +21,7 @@ class Quality:
     system_s: float | None
     handler_s: float | None
     slowdown: int
-    ranks_unprofiled: int
+    ranks_profiled: int
     sampled_events: list[str]
     unreadable_modules: list[str]
     most_unsymbolized_module: str | None
@@ -38,10 +38,10 @@ def _gaps(run: Run, quality: Quality) -> list[str]:
             f"Only {run.nodes_reported} of {run.nodes} nodes have reported. The others join "
             "when their steps end, or when `perflow collect` runs on them."
         )
-    if quality.ranks_unprofiled:
+    elif missing := run.ranks - quality.ranks_profiled:
         notes.append(
-            f"{quality.ranks_unprofiled} of {run.ranks} ranks did not load the sampler. A static or "
-            "setuid program cannot, nor one that is started without LD_PRELOAD."
+            f"{missing} of {run.ranks} ranks did not load the sampler. A static or setuid program "
+            "cannot, nor one that is started without LD_PRELOAD or out of the spool's reach."
         )
     elif run.samples < _ENOUGH_SAMPLES:
         notes.append(

@@ -101,11 +101,11 @@ SELECT
     (SELECT sum(system_s) FROM processes WHERE run_id = $run),
     (SELECT sum(handler_s) FROM processes WHERE run_id = $run),
     (SELECT coalesce(max(slowdown), 0) FROM processes WHERE run_id = $run),
-    (SELECT count(*) FROM ranks WHERE run_id = $run AND cpu_s IS NULL),
+    (SELECT count(cpu_s) FROM ranks WHERE run_id = $run),
     (SELECT coalesce(list(DISTINCT sampled_event ORDER BY sampled_event), []) FROM threads
         WHERE run_id = $run AND sampled_event IS NOT NULL),
     (SELECT coalesce(list(DISTINCT module ORDER BY module), []) FROM modules
-        WHERE run_id = $run AND NOT readable AND self_s > 0),
+        WHERE run_id = $run AND NOT readable AND self_s > 0 AND module != '[vdso]'),
     (SELECT first(module ORDER BY unsymbolized_s DESC) FROM modules
         WHERE run_id = $run AND unsymbolized_s > 0)
 FROM stacks

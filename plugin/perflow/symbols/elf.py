@@ -111,7 +111,8 @@ class Elf:
         with self._parsing():
             # A debug file's segments are placeholders, and a binary may have no sections.
             holders: list[Any] = [*self._elf.iter_sections("SHT_NOTE")]
-            for holder in holders or self._elf.iter_segments("PT_NOTE"):
+            holders = holders or [*self._elf.iter_segments("PT_NOTE")]
+            for holder in holders:
                 for note in holder.iter_notes():
                     if note["n_type"] == "NT_GNU_BUILD_ID":
                         return str(note["n_desc"])[:_BUILD_ID_DIGITS]
