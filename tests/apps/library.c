@@ -31,5 +31,6 @@ __attribute__((constructor)) static void start_thread(void) {
     pthread_t thread;
     pthread_create(&thread, NULL, run_thread, NULL);
     pthread_join(thread, NULL);
+    BURN(0.1);
 }
 #endif

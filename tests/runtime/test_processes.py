@@ -64,6 +64,8 @@ def test_a_thread_that_a_library_s_constructor_starts(user, apps):
     program = compile_app("split.c", user.folder / "early", "-Wl,--no-as-needed", library)
     user.profile(program, 0)
     assert user.self_seconds()["before_main"] == near(0.2)
+    assert user.self_seconds()["start_thread"] == near(0.1)
+    assert user.complete_share() > 0.98
 
 
 def test_openmp_threads(user, apps):
