@@ -50,7 +50,8 @@ def test_a_script_that_does_the_work_itself(cluster, apps):
 
 @pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
 def test_each_mpirun_in_a_script_is_one_run(cluster, apps, mpi):
-    mpirun = f"{need(f'mpirun.{mpi}')} -n 4 {apps.mpi_split(mpi)}"
+    placement = "--map-by ppr:2:node" if mpi == "openmpi" else ""
+    mpirun = f"{need(f'mpirun.{mpi}')} {placement} -n 4 {apps.mpi_split(mpi)}"
     job = cluster.sbatch(f"{mpirun} 1.2\n{mpirun} 0", "-N2", "--ntasks-per-node=2", "--perflow")
     assert cluster.output_of(job).replace("\n", "") == "done" * 8
     assert listed(cluster) == [("mpirun", f"split_{mpi}")] * 2

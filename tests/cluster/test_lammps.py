@@ -47,7 +47,9 @@ def test_top_functions_agree_with_perf_record(user, lammps):
     table = user.execute(
         perf, "report", "-i", "perf.data", "--stdio", "-q", "--sort", "symbol"
     ).stdout
-    theirs = {name: float(share) for share, name in re.findall(r"([\d.]+)%\s+\[\.\] (\S+)", table)}
+    theirs = {
+        name: float(share) for share, name in re.findall(r"([\d.]+)%\s+\[\.\] ([^\s(]+)", table)
+    }
     user.profile(*lammps)
     ours = user.sql(
         "select function, 100 * self_s / cpu_s from functions, runs order by 2 desc limit 2"

@@ -12,23 +12,8 @@ def delivered(tmp_path_factory, apps):
     user = User(tmp_path_factory.mktemp("delivered"))
     user.profile(apps.frames, "recursion", 4, spec="tag=Base Line")
     user.profile(apps.lives, "faults", spec="page-faults,task-clock")
-    split = apps.mpi_split()
-    user.profile(
-        need("mpirun.openmpi"),
-        "--bind-to",
-        "none",
-        "-n",
-        1,
-        split,
-        0.3,
-        2,
-        ":",
-        "-n",
-        1,
-        split,
-        0.9,
-        2,
-    )
+    rank = f"exec {apps.mpi_split()} 0.$((3 + 6 * OMPI_COMM_WORLD_RANK)) 2"
+    user.profile(need("mpirun.openmpi"), "--bind-to", "none", "-n", 2, "sh", "-c", rank)
     return user.store
 
 

@@ -86,7 +86,8 @@ def test_sampling_on_instructions(user, imported):
         "select count(*) from read_parquet(?) where sample.samples = 0", str(node)
     )
     assert overflows == approx(150, rel=0.15)
-    assert user.sampled_over_user_time() == approx(1, abs=0.05)
+    # Seconds are not checked: QEMU notices this overflow late, at the clock's own interrupt, and
+    # the two signals merge. The test of sampling on page faults checks them.
 
 
 def test_multiplexed_counts_are_scaled_and_marked(user, imported):
@@ -125,12 +126,14 @@ def test_the_vdso(user, imported):
     assert all("main" in frames for (frames,) in stacks)
 
 
-def test_garbage_frames_and_fork(user, imported):
+def test_garbage_in_the_frame_pointer(user, imported):
     imported("garbage")
+    assert user.self_seconds()["lying"] == approx(user.value("select user_s from ranks"), rel=0.1)
+
+
+def test_through_fork_and_exec(user, imported):
     imported("family")
-    seconds = user.self_seconds()
-    assert seconds["lying"] == approx(0.4, rel=0.1)
-    assert (seconds["in_child"], seconds["after_exec"]) == (
-        approx(0.2, rel=0.1),
-        approx(0.6, rel=0.1),
-    )
+    query = """select arg_max(frames[-1], cpu_s), sum(cpu_s) / max(user_s)
+        from stacks join processes using (process_id) group by process_id order by process_id"""
+    names = "in_parent", "in_child", "after_exec", "after_exec"
+    assert user.sql(query) == [(name, approx(1, abs=0.1)) for name in names]
