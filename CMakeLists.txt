@@ -28,8 +28,4 @@ list(FILTER sampler_sources EXCLUDE REGEX "/(next|perf)\\.c$")
 add_library(perflow_mpi_sampler SHARED ${sampler_sources} $<TARGET_OBJECTS:grammar>)
 target_link_options(perflow_mpi_sampler PRIVATE LINKER:-z,nodelete)
 
-# Before glibc 2.34, pthread_atfork is in a library of its own.
-find_package(Threads REQUIRED)
-target_link_libraries(perflow_mpi_sampler PRIVATE Threads::Threads)
-
 install(TARGETS perflow_grammar perflow_mpi_sampler LIBRARY DESTINATION perflow/lib)

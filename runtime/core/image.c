@@ -20,7 +20,8 @@ uint64_t pf_image_fingerprint(uintptr_t header) {
     return hash | 1;
 }
 
-static void read_build_id(const Elf64_Phdr *segment, struct pf_module_record *record) {
+static void read_notes(const Elf64_Phdr *segment, struct pf_image *image) {
+    struct pf_module_record *record = &image->record;
     static unsigned char notes[1024];
     size_t size = pf_min(segment->p_filesz, sizeof notes);
     size_t pad = segment->p_align == 8 ? 7 : 3;
@@ -32,8 +33,10 @@ static void read_build_id(const Elf64_Phdr *segment, struct pf_module_record *re
         size_t name = at + sizeof note;
         size_t value = (name + note.n_namesz + pad) & ~pad;
         at = (value + note.n_descsz + pad) & ~pad;
-        if (value + note.n_descsz <= size && note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 &&
-            memcmp(notes + name, "GNU", 4) == 0) {
+        if (value + note.n_descsz > size || note.n_namesz != 4)
+            continue;
+        image->is_go |= memcmp(notes + name, "Go\0", 4) == 0;
+        if (note.n_type == NT_GNU_BUILD_ID && memcmp(notes + name, "GNU", 4) == 0) {
             record->build_id_length = (uint32_t)pf_min(note.n_descsz, sizeof record->build_id);
             memcpy(record->build_id, notes + value, record->build_id_length);
         }
@@ -64,12 +67,11 @@ static bool measure(const Elf64_Phdr *segments, unsigned count,
     return placed;
 }
 
-bool pf_image_read(const struct pf_code_mapping *mapping, struct pf_module_record *record,
-                   uintptr_t *frame_index) {
+bool pf_image_read(const struct pf_code_mapping *mapping, struct pf_image *image) {
     static Elf64_Phdr segments[MAX_SEGMENTS];
     Elf64_Ehdr header;
-    *record = (struct pf_module_record){0};
-    *frame_index = 0;
+    struct pf_module_record *record = &image->record;
+    *image = (struct pf_image){0};
     if (!pf_copy(&header, mapping->header, sizeof header) ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
         header.e_phentsize != sizeof *segments || header.e_phnum > MAX_SEGMENTS ||
@@ -78,9 +80,9 @@ bool pf_image_read(const struct pf_code_mapping *mapping, struct pf_module_recor
         return false;
     for (const Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
         if (segment->p_type == PT_GNU_EH_FRAME)
-            *frame_index = record->bias + segment->p_vaddr;
-        else if (segment->p_type == PT_NOTE && !record->build_id_length)
-            read_build_id(segment, record);
+            image->frame_index = record->bias + segment->p_vaddr;
+        else if (segment->p_type == PT_NOTE)
+            read_notes(segment, image);
     }
     return true;
 }

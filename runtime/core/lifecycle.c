@@ -18,9 +18,6 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
-/* glibc passes the exit status too. With no library's handle, it runs after all destructors. */
-extern int __cxa_atexit(void (*function)(void *, int), void *argument, void *library);
-
 static int own_pid;
 static bool sampling;
 
@@ -38,8 +35,8 @@ bool pf_is_sampling(void) {
     return PF_LOAD(sampling) && pf_is_own_process();
 }
 
-static void finish(void *unused, int status) {
-    (void)unused;
+/* `exit_code` points to it, where it is known. */
+static void finish(const int *exit_code) {
     if (!pf_is_own_process() || !__atomic_exchange_n(&sampling, false, __ATOMIC_ACQ_REL))
         return;
     uint64_t mask = pf_signals_block();
@@ -47,15 +44,24 @@ static void finish(void *unused, int status) {
     pf_threads_finish();
     pf_modules_refresh(2 * PF_MILLISECOND);
     pf_process_usage_update(pf_now(), true);
-    process->exit_code = status & 0xff;
+    process->exit_code = exit_code ? *exit_code & 0xff : -1;
     PF_STORE(process->flags, process->flags | PF_PROCESS_EXITED);
     if (by_hand.folder[0] && !(process->flags & PF_PROCESS_LAUNCHER))
         pf_pflw_write(by_hand.folder, by_hand.since_ns);
     pf_signals_restore(mask);
 }
 
+static void finish_with_code(int exit_code, void *unused) {
+    (void)unused;
+    finish(&exit_code);
+}
+
+static void finish_without_code(void) {
+    finish(NULL);
+}
+
 PF_EXPORT void _exit(int status) {
-    finish(NULL, status);
+    finish(&status);
     if (pf_next()->_exit)
         pf_next()->_exit(status);
     for (;;)
@@ -120,6 +126,22 @@ static const char *output_folder(void) {
     return by_hand.folder;
 }
 
+/*
+ * glibc and musl have different names for these, and one that is missing would stop the program
+ * from loading. Registered this early, the exit handler runs after every destructor.
+ */
+static bool follow_process(void) {
+    typedef void hook(void);
+    int (*glibc_atfork)(hook *, hook *, hook *, void *) = pf_find_function("__register_atfork");
+    if (glibc_atfork) {
+        int (*at_exit)(void (*)(int, void *), void *) = pf_find_function("on_exit");
+        return glibc_atfork(NULL, NULL, continue_in_child, NULL) == 0 && at_exit &&
+               at_exit(finish_with_code, NULL) == 0;
+    }
+    int (*atfork)(hook *, hook *, hook *) = pf_find_function("pthread_atfork");
+    return atfork && atfork(NULL, NULL, continue_in_child) == 0 && atexit(finish_without_code) == 0;
+}
+
 static void start(void) {
     static struct pf_spec spec;
     char error[PF_MESSAGE_MAX];
@@ -143,8 +165,7 @@ static void start(void) {
     pf_use_frame_pointers = spec.frame_pointers;
     pf_facts_record(&spec, text);
     pf_modules_refresh(0);
-    if (pthread_atfork(NULL, NULL, continue_in_child) != 0 ||
-        __cxa_atexit(finish, NULL, NULL) != 0 || !pf_signals_install())
+    if (!follow_process() || !pf_signals_install())
         return;
     PF_STORE(sampling, true);
     pf_threads_begin();

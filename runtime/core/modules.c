@@ -41,22 +41,22 @@ bool pf_module_check(uint32_t number) {
 }
 
 static void add(const struct pf_code_mapping *mapping) {
-    struct pf_module_record facts;
-    uintptr_t frame_index;
-    if (count + 1 >= PF_MAX_MODULES || !pf_image_read(mapping, &facts, &frame_index))
+    struct pf_image image;
+    if (count + 1 >= PF_MAX_MODULES || !pf_image_read(mapping, &image))
         return;
     struct pf_module_record *record = pf_spool_claim(PF_SECTION_MODULES);
     if (!record)
         return;
-    facts.found_ns = pf_now();
-    *record = facts;
+    *record = image.record;
+    record->found_ns = pf_now();
     PF_STORE(record->path, pf_spool_text(mapping->path, strlen(mapping->path)));
     pf_modules[count + 1] = (struct pf_module){
-        .bias = facts.bias,
+        .bias = record->bias,
         .checked = stamp(scan.unloads),
-        .code_start = facts.bias + facts.code_start,
-        .code_end = facts.bias + facts.code_end,
-        .frame_index = frame_index,
+        .code_start = record->bias + record->code_start,
+        .code_end = record->bias + record->code_end,
+        .frame_index = image.frame_index,
+        .is_go = image.is_go,
         .header = mapping->header,
         .inode = mapping->inode,
         .fingerprint = pf_image_fingerprint(mapping->header),

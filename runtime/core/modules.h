@@ -19,6 +19,7 @@ struct pf_module {
     uintptr_t header;
     uint64_t inode, fingerprint, scan;
     uint32_t record; /* its number in the spool */
+    bool is_go;
 };
 
 extern struct pf_module pf_modules[PF_MAX_MODULES]; /* numbered from 1 */

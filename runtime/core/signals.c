@@ -2,6 +2,7 @@
 #include "core/signals.h"
 
 #include "core/lifecycle.h"
+#include "core/modules.h"
 #include "core/next.h"
 #include "core/system.h"
 #include "core/threads.h"
@@ -13,6 +14,13 @@ enum { VERSIONS = 4 };
 static struct sigaction actions[VERSIONS];
 static unsigned current, newest;
 static bool installed;
+
+/*
+ * A signal that is sent to a thread while the same one is pending there is dropped. Go stops its
+ * threads with this one, and would wait for ever for a thread where ours came first. Its handler is
+ * made to bear signals that it did not ask for, so it gets all of ours too.
+ */
+static bool is_for_go;
 
 static void set_action(const struct sigaction *action) {
     unsigned slot = (PF_ADD(newest, 1) + 1) % VERSIONS;
@@ -41,6 +49,8 @@ PF_HOT static void handle(int number, siginfo_t *info, void *context) {
     if (pf_pacer_sent(info)) {
         if (sampler)
             pf_sampler_signal(sampler, info, context);
+        if (PF_LOAD(is_for_go))
+            run_program_handler(info, context);
     } else if (pf_signal_is_masked(&((ucontext_t *)context)->uc_sigmask)) {
         pf_signal_hold(info, context);
     } else {
@@ -66,8 +76,15 @@ static bool is_shared(int number) {
 
 static struct sigaction exchange(const struct sigaction *action) {
     struct sigaction previous = actions[PF_LOAD(current)];
-    if (action)
+    if (action) {
+        bool is_function = action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+        uint64_t mask = pf_signals_block();
+        PF_STORE(is_for_go, false);
         set_action(action);
+        if (is_function && pf_is_sampling())
+            PF_STORE(is_for_go, pf_modules[pf_module_at((uintptr_t)action->sa_handler)].is_go);
+        pf_signals_restore(mask);
+    }
     return previous;
 }
 

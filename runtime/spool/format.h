@@ -66,7 +66,7 @@ struct pf_process {
     uint64_t cpus[16];   /* the union of its threads' affinity masks */
     int32_t pid;
     int32_t parent_pid;
-    int32_t mpi_rank; /* -1 where unknown, as are the next two */
+    int32_t mpi_rank; /* -1 where unknown, as are the next three */
     int32_t mpi_size;
     int32_t task;
     int32_t exit_code;

@@ -76,9 +76,8 @@ def test_every_view_adds_up_to_the_same_seconds(reader):
 
 
 def test_launchers_are_in_no_rank_and_mpi_has_its_category(reader):
-    query = (
-        "select rank, exe like '%split%' from processes join runs using (run_id) where ranks = 2"
-    )
+    query = """select rank, bool_or(exe like '%split%') from processes join runs using (run_id)
+        where ranks = 2 group by rank"""
     assert set(reader.sql(query)) == {(None, False), (0, True), (1, True)}
     assert reader.sql(
         "select distinct category from stacks where list_contains(frames, 'MPI_Init')"

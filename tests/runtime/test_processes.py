@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from pytest import approx
 
-from harness.apps import compile_app, need
+from harness.apps import SOURCES, compile_app, need
 from harness.user import needs_root, wait_until
 from perflow.resources import runtime_library
 
@@ -87,6 +87,14 @@ def test_a_program_with_its_own_sigurg_handler(user, apps):
     assert (seconds["early"], seconds["late"]) == (near(0.15), near(0.15))
 
 
+def test_go_loses_none_of_the_signals_that_it_stops_threads_with(user):
+    build = need("go"), "build", "-o", "preempt", SOURCES / "preempt.go"
+    user.execute(*build, env={"GOCACHE": user.folder / "tmp", "GOTOOLCHAIN": "local"})
+    result = user.profile("timeout", "-s", "KILL", 60, "./preempt", spec="freq=10000")
+    assert result.stdout == "done\n"
+    assert any(name.startswith("main.main") for name in user.self_seconds())
+
+
 def test_sampling_resumes_after_every_descriptor_is_closed(user, apps):
     user.profile(apps.lives, "closes_everything")
     assert user.self_seconds()["late"] == near(0.8)
@@ -151,6 +159,12 @@ def test_a_static_program_runs_and_the_report_says_why_it_has_no_stacks(user, ap
     assert "did not load the sampler" in user.perflow("report").stdout
 
 
+def test_a_musl_program(user, apps):
+    program = apps.build("split_musl", "split.c", compiler="musl-gcc")
+    assert user.profile(program, 0.3, 2).stdout == "done\n"
+    assert user.self_seconds()["three_quarters"] == near(0.45)
+
+
 def test_under_address_sanitizer(user, apps):
     program = apps.build("sanitized", "split.c", "-fsanitize=address")
     assert user.profile(program, 0.3, 2).stdout == "done\n"
@@ -187,7 +201,7 @@ def test_the_runtime_needs_only_an_old_libc_and_exports_only_what_it_wraps():
         )
 
     needed = re.findall(r"NEEDED.*\[(.+?)[.-]", tool("readelf", "-d"))
-    assert set(needed) <= {"libc", "libpthread", "ld"}
+    assert set(needed) <= {"libc", "ld"}
     imported = tool("nm", "-D", "--undefined-only")
     assert max(int(minor) for minor in re.findall(r"@GLIBC_2\.(\d+)", imported)) <= 17
     assert not re.search(r"_chk\b|malloc|__tls_get_addr", imported)

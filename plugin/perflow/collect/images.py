@@ -53,7 +53,7 @@ def _read_image(spool: Spool) -> Image:
         "started_ns": spool.unix_ns(facts["started_ns"]),
         "ended_ns": spool.unix_ns(seen),
         "ending": "exit" if exited else None,
-        "exit_code": facts["exit_code"] if exited else None,
+        "exit_code": facts["exit_code"] if exited and facts["exit_code"] >= 0 else None,
         "user_s": max(0, facts["user_ns"] - facts["user_before_ns"]) / 1e9,
         "system_s": max(0, facts["system_ns"] - facts["system_before_ns"]) / 1e9,
         "max_rss_bytes": facts["max_rss_bytes"] if 0 < facts["max_rss_bytes"] < 1 << 52 else None,

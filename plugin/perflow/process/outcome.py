@@ -40,7 +40,7 @@ def outcome(steps: list[Row], tasks: list[Row], processes: list[Row]) -> Row:
     signal = _highest(sorted(leaders, key=lambda row: row["ended_ns"] or 0)[:1], "signal")
     signal = signal or _highest(leaders, "signal")
     exit_code = _highest(leaders, "exit_code")
-    vanished = any(row["exit_code"] is None and row["signal"] is None for row in leaders)
+    vanished = not tasks and any(not row["ending"] for row in leaders)
 
     # A rank that dies under mpirun or a script is no task. It shows as a failure that it never saw.
     unended = any(row["rank"] is not None and not row["ending"] for row in processes)

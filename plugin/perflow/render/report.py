@@ -48,7 +48,11 @@ def _print_facts(report: Report) -> None:
     )
     if machine.max_rss_bytes:
         used.append(f"up to {size(machine.max_rss_bytes)} resident in a rank")
-    split = ", ".join(f"{percent(c.cpu_s, report.cpu_s)} {c.category}" for c in report.categories)
+    split = ", ".join(
+        f"{percent(c.cpu_s, report.cpu_s)} {c.category}"
+        for c in report.categories
+        if c.cpu_s > report.cpu_s / 2000
+    )
     timing = f"{seconds(run.elapsed_s)} from {instant(run.started_at)}, {ending(run)}"
     facts = {
         "Command": command
