@@ -68,6 +68,9 @@ void pf_thread_usage_update(struct pf_thread_usage *usage, uint64_t now, bool is
     if ((!is_last || usage->tid == pf_tid()) && getrusage(RUSAGE_THREAD, &times) == 0) {
         advance(&record->user_ns, &usage->user_ns, pf_nanoseconds(times.ru_utime));
         advance(&record->system_ns, &usage->system_ns, pf_nanoseconds(times.ru_stime));
+        PF_ADD(record->sampled_ns, usage->unreported_ns);
+        usage->unreported_ns = 0;
+        usage->switches = (uint64_t)(times.ru_nvcsw + times.ru_nivcsw);
         if (is_last || !record->name[0])
             prctl(PR_GET_NAME, record->name);
     }

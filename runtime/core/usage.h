@@ -12,7 +12,8 @@
 struct pf_thread_usage {
     struct pf_thread_record *record;
     int tid;
-    uint64_t user_ns, system_ns, waiting_ns, read_proc_ns;
+    uint64_t user_ns, system_ns, waiting_ns, switches, read_proc_ns;
+    uint64_t unreported_ns; /* the weight of the samples since the last update */
 };
 
 void pf_thread_usage_begin(struct pf_thread_usage *usage, struct pf_thread_record *record);

@@ -17,7 +17,7 @@ bool pf_counters_open(struct pf_counters *counters, uint64_t period) {
     }
     for (unsigned column = 0; column < pf_plan.columns; column++)
         if (pf_plan.leader[column] == column)
-            pf_descriptor_enable(&counters->events[column]);
+            pf_descriptor_enable(&counters->events[column], true);
     return true;
 }
 

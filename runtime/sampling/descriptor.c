@@ -81,8 +81,8 @@ bool pf_descriptor_is_ours(const struct pf_descriptor *descriptor) {
            id == descriptor->id;
 }
 
-void pf_descriptor_enable(const struct pf_descriptor *leader) {
-    syscall(SYS_ioctl, leader->fd, PERF_EVENT_IOC_ENABLE, 0);
+void pf_descriptor_enable(const struct pf_descriptor *leader, bool enabled) {
+    syscall(SYS_ioctl, leader->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
 void pf_descriptor_set_period(const struct pf_descriptor *descriptor, uint64_t period) {

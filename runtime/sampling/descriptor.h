@@ -15,7 +15,7 @@ bool pf_descriptor_open(struct pf_descriptor *descriptor, struct perf_event_attr
 /* False once the program has closed it. */
 bool pf_descriptor_is_ours(const struct pf_descriptor *descriptor);
 
-void pf_descriptor_enable(const struct pf_descriptor *leader);
+void pf_descriptor_enable(const struct pf_descriptor *leader, bool enabled);
 void pf_descriptor_set_period(const struct pf_descriptor *descriptor, uint64_t period);
 void pf_descriptor_close(struct pf_descriptor *descriptor);
 

@@ -15,6 +15,10 @@ enum {
     /* The handler must not overflow the event by itself, nor a page fault signal on each retry. */
     LEAST_HARDWARE_PERIOD = 10000,
     LEAST_SOFTWARE_PERIOD = 8,
+    /* Context switches for each second on a CPU, judged over JUDGED_NS at least. */
+    MANY_SWITCHES = 50000,
+    FEW_SWITCHES = 40000,
+    JUDGED_NS = 20 * 1000 * 1000,
 };
 
 static const char timer_mark;
@@ -60,7 +64,7 @@ static bool open_clock(struct pf_pacer *pacer) {
     };
     if (!pf_descriptor_open(&pacer->clock, attr, NULL))
         return false;
-    pf_descriptor_enable(&pacer->clock);
+    pf_descriptor_enable(&pacer->clock, true);
     return true;
 }
 
@@ -83,7 +87,8 @@ void pf_pacer_start(struct pf_pacer *pacer, enum pf_pace best, uint64_t interval
     bool by_cycles = best == PF_PACE_CYCLES && pf_plan.lead == PF_LEAD_CYCLES;
     pacer->interval_ns = interval_ns;
     pacer->is_first = true;
-    pacer->heard = false;
+    pacer->heard = pacer->resting = false;
+    pacer->switches_cpu_ns = 0;
     pacer->silences = 0;
     /* A first guess, which the reviews correct: 2 GHz, or an event each nanosecond or 10 µs. */
     pacer->period = 0;
@@ -138,7 +143,7 @@ static bool watch(struct pf_pacer *pacer) {
     if (closed || pacer->silences >= 2) {
         enum pf_pace next = closed ? pacer->pace : pacer->pace + 1;
         pf_pacer_stop(pacer);
-        pf_pacer_start(pacer, next, pacer->interval_ns);
+        pf_pacer_start(pacer, pacer->resting ? PF_PACE_TASK_CLOCK : next, pacer->interval_ns);
     }
     return silent;
 }
@@ -202,15 +207,40 @@ static void adjust_period(struct pf_pacer *pacer, uint64_t user_ns) {
     }
 }
 
-void pf_pacer_review(struct pf_pacer *pacer, uint64_t interval_ns, uint64_t user_ns) {
+/*
+ * The kernel stops and restarts the clock's hardware timer at each context switch, which takes 5 µs
+ * in a virtual machine. That would halve the speed of ranks that share a core and yield to each
+ * other. The CPU-time timer costs a switch nothing, so it stands in while there are many.
+ */
+static void spare_switches(struct pf_pacer *pacer, const struct pf_thread_usage *usage) {
+    uint64_t cpu_ns = usage->user_ns + usage->system_ns;
+    uint64_t spent_ns = cpu_ns - pacer->switches_cpu_ns;
+    if (pacer->switches_cpu_ns && spent_ns < JUDGED_NS)
+        return;
+    uint64_t rate =
+        pacer->switches_cpu_ns ? (usage->switches - pacer->switches) * PF_SECOND / spent_ns : 0;
+    pacer->switches = usage->switches;
+    pacer->switches_cpu_ns = cpu_ns;
+    bool rest = rate > (pacer->resting ? FEW_SWITCHES : MANY_SWITCHES);
+    if (rest == pacer->resting || !pacer->timer || !pf_descriptor_is_ours(&pacer->clock))
+        return;
+    pacer->resting = rest;
+    pacer->pace = rest ? PF_PACE_TIMER : PF_PACE_TASK_CLOCK;
+    pf_descriptor_enable(&pacer->clock, !rest);
+    set_timer(pacer);
+}
+
+void pf_pacer_review(struct pf_pacer *pacer, uint64_t interval_ns,
+                     const struct pf_thread_usage *usage) {
     if (interval_ns != pacer->interval_ns) {
         pacer->interval_ns = interval_ns;
-        if (pacer->pace == PF_PACE_TASK_CLOCK)
+        if (pf_descriptor_is_ours(&pacer->clock))
             pf_descriptor_set_period(&pacer->clock, interval_ns);
         set_timer(pacer);
     }
     if (pacer->period)
-        adjust_period(pacer, user_ns);
+        adjust_period(pacer, usage->user_ns);
+    spare_switches(pacer, usage);
 }
 
 enum pf_source pf_pacer_source(const struct pf_pacer *pacer) {

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "core/usage.h"
 #include "sampling/counters.h"
 
 #include <signal.h>
@@ -22,8 +23,10 @@ struct pf_pacer {
     bool is_first;        /* the first period is a random part of the usual one */
     unsigned silences;
     bool heard;
+    bool resting; /* on the timer for now, with the clock open and disabled */
     /* At the previous review: */
     uint64_t events, user_ns, cpu_ns;
+    uint64_t switches, switches_cpu_ns;
     double recent_user_ns, recent_cycles, ns_per_cycle;
 };
 
@@ -38,8 +41,9 @@ enum pf_tick { PF_TICK_NOTHING, PF_TICK_TIME, PF_TICK_EVENT };
 /* Tells what a signal of ours means. For PF_TICK_TIME, sets the time that it stands for. */
 enum pf_tick pf_pacer_tick(struct pf_pacer *pacer, const siginfo_t *info, uint64_t *weight_ns);
 
-/* Adjusts the periods to the rate that events now come at, given the thread's user time. */
-void pf_pacer_review(struct pf_pacer *pacer, uint64_t interval_ns, uint64_t user_ns);
+/* Adjusts to how the thread now runs: the rate of its events, and of its context switches. */
+void pf_pacer_review(struct pf_pacer *pacer, uint64_t interval_ns,
+                     const struct pf_thread_usage *usage);
 
 enum pf_source pf_pacer_source(const struct pf_pacer *pacer);
 

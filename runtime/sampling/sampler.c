@@ -95,11 +95,15 @@ static void review(struct pf_sampler *sampler, uint64_t now) {
     sampler->next_review =
         sampler->pacer.period ? sampler->ticks + pf_min(sampler->ticks, REVIEW_TICKS) : UINT64_MAX;
     sampler->reviewed_ns = now;
+    enum pf_source source = pf_pacer_source(&sampler->pacer);
+    uint64_t user_ns = sampler->usage.user_ns;
     pf_thread_usage_update(&sampler->usage, now, false);
+    sampler->source_ns[source] += sampler->usage.user_ns - user_ns;
+    if (sampler->source_ns[source] >= sampler->source_ns[sampler->source])
+        sampler->usage.record->source = sampler->source = source;
     if (pf_plan.lead == PF_LEAD_OTHER)
         pf_counters_read(&sampler->pacer.counters, 0, 1, sampler->pending);
-    pf_pacer_review(&sampler->pacer, signal_interval(), sampler->usage.user_ns);
-    sampler->usage.record->source = pf_pacer_source(&sampler->pacer);
+    pf_pacer_review(&sampler->pacer, signal_interval(), &sampler->usage);
     PF_ADD(pf_spool_process()->handler_ns, sampler->handler_ns);
     sampler->handler_ns = 0;
     pf_process_usage_update(now, false);
@@ -115,6 +119,7 @@ PF_HOT void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info,
         sampler->running ? pf_pacer_tick(&sampler->pacer, info, &weight_ns) : PF_TICK_NOTHING;
     if (tick != PF_TICK_NOTHING) {
         uint64_t now = pf_now();
+        sampler->usage.unreported_ns += weight_ns;
         record(sampler, tick, weight_ns, now, context);
         if (++sampler->ticks >= sampler->next_review || now - sampler->reviewed_ns >= REVIEW_NS ||
             sampler->pacer.interval_ns != signal_interval())
@@ -143,7 +148,8 @@ void pf_sampler_start(struct pf_sampler *sampler) {
     sampler->pacer.counters.totals = (struct pf_count *)(record + 1);
     pf_thread_usage_begin(&sampler->usage, record);
     pf_pacer_start(&sampler->pacer, PF_PACE_CYCLES, signal_interval());
-    record->source = pf_pacer_source(&sampler->pacer);
+    memset(sampler->source_ns, 0, sizeof sampler->source_ns);
+    record->source = sampler->source = pf_pacer_source(&sampler->pacer);
     PF_STORE(sampler->running, true);
 }
 

@@ -99,7 +99,7 @@ struct pf_module_record {
     uint8_t build_id[32];
 };
 
-/* What made a thread's samples. */
+/* What made most of a thread's samples. */
 enum pf_source {
     PF_SOURCE_NONE = 0,
     PF_SOURCE_TIMER = 1,
@@ -113,6 +113,7 @@ struct pf_thread_record {
     uint64_t user_ns;
     uint64_t system_ns;
     uint64_t waiting_ns; /* for a CPU */
+    uint64_t sampled_ns; /* its samples' weights, at the time that user_ns was read */
     int32_t tid;
     uint32_t source;
     uint8_t name[16];

@@ -243,6 +243,27 @@ static void faults(char **arguments) {
     }
 }
 
+KEEP static void *yield_often(void *unused) {
+    FOR_SECONDS(1.2) {
+        SPIN(2000);
+        sched_yield();
+    }
+    return unused;
+}
+
+/* Two threads hand one core back and forth, and then one has it alone. */
+static void shares_a_core(char **arguments) {
+    (void)arguments;
+    cpu_set_t one = {0};
+    pthread_t thread;
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
+    pthread_create(&thread, NULL, yield_often, NULL);
+    yield_often(NULL);
+    pthread_join(thread, NULL);
+    late(1.5);
+}
+
 static void two_phases(char **arguments) {
     early(strtod(arguments[0], NULL));
     late(strtod(arguments[1], NULL));
@@ -276,4 +297,4 @@ static void holds_memory(char **arguments) {
 MAIN(CASE(executed), CASE(family), CASE(c11_thread), CASE(brief_threads), CASE(main_thread_leaves),
      CASE(libraries), CASE(library_storm), CASE(all_blocked), CASE(own_handler),
      CASE(closes_everything), CASE(count_descriptors), CASE(blocking_calls), CASE(half_in_kernel),
-     CASE(faults), CASE(two_phases), CASE(dies), CASE(holds_memory))
+     CASE(faults), CASE(shares_a_core), CASE(two_phases), CASE(dies), CASE(holds_memory))

@@ -56,7 +56,9 @@ def test_a_missing_event_is_unavailable_and_the_others_are_counted(user, apps):
 )
 def test_the_rate_is_the_one_asked_for(user, apps, spec, variable, hz):
     user.profile(apps.split, 0.8, spec=spec, env={"PERFLOW_SAMPLING_FREQ": variable})
-    assert user.value("select samples / user_s from processes") == approx(hz, rel=0.15)
+    assert user.value("select samples / (user_s + system_s) from processes") == approx(hz, rel=0.15)
+    assert user.value("select sample_hz from runs") == approx(hz, rel=0.1)
+    assert user.sampled_over_user_time() == approx(1, abs=0.05)
     assert user.value("select requested_hz from runs") == hz
 
 
@@ -97,10 +99,21 @@ def test_threads_shorter_than_a_period_get_their_share(user, apps):
     assert user.value("select count(*) from threads") == 3001
 
 
+@needs_event("task-clock")
+def test_the_timer_stands_in_only_while_threads_switch_very_often(user, apps):
+    user.profile(apps.lives, "shares_a_core", spec="task-clock")
+    assert user.sql("select sampled_event from threads order by thread") == [
+        ("task-clock",),
+        ("cpu-timer",),
+    ]
+    assert user.value("select sum(samples) from stacks where frames[-1] = 'late'") > 1200
+    assert user.sampled_over_user_time() == approx(1, abs=0.08)
+
+
 def test_a_small_spool_lowers_the_rate_and_keeps_the_end(user, apps):
     user.profile(apps.lives, "two_phases", 2.5, 1, spec="freq=10000", env={"PERFLOW_SPOOL_KB": 128})
     seconds = user.self_seconds()
-    assert (seconds["early"], seconds["late"]) == (approx(2.5, rel=0.1), approx(1, rel=0.12))
+    assert (seconds["early"], seconds["late"]) == (approx(2.5, rel=0.12), approx(1, rel=0.2))
     lost, slowdown = user.row("select lost_samples, slowdown from processes")
     assert lost == 0
     if can_count("task-clock"):

@@ -57,7 +57,7 @@ def _gaps(run: Run, quality: Quality) -> list[str]:
     if quality.user_s and quality.user_s > 0.5 and run.cpu_s < 0.9 * quality.user_s:
         notes.append(
             f"Samples cover {run.cpu_s:.2f} s of {quality.user_s:.2f} s of user CPU time. The rest "
-            "was in threads that could not be interrupted."
+            "was in threads that could not be interrupted, or in very brief processes."
         )
     if quality.slowdown:
         notes.append(
@@ -112,7 +112,8 @@ def _sampling(run: Run, quality: Quality) -> list[str]:
     notes = []
     if len(quality.sampled_events) > 1:
         notes.append(
-            f"Threads were sampled by different events: {', '.join(quality.sampled_events)}."
+            f"Threads were sampled by different events: {', '.join(quality.sampled_events)}. The "
+            "timer takes over where a thread gets no descriptor, or is switched out very often."
         )
     elif run.sampled_event and run.sampled_event != spec.events[0]:
         notes.append(

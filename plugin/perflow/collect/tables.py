@@ -15,6 +15,8 @@ from perflow.store.schema import MAX_EVENTS, NODE_TABLES, Row, from_arrays
 Ids = NDArray[np.int64]
 
 _ADDRESS_MASK = (1 << ADDRESS_BITS) - 1
+# The kernel tells user from system time by its ticks, so a briefer thread's is too rough to use.
+_ENOUGH_TICKS_NS = 200_000_000
 _LARGEST_COUNT = 1 << 56
 _SOURCES = {CONSTANTS["SOURCE_TIMER"]: "cpu-timer", CONSTANTS["SOURCE_TASK_CLOCK"]: "task-clock"}
 
@@ -117,6 +119,17 @@ def _scale_counts(spool: Spool, threads: Records, process: int) -> _Counts:
     return _Counts(scale, rows)
 
 
+def _user_shares(threads: Records) -> NDArray[np.float64]:
+    """For each thread, the part of its samples' weights that was the program's.
+
+    A clock's period includes the delivery of the sample before: 3 % at 1 kHz in a virtual machine,
+    and a third at 10 kHz. Weights are never scaled up, which would hide time that was not sampled.
+    """
+    user, sampled = (threads[name].astype(np.float64) for name in ("user_ns", "sampled_ns"))
+    known = (sampled > user) & (user >= _ENOUGH_TICKS_NS)
+    return np.divide(user, sampled, out=np.ones_like(user), where=known)
+
+
 def _thread_rows(spool: Spool, threads: Records, process: int) -> list[Row]:
     sources = _SOURCES | {CONSTANTS["SOURCE_EVENT"]: next(iter(spool.events), "?")}
     return [
@@ -164,6 +177,8 @@ class NodeTables:
         del self.events[MAX_EVENTS:]
         paths = _Paths(spool, self.tree)
         row["lost_samples"] = spool.section("SAMPLES").lost
+        row["paced_s"] = 0.0
+        shares = _user_shares(threads)
         for claimed in spool.samples(ROWS_PER_GROUP):
             samples = claimed[
                 (claimed["status"] >= CONSTANTS["STACK_COMPLETE"])
@@ -173,6 +188,8 @@ class NodeTables:
                 & (claimed["time_ns"] < 1 << 62)
             ]
             row["lost_samples"] += len(claimed) - len(samples)
+            row["paced_s"] += int(samples["weight_us"].sum(dtype=np.uint64)) / 1e6
+            samples["weight_us"] = np.rint(samples["weight_us"] * shares[samples["thread"]])
             if len(samples):
                 self._add_samples(spool, samples, paths, counts, row)
 

@@ -202,12 +202,13 @@ class RunFacts:
     def _sampling(self) -> Row:
         sources: dict[str | None, float] = defaultdict(float)
         for thread in self.threads:
-            sources[thread["sampled_event"]] += cpu_seconds(thread)
+            sources[thread["sampled_event"]] += thread["user_s"]
         sources.pop(None, None)
         samples, cpu_s = _sum(self.processes, "samples") or 0, _sum(self.processes, "cpu_s") or 0
+        paced_s = _sum(self.processes, "paced_s") or cpu_s
         return {
             "sampled_event": max(sources, key=lambda source: sources[source], default=None),
-            "sample_hz": round(samples / cpu_s, 3) if cpu_s else None,
+            "sample_hz": round(samples / paced_s, 3) if paced_s else None,
             "samples": samples,
             "cpu_s": cpu_s,
             "lost_samples": _sum(self.processes, "lost_samples"),

@@ -44,7 +44,7 @@ NODE_TABLES = {
         mpi_size INTEGER, role VARCHAR, exe VARCHAR, arguments VARCHAR[], environment VARCHAR[],
         started_ns BIGINT, ended_ns BIGINT, ending VARCHAR, exit_code INTEGER, signal INTEGER,
         user_s DOUBLE, system_s DOUBLE, max_rss_bytes BIGINT, cpus INTEGER[],
-        lost_samples BIGINT, slowdown INTEGER, handler_s DOUBLE"""),
+        lost_samples BIGINT, slowdown INTEGER, handler_s DOUBLE, paced_s DOUBLE"""),
     "thread": _columns("""process INTEGER, thread INTEGER, tid INTEGER, name VARCHAR,
         sampled_event VARCHAR, started_ns BIGINT, ended_ns BIGINT, user_s DOUBLE, system_s DOUBLE,
         waiting_for_cpu_s DOUBLE"""),
