@@ -33,6 +33,7 @@ struct launch {
 /* slurmstepd is shielded from the OOM killer, and carries the job's limits and its own signals. */
 static void leave_slurmstepd(int answer) {
     setsid();
+    cgroup_leave_step();
     int fd = open("/proc/self/oom_score_adj", O_WRONLY);
     if (fd >= 0 && write(fd, "0", 1) < 0)
         close(fd);

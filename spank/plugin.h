@@ -46,6 +46,7 @@ uint64_t unix_time_ns(void);
 void step_begin(spank_t spank, int argc, char **argv);
 bool step_task_ended(spank_t spank); /* true for the node's last task */
 void collector_run(spank_t spank);
+void cgroup_leave_step(void);
 
 /* In each task before its exec, as the user. */
 void task_begin(spank_t spank);

@@ -82,9 +82,8 @@ def test_sampling_on_instructions(user, imported):
     )
     assert counts["three_quarters"] / sum(counts.values()) == approx(0.75, abs=0.08)
     (node,) = user.own.glob("nodes/*/*.parquet")
-    overflows = user.value(
-        "select count(*) from read_parquet(?) where sample.samples = 0", str(node)
-    )
+    samples = "select unnest(sample, recursive := true) from read_parquet(?)"
+    overflows = user.value(f"select count(*) from ({samples}) where samples = 0", str(node))
     assert overflows == approx(150, rel=0.15)
     # Seconds are not checked: QEMU notices this overflow late, at the clock's own interrupt, and
     # the two signals merge. The test of sampling on page faults checks them.

@@ -180,13 +180,13 @@ class NodeTables:
         row["paced_s"] = 0.0
         shares = _user_shares(threads)
         for claimed in spool.samples(ROWS_PER_GROUP):
-            samples = claimed[
+            samples = claimed.compress(
                 (claimed["status"] >= CONSTANTS["STACK_COMPLETE"])
                 & (claimed["status"] <= CONSTANTS["STACK_ELIDED"])
                 & (claimed["thread"] < len(threads))
                 & (claimed["time_ns"] >= spool.facts["started_ns"])
                 & (claimed["time_ns"] < 1 << 62)
-            ]
+            )
             row["lost_samples"] += len(claimed) - len(samples)
             row["paced_s"] += int(samples["weight_us"].sum(dtype=np.uint64)) / 1e6
             samples["weight_us"] = np.rint(samples["weight_us"] * shares[samples["thread"]])
@@ -197,7 +197,8 @@ class NodeTables:
         self, spool: Spool, samples: Records, paths: _Paths, counts: _Counts, row: Row
     ) -> None:
         # Thread by thread, the steps between times and counts are alike, and compress well.
-        samples = samples[np.argsort(samples["thread"], kind="stable")]
+        if samples["thread"].any():
+            samples = samples.take(np.argsort(samples["thread"].astype(np.uint16), kind="stable"))
         time_ns = samples["time_ns"].astype(np.int64) + spool.facts["epoch_ns"]
         row["ended_ns"] = max(row["ended_ns"], int(time_ns.max()))
         arrays = {

@@ -1,12 +1,12 @@
-"""A node file: several tables in one Parquet file, each as a struct column.
+"""A node file: several tables in one Parquet file, each as a column of lists of structs.
 
-The tables stand side by side, and the shorter ones are padded with NULL, which takes no room.
+A row group is one row, which holds the next so many rows of every table.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -18,6 +18,7 @@ from perflow.store.paths import UserFolder, whole_file
 from perflow.store.schema import (
     FORMAT_KEY,
     FORMAT_VERSION,
+    MAX_EVENTS,
     NODE_TABLES,
     Row,
     arrow_schema,
@@ -28,10 +29,17 @@ from perflow.store.schema import (
 ROWS_PER_GROUP = 1 << 18
 
 _SCHEMA = pa.schema(
-    [(name, pa.struct(list(arrow_schema(columns)))) for name, columns in NODE_TABLES.items()]
+    [
+        (name, pa.list_(pa.struct(list(arrow_schema(columns)))))
+        for name, columns in NODE_TABLES.items()
+    ]
 )
-_RISING = ["sample.time_us", "frame.frame", "frame.parent"]
-_NOISY = [f"sample.{name}" for name in NODE_TABLES["sample"] if name.startswith("count_")]
+_ENCODINGS = {
+    "sample.list.element.time_us": "DELTA_BINARY_PACKED",
+    "sample.list.element.frame": "BYTE_STREAM_SPLIT",
+    "frame.list.element.frame": "DELTA_BINARY_PACKED",
+    "frame.list.element.parent": "DELTA_BINARY_PACKED",
+} | {f"sample.list.element.count_{i}": "BYTE_STREAM_SPLIT" for i in range(MAX_EVENTS)}
 
 
 class NodeWriter:
@@ -46,8 +54,7 @@ class NodeWriter:
             write_statistics=False,
             write_page_checksum=True,
             store_schema=False,
-            column_encoding=dict.fromkeys(_RISING, "DELTA_BINARY_PACKED")
-            | dict.fromkeys([*_NOISY, "sample.frame"], "BYTE_STREAM_SPLIT"),
+            column_encoding=_ENCODINGS,
         )
         self._tables: dict[str, list[pa.Table]] = {name: [] for name in NODE_TABLES}
         self._rows: dict[str, list[Row]] = {name: [] for name in NODE_TABLES}
@@ -67,20 +74,15 @@ class NodeWriter:
             self._flush()
 
     def _flush(self) -> None:
-        tables = {
-            name: pa.concat_tables([*self._tables[name], from_rows(columns, self._rows[name])])
-            for name, columns in NODE_TABLES.items()
-        }
-        length = max(table.num_rows for table in tables.values())
-        columns = []
-        for name, table in tables.items():
-            chunks = [batch.to_struct_array() for batch in table.combine_chunks().to_batches()]
-            padding = pa.nulls(length - table.num_rows, _SCHEMA.field(name).type)
-            columns.append(pa.chunked_array([*chunks, padding]))
+        cells = []
+        for name, columns in NODE_TABLES.items():
+            table = pa.concat_tables([*self._tables[name], from_rows(columns, self._rows[name])])
+            fields = [column.combine_chunks() for column in table.columns]
+            rows = pa.StructArray.from_arrays(fields, fields=list(table.schema))
+            cells.append(pa.ListArray.from_arrays([0, len(rows)], rows))
             self._tables[name].clear()
             self._rows[name].clear()
-        if length:
-            self._writer.write_table(pa.Table.from_arrays(columns, schema=_SCHEMA))
+        self._writer.write_table(pa.Table.from_arrays(cells, schema=_SCHEMA))
         self._held = 0
 
     def finish(self) -> None:
@@ -129,11 +131,9 @@ class NodeFile:
         with self._reading() as file:
             for group in range(file.num_row_groups):
                 column = file.read_row_group(group, [name], use_threads=False).column(name)
-                rows = column.slice(0, len(column) - column.null_count)
-                if len(rows):
-                    yield pa.RecordBatch.from_struct_array(
-                        cast("pa.StructArray", rows.combine_chunks())
-                    )
+                for cells in column.chunks:
+                    if len(rows := cast("pa.ListArray[Any]", cells).flatten()):
+                        yield pa.RecordBatch.from_struct_array(cast("pa.StructArray", rows))
 
     def table(self, name: str) -> pa.Table:
         batches = list(self.batches(name))
