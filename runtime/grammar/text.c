@@ -10,12 +10,18 @@ static bool is_blank(char c) {
     return c == ' ' || c == '\t' || c == '\r' || c == '\n';
 }
 
+/* What a space becomes when it is pasted from a web page. */
+static bool is_no_break_space(const char *text) {
+    return text[0] == '\xc2' && text[1] == '\xa0';
+}
+
 char *pf_trim(char *text) {
-    while (is_blank(*text))
-        text++;
-    size_t length = strlen(text);
-    while (length > 0 && is_blank(text[length - 1]))
-        text[--length] = '\0';
+    while (is_blank(*text) || is_no_break_space(text))
+        text += is_blank(*text) ? 1 : 2;
+    char *end = text + strlen(text);
+    while (end > text && (is_blank(end[-1]) || (end - text > 1 && is_no_break_space(end - 2))))
+        end -= is_blank(end[-1]) ? 1 : 2;
+    *end = '\0';
     return text;
 }
 

@@ -101,6 +101,8 @@ def test_a_newer_format_is_refused_and_not_misread(reader):
     (entry,) = log_entries(reader)
     entry.write_text(json.dumps(json.loads(entry.read_text()) | {"format": 99}))
     assert "Upgrade PerFlow" in reader.perflow("list", code=1).stderr
+    reader.own.rename(reader.store / "someone-else")
+    assert "are left out" in reader.perflow("list").stderr
 
 
 def test_every_stored_file_of_ours_carries_its_format(reader):

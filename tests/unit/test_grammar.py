@@ -14,7 +14,7 @@ from perflow.site.install import with_settings
 
 NAMES = {alias: event.name for event in known_events() for alias in (event.name, *event.aliases)}
 any_text = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]))
-blanks = st.text(" \t", max_size=2)
+blanks = st.text(" \t\xa0", max_size=2)
 
 
 def test_the_defaults():

@@ -4,6 +4,7 @@
 rule symbolize:
     input:
         manifest="batches/{batch}.json",
+        nodes=node_files,
     output:
         names=directory("names/{batch}"),
     log:

@@ -20,6 +20,7 @@ class Quality:
     user_s: float | None
     system_s: float | None
     handler_s: float | None
+    unlined_s: float
     slowdown: int
     ranks_profiled: int
     sampled_events: list[str]

@@ -100,6 +100,7 @@ SELECT
     (SELECT sum(user_s) FROM processes WHERE run_id = $run),
     (SELECT sum(system_s) FROM processes WHERE run_id = $run),
     (SELECT sum(handler_s) FROM processes WHERE run_id = $run),
+    (SELECT coalesce(sum(self_s), 0) FROM lines WHERE run_id = $run AND line IS NULL),
     (SELECT coalesce(max(slowdown), 0) FROM processes WHERE run_id = $run),
     (SELECT count(cpu_s) FROM ranks WHERE run_id = $run),
     (SELECT coalesce(list(DISTINCT sampled_event ORDER BY sampled_event), []) FROM threads

@@ -1,43 +1,29 @@
 """The `perflow` command. A subcommand imports what is heavy only when it runs."""
 
-import importlib
 import os
 import sys
 
 import click
 
-from perflow.cli import messages
+from perflow.cli import (
+    collect,
+    events,
+    import_,
+    list_,
+    messages,
+    path,
+    process,
+    report,
+    run,
+    sandbox,
+    site,
+    sql,
+    tag,
+)
 from perflow.errors import PerFlowError, explain
 
-_COMMANDS = (
-    "run",
-    "list",
-    "report",
-    "sql",
-    "tag",
-    "import",
-    "process",
-    "collect",
-    "events",
-    "path",
-    "sandbox",
-    "site",
-)
 
-
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        module = importlib.import_module(f"perflow.cli.{cmd_name.replace('import', 'import_')}")
-        command: click.Command = module.command
-        return command
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="perflow", message="%(package)s %(version)s")
 def perflow() -> None:
     """Profile jobs, and ask why they are slow.
@@ -46,6 +32,23 @@ def perflow() -> None:
     srun --perflow ./app     or, without Slurm:  perflow run -- ./app
     perflow report
     """
+
+
+for module in (
+    collect,
+    events,
+    import_,
+    list_,
+    path,
+    process,
+    report,
+    run,
+    sandbox,
+    site,
+    sql,
+    tag,
+):
+    perflow.add_command(module.command)
 
 
 def main() -> None:

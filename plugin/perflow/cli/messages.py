@@ -18,12 +18,15 @@ _ERASE_LINE = "\r\x1b[K"
 class _Handler(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
-        self.next_progress = time.monotonic() + (_QUIET_S if sys.stderr.isatty() else _FILE_PAUSE_S)
+        self.next_progress: float | None = None
         self.showing = False
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
             tell(record.getMessage())
+        elif self.next_progress is None:
+            quiet_s = _QUIET_S if sys.stderr.isatty() else _FILE_PAUSE_S
+            self.next_progress = time.monotonic() + quiet_s
         elif time.monotonic() >= self.next_progress:
             text = printable(record.getMessage())
             if sys.stderr.isatty():

@@ -4,7 +4,7 @@ import click
 @click.command("path")
 @click.argument("what", type=click.Choice(["runtime", "store", "workflow"], case_sensitive=False))
 def command(what: str) -> None:
-    """Print the path of the sampler library, the store or the Snakefile."""
+    """Print where the runtime, the store or the workflow is."""
     from perflow.resources import packaged, runtime_library
     from perflow.store.paths import Store
 

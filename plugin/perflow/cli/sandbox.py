@@ -19,10 +19,10 @@ from perflow.cli.options import RUNS_A_COMMAND
 )
 @click.argument("words", nargs=-1, metavar="[-- COMMAND...]")
 def command(nodes: int, words: tuple[str, ...]) -> None:
-    """Run a command or a shell in a private Slurm cluster with the plugin.
+    """Run a command or a shell in a private Slurm cluster.
 
-    The cluster is real, runs on this machine as you, and stops when the command ends. Its runs stay
-    in your store.
+    The cluster is real, has the plugin, runs on this machine as you, and stops when the command
+    ends. Its runs stay in your store.
 
     \b
     perflow sandbox -- srun -N2 --perflow ./app

@@ -1,5 +1,6 @@
 """Turns a node's spool files into the tables of its node file, one file at a time."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ from perflow.collect.layout import CONSTANTS, RECORDS
 from perflow.collect.spool import ADDRESS_BITS, Records, Spool, open_spool
 from perflow.store.nodefile import ROWS_PER_GROUP, NodeWriter
 from perflow.store.schema import MAX_EVENTS, NODE_TABLES, Row, from_arrays
+
+logger = logging.getLogger(__name__)
 
 Ids = NDArray[np.int64]
 
@@ -159,6 +162,7 @@ class NodeTables:
     def add_images(self, images: list[Image]) -> None:
         numbers = {image: number for number, image in enumerate(images)}
         for image, number in numbers.items():
+            logger.info("Collecting process %d of %d", number + 1, len(images))
             row = image.row | {
                 "process": number,
                 "parent": image.parent and numbers.get(image.parent),

@@ -22,6 +22,7 @@ NAMES_FILE = "names.parquet"
 def _addresses(batch: Batch) -> dict[tuple[str, str | None], set[int]]:
     addresses = defaultdict(set)
     for path in (path for paths in batch.runs.values() for path in paths):
+        logger.info("Reading %s", path)
         try:
             node = NodeFile(path)
             node.verify()

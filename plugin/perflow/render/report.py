@@ -121,14 +121,13 @@ def _print_lines(report: Report) -> None:
             short_name(line.function),
         ]
         for line in report.lines
-        if line.self_s >= report.cpu_s / 200
+        if line.self_s >= report.cpu_s / 1000
     ]
     if rows:
         print_table(["SELF", "SELF %", "LINE", "FUNCTION"], rows, right=[0, 1], cut=[3], indent=2)
-    else:
-        say(
-            "No line is known that takes 0.5 % of the time. Building with -g gives lines.", indent=2
-        )
+    if not rows or report.quality.unlined_s > report.cpu_s / 2:
+        share = percent(report.quality.unlined_s, report.cpu_s)
+        say(f"{share} of the time is in code with no lines. Building with -g gives them.", indent=2)
 
 
 def _print_imbalance(report: Report) -> None:
@@ -223,7 +222,7 @@ def print_calls(run: Run, tree: CallTree) -> None:
             f"[{call.depth}] " if call.depth > _DEEPEST_INDENT else ""
         )
         arrow = "← " if tree.callers_of and call.depth else ""
-        own = seconds(call.self_s) if call.self_s else ""
+        own = seconds(call.self_s) if call.self_s and not arrow else ""
         name = margin + arrow + short_name(call.function)
         rows.append(
             [seconds(call.total_s), percent(call.total_s, tree.cpu_s), own, name, call.module or ""]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import duckdb
 
+from perflow.errors import PerFlowError
 from perflow.store import log
 from perflow.store.paths import Store
 from perflow.store.schema import TABLES, Columns
@@ -29,7 +30,14 @@ def _select(columns: Columns, paths: list[Path]) -> str:
 def _live_files(store: Store) -> dict[str, list[Path]]:
     paths = defaultdict(list)
     for folder in store.readable_folders():
-        for file in log.read(folder).files:
+        try:
+            files = log.read(folder).files
+        except (OSError, PerFlowError) as error:
+            if folder == store.own:
+                raise
+            logger.warning("the runs in %s are left out: %s", folder.path, error)
+            continue
+        for file in files:
             if log.is_intact(folder, file):
                 paths[file.table].append(folder.tables / file.name)
             else:

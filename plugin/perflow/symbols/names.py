@@ -43,7 +43,9 @@ def _demangle_cxx(name: str) -> str:
 @lru_cache(maxsize=1 << 16)
 def demangle(symbol: str) -> str:
     """A function's pieces and copies get its own name. An OpenMP region keeps its suffix."""
-    name, dot, suffix = _CLONE.sub("", symbol.partition("@")[0]).partition(".")
+    name, dot, suffix = _CLONE.sub("", symbol.partition("@")[0].removeprefix("__GI_")).partition(
+        "."
+    )
     if suffix.isdecimal():  # a nested function, numbered by the compiler
         dot = suffix = ""
     if name.startswith("_Z"):
