@@ -1,13 +1,12 @@
 """The collector reads what the runtime wrote, and survives what a job may do to it."""
 
-import os
 import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from harness.apps import ROOT, need
@@ -89,7 +88,21 @@ def test_a_sample_that_a_kill_left_unfinished_is_lost_and_not_guessed(spool):
     assert samples_in(content) == (samples_in(spool)[0], 1)
 
 
-@settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 60)))
+@pytest.mark.parametrize("damage", ["no start", "small records"])
+def test_a_senseless_file_is_counted_and_the_others_are_kept(spool, user, damage):
+    content = bytearray(spool)
+    sections = directory(content)[1]
+    if damage == "no start":
+        content[sections[0]["offset"] : sections[0]["offset"] + 16] = bytes(16)
+    else:
+        sections["record_size"][-1] = 8
+    (user.folder / "1-1.spool").write_bytes(content)
+    (user.folder / "2-2.spool").write_bytes(spool)
+    assert "1-1.spool is not a whole spool file" in user.perflow("import", ".").stderr
+    assert user.row("select samples, lost_processes from runs") == (samples_in(spool)[0], 1)
+
+
+@settings(max_examples=60, phases=[Phase.generate])
 @given(data=st.data())
 def test_a_scribbled_file_is_read_or_refused(spool, tmp_path_factory, data):
     sections = directory(spool)[1]

@@ -42,7 +42,10 @@ class Spool:
             zip(facts.dtype.names or (), facts[0].item(), strict=True)
         )
         instants = [self.facts["epoch_ns"], self.facts["started_ns"], self.facts["seen_ns"]]
-        if max(instants) >= 1 << 62 or not 0 < self.facts["hz"] < 1 << 20:
+        if (
+            not all(0 < instant < 1 << 62 for instant in instants)
+            or not 0 < self.facts["hz"] < 1 << 20
+        ):
             raise self._damaged("its facts make no sense")
         events = self.records("EVENTS", RECORDS["event_record"])[:MAX_EVENTS].tolist()
         self.columns = sum(column >= 0 for _, column in events)
@@ -51,6 +54,10 @@ class Spool:
             self.text(name) or "?": column if 0 <= column < self.columns else None
             for name, column in events
         }
+        # Refused now, a file is left out. Refused halfway through, it would fail its whole node.
+        self._decode(self.section("MODULES"), RECORDS["module_record"], count=0)
+        self._decode(self.section("STACKS"), RECORDS["stack_node"], count=0)
+        next(self.samples(1), None)
 
     def _damaged(self, reason: str) -> DamagedFileError:
         return DamagedFileError(f"{self.path} is not a whole spool file: {reason}.")
