@@ -8,14 +8,13 @@
 /* Copies `length` bytes, all or none. */
 bool pf_copy(void *to, uintptr_t from, size_t length);
 
-enum { PF_WINDOW_BYTES = 512 };
+enum { PF_WINDOW_BYTES = 512, PF_WINDOW_BLOCKS = 8 };
 
-/* A copy of the block that was read last, since reads come in runs and each copy is a system call.
- */
+/* Copies of the blocks read last, since reads come in runs and each copy is a system call. */
 struct pf_window {
-    uintptr_t start;
-    bool filled;
-    unsigned char bytes[PF_WINDOW_BYTES];
+    unsigned filled; /* how many copies have been made; 0 forgets them */
+    uintptr_t starts[PF_WINDOW_BLOCKS];
+    unsigned char blocks[PF_WINDOW_BLOCKS][PF_WINDOW_BYTES];
 };
 
 bool pf_window_read(struct pf_window *window, uintptr_t from, void *to, size_t length);

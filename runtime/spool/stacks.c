@@ -6,14 +6,16 @@
 
 #include <string.h>
 
-enum { BUCKET_BITS = 15 };
+enum { BUCKET_BITS = 15, SPREAD_BITS = 10 };
 
 static uint32_t buckets[1U << BUCKET_BITS];
 static bool dirty;
 
 /* Two threads may each add the same node. That only costs room: readers merge equal paths. */
 static uint32_t child_of(struct pf_stack_node *nodes, uint32_t parent, uint64_t frame) {
-    uint32_t *bucket = &buckets[pf_mix(frame + ((uint64_t)parent << 28)) >> (64 - BUCKET_BITS)];
+    /* A path's nodes are mostly made together, so this keeps its buckets on few pages. */
+    uint32_t *bucket =
+        &buckets[(parent + (pf_mix(frame) >> (64 - SPREAD_BITS))) % (1U << BUCKET_BITS)];
     uint32_t head = PF_LOAD(*bucket);
     for (uint32_t number = head; number; number = nodes[number - 1].next)
         if (nodes[number - 1].frame == frame && nodes[number - 1].parent == parent)

@@ -291,7 +291,7 @@ PF_HOT enum pf_stack_status pf_unwind(struct pf_unwinder *unwinder, const uconte
         __builtin_prefetch(unwinder->visited[depth].rule);
         __builtin_prefetch(unwinder->visited[depth].return_address);
     }
-    unwinder->stack.filled = unwinder->tables.filled = false;
+    unwinder->stack.filled = unwinder->tables.filled = 0;
     pf_stack_bounds_reach(&unwinder->bounds, walk.sp);
     enum step step = run(walk);
     if (step == NEEDS_REGISTERS) {
