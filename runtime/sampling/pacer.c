@@ -135,9 +135,9 @@ static const struct pf_descriptor *pacing_event(const struct pf_pacer *pacer) {
  * daemons do; or the event opens and never interrupts, as in some virtual machines.
  */
 static bool watch(struct pf_pacer *pacer) {
-    bool closed = !pf_counters_are_ours(&pacer->counters) ||
-                  (pacer->pace != PF_PACE_TIMER && !pf_descriptor_is_ours(pacing_event(pacer)));
     bool silent = !pacer->heard;
+    bool closed = !pf_counters_are_ours(&pacer->counters) ||
+                  (silent && !pf_descriptor_is_ours(pacing_event(pacer)));
     pacer->heard = false;
     pacer->silences = silent ? pacer->silences + 1 : 0;
     if (closed || pacer->silences >= 2) {

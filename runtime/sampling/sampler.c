@@ -76,6 +76,7 @@ static void record(struct pf_sampler *sampler, enum pf_tick tick, uint64_t weigh
     if (!pf_stacks_intern(&sampler->memo, unwinder->frames + 1, unwinder->depth - 1,
                           &sample->caller))
         status = PF_STACK_ELIDED;
+    sampler->newest = sample;
     sample->time_ns = now;
     sample->leaf = unwinder->frames[0];
     if (tick == PF_TICK_TIME)
@@ -114,6 +115,11 @@ PF_HOT void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info,
                               const ucontext_t *context) {
     if (!PF_TRY_LOCK(sampler->busy))
         return;
+    __builtin_prefetch(pf_spool_process());
+    __builtin_prefetch(pf_spool_section(PF_SECTION_SAMPLES));
+    __builtin_prefetch(sampler->newest);
+    __builtin_prefetch(&sampler->memo);
+    pf_unwind_prefetch(&sampler->unwinder);
     uint64_t weight_ns = 0;
     enum pf_tick tick =
         sampler->running ? pf_pacer_tick(&sampler->pacer, info, &weight_ns) : PF_TICK_NOTHING;

@@ -16,6 +16,7 @@ struct pf_sampler {
     uint64_t pending[PF_MAX_EVENTS]; /* counts that no sample carries yet */
     struct pf_sample *open[2];       /* still growing: one for time, one for the first event */
     uint64_t open_ns[2];
+    const struct pf_sample *newest;
     enum pf_source source; /* the one that has sampled the most user time */
     uint64_t source_ns[PF_SOURCE_EVENT + 1];
     struct pf_path_memo memo;

@@ -274,6 +274,14 @@ PF_HOT static enum step run(struct walk walk) {
     return step;
 }
 
+PF_HOT void pf_unwind_prefetch(const struct pf_unwinder *unwinder) {
+    __builtin_prefetch(&pf_modules[1]);
+    for (unsigned depth = 1; depth < unwinder->depth; depth++) {
+        __builtin_prefetch(unwinder->visited[depth].rule);
+        __builtin_prefetch(unwinder->visited[depth].return_address);
+    }
+}
+
 PF_HOT enum pf_stack_status pf_unwind(struct pf_unwinder *unwinder, const ucontext_t *context) {
     struct walk walk = {
         .unwinder = unwinder,
@@ -283,14 +291,6 @@ PF_HOT enum pf_stack_status pf_unwind(struct pf_unwinder *unwinder, const uconte
         .context = (uintptr_t)context,
         .link = word_at((uintptr_t)context + pf_context_offset(PF_RA)),
     };
-    /*
-     * Each read of a walk waits for the one before, and the program has pushed them all out of the
-     * cache. Most are the previous walk's, so those can be fetched together.
-     */
-    for (unsigned depth = 1; depth < unwinder->depth; depth++) {
-        __builtin_prefetch(unwinder->visited[depth].rule);
-        __builtin_prefetch(unwinder->visited[depth].return_address);
-    }
     unwinder->stack.filled = unwinder->tables.filled = 0;
     pf_stack_bounds_reach(&unwinder->bounds, walk.sp);
     enum step step = run(walk);

@@ -19,4 +19,10 @@ struct pf_unwinder {
     struct pf_cfi cfi;
 };
 
+/*
+ * Each read of a walk waits for the one before, and the program has pushed them all out of the
+ * cache. Most are the previous walk's, so those can be fetched together, and early.
+ */
+void pf_unwind_prefetch(const struct pf_unwinder *unwinder);
+
 enum pf_stack_status pf_unwind(struct pf_unwinder *unwinder, const ucontext_t *context);
