@@ -69,6 +69,10 @@ void task_begin(spank_t spank) {
     snprintf(kib, sizeof kib, "%llu", (unsigned long long)step->config.spool_mb * 1024);
     spank_setenv(spank, "PERFLOW_SPOOL_KB", kib, 1);
     spank_setenv(spank, "PERFLOW_SPOOL_DIR", step->folder, 1);
+    /* MPICH's mpirun gives its ranks its own variables, so they need ours under a name it lacks. */
+    char launch[256];
+    if (!spank_getenv(spank, "PERFLOW_LAUNCH", launch, sizeof launch))
+        spank_setenv(spank, "PERFLOW_LAUNCH_SPOOL_DIR", step->folder, 1);
     spank_setenv(spank, "PERFLOW_SPEC", step->spec, 1);
     if (strcmp(step->config.keep_environment, PF_DEFAULT_KEPT_ENVIRONMENT) != 0)
         spank_setenv(spank, "PERFLOW_KEEP_ENVIRONMENT", step->config.keep_environment, 1);

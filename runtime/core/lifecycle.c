@@ -105,7 +105,8 @@ static void make_folders(const char *path) {
 }
 
 static const char *output_folder(void) {
-    const char *folder = pf_getenv("PERFLOW_SPOOL_DIR");
+    const char *folder = pf_getenv("PERFLOW_LAUNCH_SPOOL_DIR");
+    folder = folder ? folder : pf_getenv("PERFLOW_SPOOL_DIR");
     if (folder)
         return folder;
     folder = pf_getenv("PERFLOW_OUTPUT_DIR");

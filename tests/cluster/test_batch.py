@@ -58,6 +58,7 @@ def test_each_mpirun_in_a_script_is_one_run(cluster, apps, mpi):
     query = """select ranks, nodes, nodes_reported, cpus_allocated, state, clean_exit
         from runs where not only_launched"""
     assert cluster.sql(query) == [(4, 2, 2, 4, "COMPLETED", True)] * 2
+    assert cluster.value("select ranks from runs where only_launched") == 1
     first = cluster.value("select arg_min(run_id, started_at) from runs where step_id = 'mpirun'")
     query = "select host, count(*) from ranks where run_id = ? group by 1 order by 1"
     assert cluster.sql(query, first) == [("n1", 2), ("n2", 2)]

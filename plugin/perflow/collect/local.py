@@ -31,7 +31,8 @@ def _environment(folder: Path, spec: str) -> dict[str, str]:
         "PERFLOW_KEEP_ENVIRONMENT": site_config()["keep_environment"],
     }
     environment.setdefault("PERFLOW_SPOOL_KB", str(int(site_config()["spool_mb"]) * 1024))
-    environment.pop("PERFLOW_LAUNCH", None)
+    for name in ("PERFLOW_LAUNCH", "PERFLOW_LAUNCH_SPOOL_DIR"):
+        environment.pop(name, None)
     return environment
 
 

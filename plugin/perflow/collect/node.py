@@ -82,7 +82,8 @@ def _step_facts(step: Step, tasks: list[Row]) -> Row:
         "command": step.command,
         "spec": step.text("spec") or "",
         "nodes": 1 if step.text("step_id") == "batch" else step.number("nodes") or 1,
-        "tasks": step.number("tasks"),
+        # A batch script is one task, whatever number the job asked for.
+        "tasks": 1 if step.text("step_id") == "batch" else step.number("tasks"),
         "cpus": step.number("cpus"),
         "started_ns": min(
             (task["started_ns"] for task in tasks), default=step.number("started_ns")
