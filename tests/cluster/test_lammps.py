@@ -48,7 +48,7 @@ def test_top_functions_agree_with_perf_record(user, lammps):
         perf, "report", "-i", "perf.data", "--stdio", "-q", "--sort", "symbol"
     ).stdout
     theirs = {
-        name: float(share) for share, name in re.findall(r"([\d.]+)%\s+\[\.\] ([^\s(]+)", table)
+        name: float(share) for share, name in re.findall(r"([\d.]+)%\s+\[\.\] ([^\s(<]+)", table)
     }
     user.profile(*lammps)
     ours = user.sql(
