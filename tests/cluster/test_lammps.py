@@ -47,13 +47,12 @@ def test_top_functions_agree_with_perf_record(user, lammps):
     table = user.execute(
         perf, "report", "-i", "perf.data", "--stdio", "-q", "--sort", "symbol"
     ).stdout
-    theirs = {
-        name: float(share) for share, name in re.findall(r"([\d.]+)%\s+\[\.\] ([^\s(<]+)", table)
-    }
+    rows = re.findall(r"([\d.]+)%\s+\[\.\] (.+?)(?:  .*)?$", table, re.MULTILINE)
+    theirs = [(short_name(name.strip()), float(share)) for share, name in rows]
     user.profile(*lammps)
     ours = user.sql(
         "select function, 100 * self_s / cpu_s from functions, runs order by 2 desc limit 2"
     )
     assert [(short_name(name), share) for name, share in ours] == [
-        (name, approx(share, abs=4)) for name, share in list(theirs.items())[:2]
+        (name, approx(share, abs=4)) for name, share in theirs[:2]
     ]
