@@ -26,8 +26,7 @@ def command(again: str | None, arguments: tuple[str, ...]) -> None:
 
     store = Store.locate()
     if again == "all":
-        for run_id in pending.delivered_runs(store.own):
-            pending.mark_again(store.own, run_id)
+        pending.mark_all_again(store.own)
     elif again:
         for run in find_runs(open_store(), again):
             pending.mark_again(store.own, run.run_id)

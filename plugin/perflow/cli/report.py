@@ -38,14 +38,21 @@ def _show_calls(run: Run, tree: CallTree, output: str) -> None:
         print_records(output, Call, tree.calls)
 
 
-def _show_table(store: Connection, selector: str, runs: list[Run], reports: list[Report]) -> None:
+def _job_of(store: Connection, runs: list[Run]) -> tuple[list[Run], float | None]:
+    """The first run's job, and its time outside any step if all of `runs` are in it."""
     from perflow.analysis.runs import runs_of_same_job, time_outside_steps_s
+
+    job = runs_of_same_job(store, runs[0])
+    return job, time_outside_steps_s(job) if set(runs) <= set(job) else None
+
+
+def _show_table(store: Connection, selector: str, runs: list[Run], reports: list[Report]) -> None:
     from perflow.render.report import print_overview, print_report
     from perflow.render.terminal import say
 
-    job = runs_of_same_job(store, runs[0])
+    job, outside_s = _job_of(store, runs)
     if len(runs) > 1:
-        print_overview(selector, runs, time_outside_steps_s(job) if set(runs) <= set(job) else None)
+        print_overview(selector, runs, outside_s)
     for report in reports:
         print(end="\n" * (len(runs) > 1))
         print_report(report)
@@ -58,7 +65,6 @@ def _show_table(store: Connection, selector: str, runs: list[Run], reports: list
 
 
 def _show_data(store: Connection, runs: list[Run], reports: list[Report], output: str) -> None:
-    from perflow.analysis.runs import runs_of_same_job, time_outside_steps_s
     from perflow.render.data import print_json
 
     if output == "csv":
@@ -70,8 +76,7 @@ def _show_data(store: Connection, runs: list[Run], reports: list[Report], output
         )
         print_rows(output, ["run_id", *columns], rows)
     else:
-        job = runs_of_same_job(store, runs[0])
-        outside_s = time_outside_steps_s(job) if set(runs) <= set(job) else None
+        _, outside_s = _job_of(store, runs)
         print_json({"outside_steps_s": outside_s, "reports": reports})
 
 

@@ -21,10 +21,6 @@ def node_paths(folder: UserFolder, run_id: str) -> list[Path]:
     return sorted((folder.nodes / run_id).glob("*.parquet"))
 
 
-def delivered_runs(folder: UserFolder) -> list[str]:
-    return sorted(path.name for path in folder.nodes.glob("*"))
-
-
 def mark(folder: UserFolder, run_id: str, part: str) -> None:
     with whole_file(folder.pending / f"{run_id}.{part}") as file:
         file.write(json.dumps({"format": FORMAT_VERSION}).encode())
@@ -33,6 +29,11 @@ def mark(folder: UserFolder, run_id: str, part: str) -> None:
 def mark_again(folder: UserFolder, run_id: str) -> None:
     for path in node_paths(folder, run_id):
         mark(folder, run_id, path.stem)
+
+
+def mark_all_again(folder: UserFolder) -> None:
+    for path in sorted(folder.nodes.glob("*")):
+        mark_again(folder, path.name)
 
 
 def unmark(folder: UserFolder, run_id: str, parts: Iterable[str]) -> None:

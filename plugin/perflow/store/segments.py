@@ -71,8 +71,7 @@ def _commit(folder: UserFolder, prepare: Callable[[_Change], None]) -> bool:
         if not (change.added or change.removed):
             return False
         if change.base.damaged:  # this commit will hide the damage, so queue what it may have cost
-            for run_id in pending.delivered_runs(folder):
-                pending.mark_again(folder, run_id)
+            pending.mark_all_again(folder)
         if log.commit(folder, change.base, change.added, change.removed):
             return True
         for file in change.added:
