@@ -17,15 +17,19 @@ add_link_options(LINKER:-z,now LINKER:-z,defs LINKER:--build-id)
 
 add_library(grammar OBJECT
   runtime/grammar/events.c runtime/grammar/spec.c runtime/grammar/text.c
-  runtime/core/next.c runtime/sampling/perf.c)
+  runtime/core/objects.c runtime/sampling/perf.c)
 
 add_library(perflow_grammar SHARED
   runtime/grammar/bindings.c runtime/grammar/config.c $<TARGET_OBJECTS:grammar>)
 
 file(GLOB sampler_sources CONFIGURE_DEPENDS
-  runtime/core/*.c runtime/sampling/*.c runtime/spool/*.c runtime/unwind/*.c)
-list(FILTER sampler_sources EXCLUDE REGEX "/(next|perf)\\.c$")
+  runtime/core/*.c runtime/io/*.c runtime/mpi/*.c runtime/openmp/*.c runtime/sampling/*.c
+  runtime/spool/*.c runtime/unwind/*.c)
+list(FILTER sampler_sources EXCLUDE REGEX "/(objects|perf)\\.c$")
 add_library(perflow_mpi_sampler SHARED ${sampler_sources} $<TARGET_OBJECTS:grammar>)
 target_link_options(perflow_mpi_sampler PRIVATE LINKER:-z,nodelete)
 
-install(TARGETS perflow_grammar perflow_mpi_sampler LIBRARY DESTINATION perflow/lib)
+add_library(perflow_io SHARED runtime/io/wrappers/wrappers.c runtime/core/objects.c)
+target_link_options(perflow_io PRIVATE LINKER:-z,nodelete)
+
+install(TARGETS perflow_grammar perflow_io perflow_mpi_sampler LIBRARY DESTINATION perflow/lib)

@@ -30,6 +30,7 @@ struct step {
     char spec[PF_SPEC_MAX + 1];
     char name[16]; /* as Slurm spells it: 0, batch */
     char folder[PATH_MAX];
+    bool wraps_io;
     uid_t uid;
     gid_t gid;
     pid_t stepd;

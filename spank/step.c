@@ -91,6 +91,7 @@ void step_begin(spank_t spank, int argc, char **argv) {
         describe(spank, new, step_id) && is_complete(&new->config, error) &&
         make_user_folder(new, error)) {
         snprintf(new->spec, sizeof new->spec, "%.*s", PF_SPEC_MAX, text);
+        new->wraps_io = spec.switches[PF_IO] || spec.switches[PF_WAITS];
         new->task_count = task_count;
         step = new;
         return;

@@ -10,21 +10,29 @@
 
 enum { PRELOAD_MAX = 128 * 1024 }; /* the kernel's limit for one variable */
 
+static const char io_library[] = "libperflow_io.so";
+
 /* Keeps the user's own preloads. A step inside a profiled batch script inherits ours. */
 static void set_preload(spank_t spank, const char *runtime) {
     static char inherited[PRELOAD_MAX];
-    static char preload[PRELOAD_MAX + PATH_MAX + 1];
+    static char preload[PRELOAD_MAX + 2 * PATH_MAX + 32];
     if (spank_getenv(spank, "LD_PRELOAD", inherited, sizeof inherited))
         inherited[0] = '\0';
     size_t used = 0;
     char *rest = NULL;
     for (char *entry = strtok_r(inherited, ": ", &rest); entry; entry = strtok_r(NULL, ": ", &rest))
-        if (!strstr(entry, "libperflow_mpi_sampler.so"))
+        if (!strstr(entry, "libperflow_mpi_sampler.so") && !strstr(entry, io_library))
             used += (size_t)snprintf(preload + used, sizeof preload - used, "%s%s", used ? ":" : "",
                                      entry);
     if (runtime)
         used += (size_t)snprintf(preload + used, sizeof preload - used, "%s%s", used ? ":" : "",
                                  runtime);
+    if (runtime && step->wraps_io && strrchr(runtime, '/')) {
+        char path[PATH_MAX + sizeof io_library];
+        snprintf(path, sizeof path, "%.*s/%s", (int)(strrchr(runtime, '/') - runtime), runtime, io_library);
+        if (access(path, R_OK) == 0) /* or the loader would complain in the job's output */
+            used += (size_t)snprintf(preload + used, sizeof preload - used, ":%s", path);
+    }
     if (used)
         spank_setenv(spank, "LD_PRELOAD", preload, 1);
     else

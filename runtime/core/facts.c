@@ -22,6 +22,9 @@ static const char *const rank_variables[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK",
 static const char *const size_variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
                                              "MV2_COMM_WORLD_SIZE", NULL};
 
+static const char display_variables[] =
+    "PERFLOW_MEMORY_UNITS PERFLOW_TIMING_UNITS PERFLOW_PRECISION";
+
 static uint32_t text(const char *value) {
     return value ? pf_spool_text(value, strlen(value)) : 0;
 }
@@ -63,6 +66,7 @@ void pf_facts_record(const struct pf_spec *spec, const char *spec_text) {
     process->mpi_rank = pf_getenv_number(rank_variables);
     process->mpi_size = pf_getenv_number(size_variables);
     process->task = pf_getenv_number((const char *const[]){"SLURM_PROCID", NULL});
+    process->world_rank = process->world_size = -1;
     process->hz = spec->hz;
     process->spec = text(spec_text);
 
@@ -83,6 +87,9 @@ void pf_facts_record(const struct pf_spec *spec, const char *spec_text) {
         pf_spool_text(buffer, pf_kept_environment(patterns ? patterns : PF_DEFAULT_KEPT_ENVIRONMENT,
                                                   buffer, sizeof buffer));
 
+    process->display =
+        pf_spool_text(buffer, pf_kept_environment(display_variables, buffer, sizeof buffer));
+
     for (unsigned i = 0; i < spec->event_count; i++) {
         struct pf_event_record *record = pf_spool_claim(PF_SECTION_EVENTS);
         if (record)
@@ -95,6 +102,7 @@ void pf_facts_after_fork(int parent_pid) {
     pf_process_usage_begin();
     process->pid = getpid();
     process->parent_pid = parent_pid;
-    process->flags = (process->flags & PF_PROCESS_LAUNCHER) | PF_PROCESS_FORKED;
+    process->flags = (process->flags & (PF_PROCESS_LAUNCHER | PF_PROCESS_IO_WRAPPED)) | PF_PROCESS_FORKED;
+    process->untracked_requests = 0;
     process->slowdown = 0;
 }

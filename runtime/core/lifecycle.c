@@ -4,10 +4,15 @@
 #include "core/facts.h"
 #include "core/modules.h"
 #include "core/next.h"
+#include "core/objects.h"
+#include "core/routes.h"
 #include "core/signals.h"
 #include "core/system.h"
 #include "core/threads.h"
+#include "core/ticks.h"
+#include "core/workers.h"
 #include "grammar/config.h"
+#include "io/files.h"
 #include "spool/pflw.h"
 #include "spool/spool.h"
 #include "unwind/rules.h"
@@ -17,6 +22,8 @@
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
+
+struct pf_recording pf_recording;
 
 static int own_pid;
 static bool sampling;
@@ -83,6 +90,11 @@ static void continue_in_child(void) {
     sampling = sampling && pf_spool_reopen();
     if (sampling)
         pf_facts_after_fork(parent);
+    pf_recording.calls &= sampling;
+    pf_recording.io &= sampling;
+    pf_recording.mpi = pf_recording.waits = false; /* MPI belongs to the parent */
+    pf_workers_after_fork();
+    pf_files_after_fork();
     pf_threads_after_fork(sampling);
     pf_signals_restore(mask);
     errno = saved;
@@ -133,13 +145,13 @@ static const char *output_folder(void) {
  */
 static bool follow_process(void) {
     typedef void hook(void);
-    int (*glibc_atfork)(hook *, hook *, hook *, void *) = pf_find_function("__register_atfork");
+    int (*glibc_atfork)(hook *, hook *, hook *, void *) = pf_find_symbol("__register_atfork");
     if (glibc_atfork) {
-        int (*at_exit)(void (*)(int, void *), void *) = pf_find_function("on_exit");
+        int (*at_exit)(void (*)(int, void *), void *) = pf_find_symbol("on_exit");
         return glibc_atfork(NULL, NULL, continue_in_child, NULL) == 0 && at_exit &&
                at_exit(finish_with_code, NULL) == 0;
     }
-    int (*atfork)(hook *, hook *, hook *) = pf_find_function("pthread_atfork");
+    int (*atfork)(hook *, hook *, hook *) = pf_find_symbol("pthread_atfork");
     return atfork && atfork(NULL, NULL, continue_in_child) == 0 && atexit(finish_without_code) == 0;
 }
 
@@ -155,9 +167,15 @@ static void start(void) {
         return;
     const char *folder = output_folder();
     int kib = pf_getenv_number((const char *const[]){"PERFLOW_SPOOL_KB", NULL});
+    const struct pf_recording recording = {
+        .calls = true,
+        .mpi = !spec.switches[PF_NOMPI],
+        .waits = spec.switches[PF_WAITS] && !spec.switches[PF_NOMPI],
+        .io = spec.switches[PF_IO],
+    };
     pf_plan_make(&spec);
     if (!pf_spool_open(folder, (uint64_t)(kib > 0 ? kib : PF_DEFAULT_SPOOL_MB * 1024) * 1024,
-                       pf_plan.columns)) {
+                       (struct pf_spool_needs){pf_plan.columns, recording.waits, recording.io})) {
         snprintf(error, sizeof error, "cannot write to %.300s. ", folder);
         complain(error, "Set PERFLOW_OUTPUT_DIR to a folder with room, and check `ulimit -f`.");
         return;
@@ -170,6 +188,9 @@ static void start(void) {
         return;
     PF_STORE(sampling, true);
     pf_threads_begin();
+    pf_ticks_begin();
+    if (pf_workers_begin())
+        pf_recording = recording;
 }
 
 __attribute__((constructor)) void pf_start(void) {
@@ -178,6 +199,7 @@ __attribute__((constructor)) void pf_start(void) {
         return;
     int saved = errno;
     pf_next();
+    pf_routes_begin();
     if (!getauxval(AT_SECURE)) /* a setuid program must not write where its caller says */
         start();
     errno = saved;

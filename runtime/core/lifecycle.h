@@ -10,3 +10,8 @@ void pf_start(void);
 bool pf_is_own_process(void);
 
 bool pf_is_sampling(void);
+
+/* What the wrappers record. Without `calls`, they only forward. */
+extern struct pf_recording {
+    bool calls, mpi, waits, io;
+} pf_recording;

@@ -25,6 +25,3 @@ const struct pf_next *pf_next(void);
 
 /* Looks again, for a library that has been loaded since. */
 const struct pf_next *pf_next_again(void);
-
-/* A function of any loaded library, or NULL. */
-void *pf_find_function(const char *name);

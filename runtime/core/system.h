@@ -22,6 +22,8 @@
 #define PF_HOT __attribute__((hot))
 #define PF_HOT_DATA __attribute__((section(".data")))
 
+#define PF_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
 #define PF_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define PF_STORE(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELEASE)
 #define PF_ADD(place, value) __atomic_fetch_add(&(place), (value), __ATOMIC_ACQ_REL)
@@ -59,6 +61,13 @@ static inline uint64_t pf_now(void) {
 
 static inline uint64_t pf_nanoseconds(struct timeval time) {
     return (uint64_t)time.tv_sec * PF_SECOND + (uint64_t)time.tv_usec * 1000;
+}
+
+/* For brief sections that no signal handler enters. The holder may have lost its CPU. */
+static inline void pf_lock(bool *flag) {
+    for (unsigned tries = 1; PF_LOAD(*flag) || !PF_TRY_LOCK(*flag); tries++)
+        if (tries % 256 == 0)
+            syscall(SYS_sched_yield);
 }
 
 static inline int pf_tid(void) {

@@ -2,6 +2,7 @@
 #include "core/usage.h"
 
 #include "core/system.h"
+#include "core/ticks.h"
 #include "grammar/text.h"
 #include "spool/spool.h"
 
@@ -15,7 +16,7 @@ enum {
     BRIEF_THREAD_NS = 2 * 1000 * 1000,
 };
 
-static uint64_t read_waiting(int tid) {
+uint64_t pf_waiting_ns(int tid) {
     char path[48] = "/proc/self/task/";
     char *end = path + strlen(path);
     for (int rest = tid; rest > 0; rest /= 10)
@@ -37,11 +38,15 @@ static void advance(uint64_t *total, uint64_t *last, uint64_t now) {
     }
 }
 
-static void add_affinity(void) {
+static void read_affinity(const struct pf_thread_usage *usage) {
+    syscall(SYS_sched_getaffinity, usage->tid, sizeof usage->record->cpus, usage->record->cpus);
+}
+
+static void add_affinity(const struct pf_thread_usage *usage) {
     struct pf_process *process = pf_spool_process();
-    uint64_t cpus[sizeof process->cpus / sizeof *process->cpus] = {0};
-    syscall(SYS_sched_getaffinity, 0, sizeof cpus, cpus);
-    for (size_t i = 0; i < sizeof cpus / sizeof *cpus; i++)
+    const uint64_t *cpus = usage->record->cpus;
+    read_affinity(usage);
+    for (size_t i = 0; i < sizeof process->cpus / sizeof *process->cpus; i++)
         if (cpus[i] & ~process->cpus[i])
             __atomic_fetch_or(&process->cpus[i], cpus[i], __ATOMIC_RELAXED);
 }
@@ -52,13 +57,13 @@ void pf_thread_usage_begin(struct pf_thread_usage *usage, struct pf_thread_recor
     if (usage->tid == process->pid && !(process->flags & PF_PROCESS_FORKED)) {
         usage->user_ns = process->user_before_ns;
         usage->system_ns = process->system_before_ns;
-        usage->waiting_ns = read_waiting(usage->tid);
+        usage->waiting_ns = pf_waiting_ns(usage->tid);
     }
     if (!record->tid) {
         record->started_ns = record->seen_ns = usage->read_proc_ns;
         record->tid = usage->tid;
     }
-    add_affinity();
+    add_affinity(usage);
 }
 
 void pf_thread_usage_update(struct pf_thread_usage *usage, uint64_t now, bool is_last) {
@@ -76,7 +81,8 @@ void pf_thread_usage_update(struct pf_thread_usage *usage, uint64_t now, bool is
     }
     if (now - usage->read_proc_ns >= (is_last ? BRIEF_THREAD_NS : PF_SECOND)) {
         usage->read_proc_ns = now;
-        advance(&record->waiting_ns, &usage->waiting_ns, read_waiting(usage->tid));
+        advance(&record->waiting_ns, &usage->waiting_ns, pf_waiting_ns(usage->tid));
+        read_affinity(usage);
     }
 }
 
@@ -113,6 +119,7 @@ void pf_process_usage_update(uint64_t now, bool is_last) {
         return;
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
+    pf_ticks_calibrate();
     process->seen_ns = now;
     process->user_ns = pf_nanoseconds(usage.ru_utime);
     process->system_ns = pf_nanoseconds(usage.ru_stime);

@@ -19,5 +19,8 @@ struct pf_thread_usage {
 void pf_thread_usage_begin(struct pf_thread_usage *usage, struct pf_thread_record *record);
 void pf_thread_usage_update(struct pf_thread_usage *usage, uint64_t now, bool is_last);
 
+/* How long a thread of this process has waited for a CPU. */
+uint64_t pf_waiting_ns(int tid);
+
 void pf_process_usage_begin(void);
 void pf_process_usage_update(uint64_t now, bool is_last);

@@ -10,8 +10,7 @@ enum { PF_CONFIG_MAX = 64 * 1024, PF_DEFAULT_SPOOL_MB = 64 };
 /* Variables that change how fast a program runs and hold no secret. A final * matches any rest. */
 #define PF_DEFAULT_KEPT_ENVIRONMENT                                                                \
     "OMP_* GOMP_* KMP_* MKL_* OPENBLAS_* BLIS_* OMPI_MCA_pml OMPI_MCA_btl OMPI_MCA_mtl UCX_TLS "   \
-    "FI_PROVIDER I_MPI_FABRICS MALLOC_* GLIBC_TUNABLES CUDA_VISIBLE_DEVICES LOADEDMODULES "        \
-    "PERFLOW_MEMORY_UNITS PERFLOW_TIMING_UNITS PERFLOW_PRECISION"
+    "FI_PROVIDER I_MPI_FABRICS MALLOC_* GLIBC_TUNABLES CUDA_VISIBLE_DEVICES LOADEDMODULES"
 
 struct pf_config {
     char store[PATH_MAX];

@@ -1,6 +1,6 @@
 #include "sampling/perf.h"
 
-#include "core/next.h"
+#include "core/objects.h"
 #include "core/system.h"
 
 #include <dlfcn.h>
@@ -16,9 +16,9 @@ enum { PFM_USER_LEVEL = 0x8, PFM_FOR_PERF_EVENT = 1 };
 typedef int pfm_encoder(const char *, int, int, struct pfm_request *);
 
 static pfm_encoder *load_libpfm(void) {
-    void *(*open_library)(const char *, int) = pf_find_function("dlopen");
-    void *(*find)(void *, const char *) = pf_find_function("dlsym");
-    char *(*last_error)(void) = pf_find_function("dlerror");
+    void *(*open_library)(const char *, int) = pf_find_symbol("dlopen");
+    void *(*find)(void *, const char *) = pf_find_symbol("dlsym");
+    char *(*last_error)(void) = pf_find_symbol("dlerror");
     if (!open_library || !find || !last_error)
         return NULL;
     void *library = open_library("libpfm.so.4", RTLD_LAZY | RTLD_LOCAL);

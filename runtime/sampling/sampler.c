@@ -60,6 +60,15 @@ static struct pf_sample *sample_for(struct pf_sampler *sampler, enum pf_tick tic
     return sample;
 }
 
+PF_HOT enum pf_stack_status pf_sampler_stack(struct pf_sampler *sampler, const ucontext_t *context,
+                                             uint64_t *leaf, uint32_t *caller) {
+    struct pf_unwinder *unwinder = &sampler->unwinder;
+    enum pf_stack_status status = pf_unwind(unwinder, context);
+    *leaf = unwinder->frames[0];
+    bool stored = pf_stacks_intern(&sampler->memo, unwinder->frames + 1, unwinder->depth - 1, caller);
+    return stored ? status : PF_STACK_ELIDED;
+}
+
 static void record(struct pf_sampler *sampler, enum pf_tick tick, uint64_t weight_ns, uint64_t now,
                    const ucontext_t *context) {
     /* An event that is sampled apart from time is attributed by its own samples alone. */
@@ -71,14 +80,9 @@ static void record(struct pf_sampler *sampler, enum pf_tick tick, uint64_t weigh
     struct pf_sample *sample = sample_for(sampler, tick, weight_ns);
     if (!sample)
         return;
-    struct pf_unwinder *unwinder = &sampler->unwinder;
-    enum pf_stack_status status = pf_unwind(unwinder, context);
-    if (!pf_stacks_intern(&sampler->memo, unwinder->frames + 1, unwinder->depth - 1,
-                          &sample->caller))
-        status = PF_STACK_ELIDED;
+    enum pf_stack_status status = pf_sampler_stack(sampler, context, &sample->leaf, &sample->caller);
     sampler->newest = sample;
     sample->time_ns = now;
-    sample->leaf = unwinder->frames[0];
     if (tick == PF_TICK_TIME)
         sample->weight_us += (uint32_t)pf_max(1, (weight_ns + 500) / 1000);
     sample->thread = sampler->number;

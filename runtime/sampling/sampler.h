@@ -29,6 +29,10 @@ void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info,
                        const ucontext_t *context);
 void pf_sampler_pause(struct pf_sampler *sampler, bool paused);
 
+/* Walks the stack and stores its path. Only for the sampled thread, while it holds `busy`. */
+enum pf_stack_status pf_sampler_stack(struct pf_sampler *sampler, const ucontext_t *context,
+                                      uint64_t *leaf, uint32_t *caller);
+
 /* Records the thread's last figures and stops. Any thread may call it. */
 void pf_sampler_finish(struct pf_sampler *sampler);
 

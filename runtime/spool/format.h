@@ -5,7 +5,8 @@
  *
  * A header and a directory of sections open the file. A reader skips kinds that it does not know,
  * and takes record sizes from the directory, so a record may gain fields at its end. Instants are
- * CLOCK_MONOTONIC nanoseconds. Text is an offset into the strings section, where 0 means none.
+ * CLOCK_MONOTONIC nanoseconds. Ticks are the same clock where it must be cheap to read: pf_process
+ * converts them. Text is an offset into the strings section, where 0 means none.
  */
 #pragma once
 
@@ -35,6 +36,14 @@ enum pf_section_kind {
     PF_SECTION_THREADS = 5, /* pf_thread_record and a pf_count per column, updated in place */
     PF_SECTION_STACKS = 6,  /* pf_stack_node, numbered from 1 */
     PF_SECTION_SAMPLES = 7, /* pf_sample and a uint64_t per column */
+    /* Each of these holds the struct of its name. All but the pauses are updated in place. */
+    PF_SECTION_ACTIVITY = 8,
+    PF_SECTION_MPI_ROW = 9,
+    PF_SECTION_MPI_SIZES = 10,
+    PF_SECTION_MPI_EVENT = 11,
+    PF_SECTION_PAUSE = 12,
+    PF_SECTION_PARALLEL = 13,
+    PF_SECTION_FILE = 14,
 };
 
 struct pf_section {
@@ -51,6 +60,7 @@ enum pf_process_flag {
     PF_PROCESS_EXITED = 2,
     PF_PROCESS_LAUNCHER = 4, /* srun, mpirun or one of their daemons */
     PF_PROCESS_MPIRUN = 8,   /* the launcher that began `launch` */
+    PF_PROCESS_IO_WRAPPED = 16, /* the library of I/O wrappers was loaded */
 };
 
 struct pf_process {
@@ -80,6 +90,14 @@ struct pf_process {
     uint32_t kernel;
     uint32_t spec;
     uint32_t launch; /* shared by all that one mpirun started */
+    uint32_t display; /* the variables that say how to show its numbers, as `environment` */
+    uint32_t mpi_library; /* none unless it is one whose arguments can be read */
+    int32_t world_rank;   /* as that library says, as is the next */
+    int32_t world_size;
+    uint64_t untracked_requests; /* whose bytes are missing, for lack of memory */
+    uint64_t anchor_ns;
+    uint64_t anchor_ticks; /* the same instant */
+    double tick_ns;
 };
 
 struct pf_event_record {
@@ -117,6 +135,7 @@ struct pf_thread_record {
     int32_t tid;
     uint32_t source;
     uint8_t name[16];
+    uint64_t cpus[16]; /* its affinity mask, as last read */
 };
 
 /* A multiplexed event's estimate is value * enabled_ns / running_ns. */
@@ -149,4 +168,143 @@ struct pf_sample {
     uint32_t thread;
     uint16_t cpu;
     uint16_t status; /* written last */
+};
+
+/* What a thread is doing, as far as timed calls tell. An MPI call's own I/O is MPI. */
+enum pf_state { PF_STATE_OUTSIDE = 0, PF_STATE_MPI = 1, PF_STATE_IO = 2, PF_STATES = 3 };
+
+/* Values of a peer or a tag that are no world rank and no tag. */
+enum {
+    PF_MPI_NONE = -1,
+    PF_MPI_ANY = -2,    /* a wildcard that no message has resolved */
+    PF_MPI_MERGED = -3, /* one of those that found no room for a row */
+    PF_MPI_NOBODY = -4, /* MPI_PROC_NULL */
+    PF_MPI_FOREIGN = -5, /* a process of another MPI_COMM_WORLD */
+};
+
+/* A thread that has made a timed call. The arrays are by state. */
+struct pf_activity {
+    uint64_t edge_ticks;     /* when `state` began; the time since then is in no total */
+    uint64_t progress_ticks; /* the end of its last MPI call that was no fruitless poll */
+    uint64_t site;           /* where its current or last MPI call returns to, in memory */
+    uint64_t ticks[3];
+    uint64_t off_cpu_ns[3];
+    uint64_t waiting_ns[3]; /* for a CPU: a part of off_cpu_ns */
+    uint32_t thread;        /* UINT32_MAX for one that is not sampled */
+    uint32_t state;
+    uint32_t call; /* text: its current or last MPI call, which the rest describe */
+    int32_t peer;
+    int32_t tag;
+    uint16_t fruitless; /* a poll that found nothing */
+    uint16_t is_file;
+};
+
+enum pf_operation {
+    PF_OPERATION_NONE = 0, /* it moves no data */
+    PF_OPERATION_SEND = 1,
+    PF_OPERATION_RECEIVE = 2,
+    PF_OPERATION_COLLECTIVE = 3,
+    PF_OPERATION_ONE_SIDED = 4,
+    PF_OPERATION_READ = 5,
+    PF_OPERATION_WRITE = 6,
+};
+
+/*
+ * Calls with their ticks, and transfers with their bytes. A key has a row in each thread that uses
+ * it. One thread may take back what another counted, so only the sum of a key's rows is sound.
+ */
+struct pf_mpi_row {
+    int64_t calls;
+    int64_t ticks;
+    uint64_t least_ticks;
+    uint64_t most_ticks;
+    double squared_ticks;
+    int64_t transfers;
+    int64_t bytes;
+    uint64_t least_bytes;
+    uint64_t most_bytes;
+    double squared_bytes;
+    uint32_t call; /* text; written last */
+    uint32_t operation;
+    int32_t peer;
+    int32_t tag;
+    uint32_t next;  /* the writer's hash chain */
+    uint32_t sizes; /* its pf_mpi_sizes, numbered from 1 */
+};
+
+/* Transfers of 0 bytes, then of up to 1, 2, 4, 8 and so on. The last takes all that are larger. */
+struct pf_mpi_sizes {
+    uint32_t call;
+    uint32_t operation;
+    int64_t transfers[40];
+};
+
+enum pf_post_kind {
+    PF_POST_SEND = 1,
+    PF_POST_RECEIVE = 2,
+    PF_POST_PROBE = 3, /* it sees the message that the next receive takes */
+    PF_POST_COLLECTIVE = 4,
+    PF_POST_BARRIER = 5, /* a collective that none leaves before all have come */
+    PF_POST_INIT = 6,
+};
+
+/* With `waits`: an operation, in the order of posting. */
+struct pf_mpi_event {
+    uint64_t posted_ns;
+    uint64_t began_ns; /* the call, or unbroken run of polls, that completed it; 0 if none has */
+    uint64_t ended_ns;
+    uint64_t channel; /* the communicator, by a number that all its members derive */
+    int32_t peer;
+    int32_t tag;   /* of a collective: how many came before it in the channel */
+    uint32_t call; /* text: the one that completed it */
+    uint16_t thread;
+    uint8_t size; /* its place in pf_mpi_sizes */
+    uint8_t kind; /* written last; 0 again if it is cancelled */
+};
+
+/* With `waits`: a sleep, or a long file call, with its stack as in a sample. */
+struct pf_pause {
+    uint64_t began_ns;
+    uint64_t ended_ns;
+    uint64_t leaf;
+    uint32_t caller;
+    uint16_t thread;
+    uint16_t status; /* written last */
+};
+
+/* One thread's part in an OpenMP parallel region. The rest of a team's time is at barriers. */
+struct pf_parallel {
+    uint64_t frame; /* its outlined function, or the call that starts it; written last */
+    uint64_t calls;
+    uint64_t work_ticks;
+    uint64_t lock_ticks;
+    uint64_t led; /* the calls in which it led the team, which the next three are of */
+    uint64_t wall_ticks;
+    uint64_t team_ticks; /* wall_ticks, times the team's size */
+    uint32_t largest_team;
+    uint32_t thread;
+};
+
+enum pf_file_call {
+    PF_FILE_READ = 0,
+    PF_FILE_WRITE = 1,
+    PF_FILE_OPEN = 2,
+    PF_FILE_CLOSE = 3,
+    PF_FILE_SEEK = 4,
+    PF_FILE_STAT = 5,
+    PF_FILE_SYNC = 6,
+    PF_FILE_CHANGE = 7, /* of a name, a size or a mode */
+};
+
+/* With `io`: a file, through POSIX calls or through stdio. The arrays are by pf_file_call. */
+struct pf_file {
+    uint64_t calls[8];
+    uint64_t ticks[8];
+    uint64_t bytes[2];
+    uint64_t sizes[24]; /* reads, then writes: of up to 4 bytes, 16, 64 and so on, and larger */
+    uint64_t hash;      /* of the path, which the writer finds it by */
+    uint32_t path;      /* none for those that found no room */
+    uint32_t is_stdio;
+    uint32_t next;
+    uint32_t padding;
 };

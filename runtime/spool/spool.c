@@ -10,7 +10,7 @@
 #include <sys/resource.h>
 
 enum {
-    KINDS = PF_SECTION_SAMPLES,
+    KINDS = PF_SECTION_FILE,
     /* The smallest page of any machine. The first holds the directory, the facts and the events. */
     BLOCK = 4096,
     FACTS_OFFSET = 2048,
@@ -18,14 +18,14 @@ enum {
     BACKED_AHEAD = 64 * 1024,
     LEAST_BYTES = 128 * 1024,
     MODULES_BYTES = 4096 * sizeof(struct pf_module_record),
-    /* Samples this far behind the newest leave the process's resident set, and stay in the file. */
+    /* A stream's records this far behind the newest leave the resident set, and stay in the file. */
     RESIDENT_WINDOW = 256 * 1024,
 };
 
 static struct spool {
     char *base;
     uint64_t size;
-    unsigned columns;
+    struct pf_spool_needs needs;
     struct pf_section *sections;
     uint64_t backed[KINDS]; /* bytes of each section that are known to have storage */
 } spool PF_HOT_DATA;
@@ -66,7 +66,8 @@ PF_HOT static void *claim(enum pf_section_kind kind, uint64_t bytes) {
     } while (!PF_SWAP_IF(section->used, used, used + bytes));
 
     uint64_t window = (section->offset + used) / RESIDENT_WINDOW;
-    if (kind == PF_SECTION_SAMPLES && used >= 2UL * RESIDENT_WINDOW &&
+    bool is_stream = kind == PF_SECTION_SAMPLES || kind == PF_SECTION_MPI_EVENT;
+    if (is_stream && used >= 2UL * RESIDENT_WINDOW &&
         window != (section->offset + used + bytes) / RESIDENT_WINDOW)
         madvise(spool.base + (window - 1) * RESIDENT_WINDOW, RESIDENT_WINDOW, MADV_DONTNEED);
     return spool.base + section->offset + used;
@@ -115,34 +116,45 @@ PF_HOT struct pf_process *pf_spool_process(void) {
 
 static void lay_out(void) {
     const uint64_t size = spool.size;
+    const struct pf_spool_needs needs = spool.needs;
+    /* In the file's order. The samples take what is left. */
     const struct {
+        enum pf_section_kind kind;
         uint64_t record_size, length;
     } plan[KINDS] = {
-        {sizeof(struct pf_process), EVENTS_OFFSET - FACTS_OFFSET},
-        {sizeof(struct pf_event_record), BLOCK - EVENTS_OFFSET},
-        {1, pf_min(size / 8, 2UL << 20)},
-        {sizeof(struct pf_module_record), pf_min(size / 16, MODULES_BYTES)},
-        {sizeof(struct pf_thread_record) + spool.columns * sizeof(struct pf_count), size / 32},
-        {sizeof(struct pf_stack_node), size / 16},
-        {sizeof(struct pf_sample) + spool.columns * sizeof(uint64_t), size},
+        {PF_SECTION_PROCESS, sizeof(struct pf_process), EVENTS_OFFSET - FACTS_OFFSET},
+        {PF_SECTION_EVENTS, sizeof(struct pf_event_record), BLOCK - EVENTS_OFFSET},
+        {PF_SECTION_STRINGS, 1, pf_min(size / 8, 2UL << 20)},
+        {PF_SECTION_MODULES, sizeof(struct pf_module_record), pf_min(size / 16, MODULES_BYTES)},
+        {PF_SECTION_THREADS,
+         sizeof(struct pf_thread_record) + needs.columns * sizeof(struct pf_count), size / 32},
+        {PF_SECTION_STACKS, sizeof(struct pf_stack_node), size / 16},
+        {PF_SECTION_ACTIVITY, sizeof(struct pf_activity), size / 64},
+        {PF_SECTION_MPI_ROW, sizeof(struct pf_mpi_row), size / 16},
+        {PF_SECTION_MPI_SIZES, sizeof(struct pf_mpi_sizes), size / 128},
+        {PF_SECTION_PARALLEL, sizeof(struct pf_parallel), size / 32},
+        {PF_SECTION_FILE, sizeof(struct pf_file), needs.io ? size / 16 : 0},
+        {PF_SECTION_PAUSE, sizeof(struct pf_pause), needs.waits ? size / 64 : 0},
+        {PF_SECTION_MPI_EVENT, sizeof(struct pf_mpi_event), needs.waits ? size / 2 : 0},
+        {PF_SECTION_SAMPLES, sizeof(struct pf_sample) + needs.columns * sizeof(uint64_t), size},
     };
     struct pf_spool_header *header = (struct pf_spool_header *)spool.base;
     spool.sections = (struct pf_section *)(header + 1);
     uint64_t offset = FACTS_OFFSET;
     for (unsigned i = 0; i < KINDS; i++) {
         uint64_t length = pf_min(plan[i].length, size - offset);
-        if (offset >= BLOCK)
-            length = length / BLOCK * BLOCK;
-        spool.sections[i] =
-            (struct pf_section){i + 1, (uint32_t)plan[i].record_size, offset, length, 0, 0};
-        spool.backed[i] = offset < BLOCK ? length : 0;
+        if (offset >= BLOCK && length)
+            length = pf_max(length / BLOCK, 1) * BLOCK;
+        spool.sections[plan[i].kind - 1] =
+            (struct pf_section){plan[i].kind, (uint32_t)plan[i].record_size, offset, length, 0, 0};
+        spool.backed[plan[i].kind - 1] = offset < BLOCK ? length : 0;
         offset += length;
     }
     *header = (struct pf_spool_header){0, PF_SPOOL_VERSION, KINDS, sizeof(struct pf_section)};
     PF_STORE(header->magic, PF_SPOOL_MAGIC);
 }
 
-static bool create(uint64_t size, unsigned columns) {
+static bool create(uint64_t size, struct pf_spool_needs needs) {
     char path[PATH_MAX + 64];
     snprintf(path, sizeof path, "%s/%d-%llx.spool", spool_folder, getpid(),
              (unsigned long long)pf_clock(CLOCK_REALTIME));
@@ -161,7 +173,7 @@ static bool create(uint64_t size, unsigned columns) {
         munmap(base, size);
         return false;
     }
-    spool = (struct spool){.base = base, .size = size, .columns = columns};
+    spool = (struct spool){.base = base, .size = size, .needs = needs};
     lay_out();
     return true;
 }
@@ -176,29 +188,37 @@ static uint64_t within_limits(uint64_t bytes) {
     return bytes / BLOCK * BLOCK;
 }
 
-bool pf_spool_open(const char *folder, uint64_t bytes, unsigned columns) {
+bool pf_spool_open(const char *folder, uint64_t bytes, struct pf_spool_needs needs) {
     snprintf(spool_folder, sizeof spool_folder, "%s", folder);
     bytes = within_limits(bytes);
     /* The empty string takes offset 0, which means "none". */
-    return bytes >= LEAST_BYTES && create(bytes, columns) && pf_spool_claim(PF_SECTION_PROCESS) &&
+    return bytes >= LEAST_BYTES && create(bytes, needs) && pf_spool_claim(PF_SECTION_PROCESS) &&
            claim(PF_SECTION_STRINGS, sizeof(uint32_t));
+}
+
+static bool copy_from(const struct spool *parent) {
+    /* The parent still writes. In this order, every string that the copy names is in it. */
+    for (unsigned kind = PF_SECTION_MODULES; kind >= PF_SECTION_PROCESS; kind--) {
+        const struct pf_section *section = &parent->sections[kind - 1];
+        uint64_t used = PF_LOAD(section->used);
+        void *copy = claim(kind, used);
+        if (!copy)
+            return false;
+        memcpy(copy, parent->base + section->offset, used);
+    }
+    return true;
 }
 
 bool pf_spool_reopen(void) {
     const struct spool parent = spool;
+    const bool has_calls = pf_spool_count(PF_SECTION_ACTIVITY) > 0;
     uint64_t bytes = within_limits(parent.size);
-    if (bytes < LEAST_BYTES || !create(bytes, parent.columns))
-        return false;
-    bool whole = true;
-    /* The parent still writes. In this order, every string that the copy names is in it. */
-    for (unsigned kind = PF_SECTION_MODULES; kind >= PF_SECTION_PROCESS && whole; kind--) {
-        const struct pf_section *section = &parent.sections[kind - 1];
-        uint64_t used = PF_LOAD(section->used);
-        void *copy = claim(kind, used);
-        whole = copy != NULL;
-        if (whole)
-            memcpy(copy, parent.base + section->offset, used);
-    }
-    munmap(parent.base, parent.size);
+    bool whole = bytes >= LEAST_BYTES && create(bytes, parent.needs) && copy_from(&parent);
+    /* A timed call that the fork was made in still holds records, and will write to them. */
+    if (has_calls)
+        (void)mmap(parent.base, parent.size, PROT_READ | PROT_WRITE,
+                   MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    else if (spool.base != parent.base)
+        munmap(parent.base, parent.size);
     return whole;
 }

@@ -9,8 +9,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Creates this image's file in `folder`, `bytes` long at most, for `columns` counted events. */
-bool pf_spool_open(const char *folder, uint64_t bytes, unsigned columns);
+struct pf_spool_needs {
+    unsigned columns; /* the counted events */
+    bool waits, io;
+};
+
+/* Creates this image's file in `folder`, `bytes` long at most. */
+bool pf_spool_open(const char *folder, uint64_t bytes, struct pf_spool_needs needs);
 
 /* In a forked child: moves to a file of its own, keeping the facts, strings and modules. */
 bool pf_spool_reopen(void);

@@ -1,0 +1,34 @@
+/*
+ * Each call under both its names, since Open MPI's Fortran bindings and other tools call PMPI_.
+ * No MPI call takes a floating-point argument, so words carry them all, whatever the ABI.
+ */
+#include "core/system.h"
+#include "mpi/entries.h"
+#include "spool/format.h"
+
+enum { WIDTH_S = 6, WIDTH_M = 8, WIDTH_L = 13 };
+
+const struct pf_mpi_entry pf_mpi_entries[PF_MPI_CALLS] = {
+#define CALL(call, size, kind, ...)                                                                \
+    {.name = "PMPI_" #call, .width = WIDTH_##size, .handler = PF_HANDLE_##kind, __VA_ARGS__},
+#include "mpi/calls.def"
+#undef CALL
+};
+
+#define PARAMETERS_S pf_word a, pf_word b, pf_word c, pf_word d, pf_word e, pf_word f
+#define PARAMETERS_M PARAMETERS_S, pf_word g, pf_word h
+#define PARAMETERS_L PARAMETERS_M, pf_word i, pf_word j, pf_word k, pf_word l, pf_word m
+#define ARGUMENTS_S a, b, c, d, e, f
+#define ARGUMENTS_M ARGUMENTS_S, g, h
+#define ARGUMENTS_L ARGUMENTS_M, i, j, k, l, m
+
+#define WRAPPER(name, number, size)                                                                \
+    PF_EXPORT int name(PARAMETERS_##size) {                                                        \
+        pf_word arguments[] = {(pf_word)__builtin_frame_address(0), ARGUMENTS_##size};             \
+        return pf_mpi_dispatch(number, arguments);                                                 \
+    }
+
+#define CALL(call, size, ...)                                                                      \
+    WRAPPER(MPI_##call, 2 * PF_MPI_##call, size)                                                   \
+    WRAPPER(PMPI_##call, 2 * PF_MPI_##call + 1, size)
+#include "mpi/calls.def"

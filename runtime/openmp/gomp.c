@@ -1,0 +1,201 @@
+/* libgomp has no interface for tools, so its entry points are wrapped. */
+#include "core/lifecycle.h"
+#include "core/objects.h"
+#include "core/routes.h"
+#include "openmp/regions.h"
+#include "openmp/tasks.h"
+#include "unwind/machine.h"
+
+#include <stdlib.h>
+
+typedef uintptr_t word;
+
+/* Each takes the outlined function and its data first. */
+#define REGIONS(X)                                                                                 \
+    X(parallel) X(parallel_reductions) X(parallel_sections) X(parallel_loop_static)                \
+    X(parallel_loop_dynamic) X(parallel_loop_guided) X(parallel_loop_runtime)                      \
+    X(parallel_loop_nonmonotonic_dynamic) X(parallel_loop_nonmonotonic_guided)                     \
+    X(parallel_loop_nonmonotonic_runtime) X(parallel_loop_maybe_nonmonotonic_runtime)
+/* Those of GCC before 4.9. The caller runs its own part, and then GOMP_parallel_end. */
+#define STARTS(X)                                                                                  \
+    X(parallel_start) X(parallel_sections_start) X(parallel_loop_static_start)                     \
+    X(parallel_loop_dynamic_start) X(parallel_loop_guided_start) X(parallel_loop_runtime_start)
+#define BARRIERS(X)                                                                                \
+    X(barrier) X(barrier_cancel) X(loop_end) X(loop_end_cancel) X(sections_end)                    \
+    X(sections_end_cancel) X(single_copy_start) X(single_copy_end) X(taskwait) X(taskwait_depend)  \
+    X(taskgroup_end)
+#define LOCKS(X) X(critical_start) X(critical_name_start) X(ordered_start)
+#define TASKS(X) X(task) X(taskloop) X(taskloop_ull)
+#define ALL(X) REGIONS(X) STARTS(X) BARRIERS(X) LOCKS(X) TASKS(X) X(parallel_end)
+
+#define NUMBER(name) CALL_##name,
+enum { ALL(NUMBER) TEAM_SIZE, CALLS };
+
+#define NAME(name) "GOMP_" #name,
+static const char names[CALLS][48] = {ALL(NAME) "omp_get_num_threads"};
+
+static const char *name_of(unsigned number) {
+    return names[number];
+}
+
+static void *linked[CALLS];
+static struct pf_family family = {CALLS, name_of, linked, NULL};
+
+/* The outlined function that this thread is in. */
+static PF_THREAD_LOCAL word outlined;
+
+static void *next(unsigned number, word caller) {
+    void *function = pf_route(&family, number, caller);
+    if (!function)
+        abort(); /* as the loader would have, for a symbol that nothing defines */
+    return function;
+}
+
+/* An outlined function that ends in a barrier jumps to it, which then returns into this library. */
+static word real_caller(void *return_address) {
+    extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+    extern const char __etext[] __attribute__((visibility("hidden")));
+    word address = pf_code_address((word)return_address);
+    return address >= (word)__ehdr_start && address < (word)__etext ? outlined : address;
+}
+
+/* libomp has these entry points too, and reports through OMPT. */
+static bool is_ours_to_time(const void *function) {
+    static word checked; /* with the answer in its top bit */
+    const word yes = (word)1 << 63;
+    word known = PF_LOAD(checked);
+    if ((known & ~yes) != (word)function) {
+        struct pf_object runtime;
+        bool is_libomp =
+            pf_object_at((word)function, &runtime) && pf_object_symbol(&runtime, "__kmpc_fork_call");
+        known = (word)function | (is_libomp ? 0 : yes);
+        PF_STORE(checked, known);
+    }
+    return pf_recording.calls && known & yes;
+}
+
+struct region {
+    word reductions; /* GOMP_parallel_reductions reads the data's first word */
+    void (*function)(void *);
+    void *data;
+    const word *leader;
+    int (*team_size)(void);
+};
+
+static struct region region_of(word function, word data) {
+    return (struct region){0, (void (*)(void *))function, (void *)data, &outlined,
+                           next(TEAM_SIZE, function)};
+}
+
+static void run_part(void *data) {
+    const struct region region = *(const struct region *)data;
+    const word outer = outlined;
+    outlined = (word)region.function;
+    pf_region_enter(outlined, region.leader == &outlined ? (unsigned)region.team_size() : 0);
+    region.function(region.data);
+    pf_region_switch(PF_AT_BARRIER);
+    outlined = outer;
+}
+
+#define PARAMETERS word function, word data, word c, word d, word e, word f, word g, word h
+typedef word entry(word, word, word, word, word, word, word, word);
+
+static word run_region(unsigned number, PARAMETERS) {
+    entry *real = next(number, function);
+    if (!is_ours_to_time(next(CALL_parallel_end, function)))
+        return real(function, data, c, d, e, f, g, h);
+    struct region region = region_of(function, data);
+    if (number == CALL_parallel_reductions)
+        region.reductions = *(const word *)data;
+    word result = real((word)run_part, (word)&region, c, d, e, f, g, h);
+    pf_region_leave(true);
+    return result;
+}
+
+enum { MOST_STARTED = 4 };
+static PF_THREAD_LOCAL struct {
+    unsigned depth;
+    unsigned timed; /* a bit for each level */
+    struct region regions[MOST_STARTED];
+} started;
+
+static void start_region(unsigned number, PARAMETERS) {
+    entry *real = next(number, function);
+    const unsigned level = started.depth++;
+    if (level >= MOST_STARTED || !is_ours_to_time(next(CALL_parallel_end, function))) {
+        real(function, data, c, d, e, f, g, h);
+        return;
+    }
+    struct region *region = &started.regions[level];
+    *region = region_of(function, data);
+    started.timed |= 1U << level;
+    real((word)run_part, (word)region, c, d, e, f, g, h);
+    pf_region_enter(function, (unsigned)region->team_size());
+}
+
+PF_EXPORT void GOMP_parallel_end(void) {
+    const unsigned level = started.depth - 1;
+    const bool timed = level < MOST_STARTED && started.timed >> level & 1;
+    void (*real)(void) = next(CALL_parallel_end, timed ? (word)started.regions[level].function
+                                                       : real_caller(__builtin_return_address(0)));
+    if (timed)
+        pf_region_switch(PF_AT_BARRIER);
+    real();
+    started.depth -= started.depth > 0;
+    if (timed) {
+        started.timed &= ~(1U << level);
+        pf_region_leave(true);
+    }
+}
+
+static word wait_in(unsigned number, enum pf_openmp_mode mode, void *return_address, word argument) {
+    word (*real)(word) = next(number, real_caller(return_address));
+    if (!outlined && !started.timed)
+        return real(argument);
+    enum pf_openmp_mode before = pf_region_switch(mode);
+    word result = real(argument);
+    pf_region_switch(before);
+    return result;
+}
+
+void pf_task_run(void (*function)(void *), void *data) {
+    const word outer = outlined;
+    outlined = (word)function;
+    enum pf_openmp_mode before = pf_region_switch(PF_WORKING);
+    function(data);
+    pf_region_switch(before);
+    outlined = outer;
+}
+
+#define WRAP_REGION(name)                                                                          \
+    PF_EXPORT word GOMP_##name(PARAMETERS) {                                                       \
+        return run_region(CALL_##name, function, data, c, d, e, f, g, h);                          \
+    }
+#define WRAP_START(name)                                                                           \
+    PF_EXPORT void GOMP_##name(PARAMETERS) {                                                       \
+        start_region(CALL_##name, function, data, c, d, e, f, g, h);                               \
+    }
+#define WRAP_WAIT(name, mode)                                                                      \
+    PF_EXPORT word GOMP_##name(word argument) {                                                    \
+        return wait_in(CALL_##name, mode, __builtin_return_address(0), argument);                  \
+    }
+#define WRAP_BARRIER(name) WRAP_WAIT(name, PF_AT_BARRIER)
+#define WRAP_LOCK(name) WRAP_WAIT(name, PF_AT_LOCK)
+/* A taskloop without `nogroup` waits for its tasks. */
+#define WRAP_TASK(name)                                                                            \
+    PF_EXPORT void GOMP_##name(PARAMETERS, word i, word j, word k) {                               \
+        void (*real)(word, word, word, word, word, word, word, word, word, word, word) =           \
+            next(CALL_##name, function);                                                           \
+        word thunk = outlined || started.timed ? pf_task_thunk(function) : function;               \
+        bool waits = CALL_##name != CALL_task && thunk != function;                                \
+        enum pf_openmp_mode before = waits ? pf_region_switch(PF_AT_BARRIER) : PF_WORKING;         \
+        real(thunk, data, c, d, e, f, g, h, i, j, k);                                              \
+        if (waits)                                                                                 \
+            pf_region_switch(before);                                                              \
+    }
+
+REGIONS(WRAP_REGION)
+STARTS(WRAP_START)
+BARRIERS(WRAP_BARRIER)
+LOCKS(WRAP_LOCK)
+TASKS(WRAP_TASK)
