@@ -6,6 +6,7 @@ import perflow
 from perflow.errors import PerFlowError
 
 RUNTIME_NAME = "libperflow_mpi_sampler.so"
+IO_NAME = "libperflow_io.so"  # always beside the runtime
 
 
 def packaged(relative: str) -> Path:
@@ -20,3 +21,7 @@ def packaged(relative: str) -> Path:
 
 def runtime_library() -> Path:
     return packaged(f"lib/{RUNTIME_NAME}")
+
+
+def io_library() -> Path:
+    return packaged(f"lib/{IO_NAME}")

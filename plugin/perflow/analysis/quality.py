@@ -7,7 +7,7 @@ from perflow.errors import UsageError
 from perflow.grammar import parse_spec
 
 # SPEC items that are valid, and that the runtime records nothing for.
-_NOT_RECORDED = ("waits", "io", "mem", "heap", "heap=exact")
+_NOT_RECORDED = ("mem", "heap", "heap=exact")
 _ENOUGH_SAMPLES = 100
 
 
@@ -51,6 +51,11 @@ def _gaps(run: Run, quality: Quality) -> list[str]:
         )
     if run.lost_samples:
         notes.append(f"{run.lost_samples:,} samples were lost: the spool or its disk was full.")
+    if run.lost_records:
+        notes.append(
+            "Some MPI calls, files, parallel regions or pauses found no room in the spool, and are "
+            "missing."
+        )
     if run.lost_processes:
         notes.append(
             f"{run.lost_processes} processes left no readable spool file, and are missing."
@@ -122,7 +127,14 @@ def _sampling(run: Run, quality: Quality) -> list[str]:
             "`perflow events` on a node says why."
         )
     if ignored := [item for item in spec.switches if item in _NOT_RECORDED]:
-        notes.append(f"Nothing was recorded for {', '.join(ignored)}: this version only samples.")
+        notes.append(f"Nothing was recorded for {', '.join(ignored)}, which this version lacks.")
+    if "io" in spec.switches and not run.io_recorded:
+        notes.append(
+            "No file calls were recorded, since libperflow_io.so was not loaded. By hand, add "
+            "$(perflow path io) to LD_PRELOAD."
+        )
+    if {"waits", "nompi"} <= set(spec.switches):
+        notes.append("No waits were recorded, since nompi turns MPI's accounting off.")
     return notes
 
 

@@ -124,3 +124,109 @@ SELECT min(rank), max(rank), bool_or(rank = $rank),
     (SELECT max(thread) FROM threads WHERE run_id = $run AND ($rank IS NULL OR rank = $rank))
 FROM ranks
 WHERE run_id = $run;
+
+-- name: verdict
+SELECT elapsed_s,
+    coalesce(own.compute_s, whole.compute_s), coalesce(own.mpi_s, whole.mpi_s),
+    coalesce(own.spin_s, whole.spin_s), coalesce(own.io_s, whole.io_s),
+    coalesce(own.system_s, whole.system_s), coalesce(own.waiting_for_cpu_s, whole.waiting_for_cpu_s),
+    coalesce(own.blocked_s, whole.blocked_s), coalesce(own.unexplained_s, whole.unexplained_s),
+    unused_cores, load_balance, communication_efficiency, parallel_efficiency
+FROM verdicts AS whole
+LEFT JOIN (FROM rank_verdicts WHERE run_id = $run AND rank = $rank) AS own USING (run_id)
+WHERE run_id = $run;
+
+-- name: findings
+SELECT kind, message, cost_s, evidence, next_step, ranks, function
+FROM findings
+WHERE run_id = $run AND ($rank IS NULL OR ranks = [] OR list_contains(ranks, $rank))
+ORDER BY cost_s DESC, kind;
+
+-- name: mpi_calls
+WITH by_rank AS (
+    SELECT call, rank, sum(calls) AS calls, sum(bytes) AS bytes, sum(wall_s) AS wall_s,
+        count(operation) > 0 AS moves_data, sum(unfinished) AS unfinished
+    FROM mpi_operations
+    WHERE run_id = $run AND ($rank IS NULL OR rank = $rank)
+    GROUP BY call, rank
+)
+SELECT call, sum(calls)::BIGINT, if(bool_or(moves_data), sum(bytes), NULL)::BIGINT,
+    sum(wall_s) AS total,
+    total / (SELECT greatest(1, count(*)) FROM ranks WHERE run_id = $run AND ($rank IS NULL OR rank = $rank)),
+    max(wall_s), first(rank ORDER BY wall_s DESC), sum(unfinished)::BIGINT
+FROM by_rank
+GROUP BY call
+ORDER BY total DESC, call;
+
+-- name: mpi_tree
+-- A row for each call, for each of its peers, and for each of their tags.
+SELECT call, peer, mpi_tag, 2 - bit_count(grouping(peer, mpi_tag)) AS depth,
+    bool_or(operation = 'collective'), count(operation) > 0, bool_or(transfers > calls),
+    sum(calls)::BIGINT, sum(wall_s), min(least_s), max(most_s), sum(squared_s),
+    sum(transfers)::BIGINT, sum(bytes)::BIGINT, min(least_bytes), max(most_bytes), sum(squared_bytes)
+FROM mpi_operations
+WHERE run_id = $run AND ($rank IS NULL OR rank = $rank)
+GROUP BY GROUPING SETS ((call), (call, peer), (call, peer, mpi_tag))
+HAVING depth = 0 OR (peer IS NOT NULL AND (depth = 1 OR mpi_tag IS NOT NULL))
+ORDER BY call, peer NULLS FIRST, mpi_tag NULLS FIRST;
+
+-- name: mpi_merged
+SELECT coalesce(sum(transfers) FILTER (peer IS NOT NULL AND mpi_tag IS NULL), 0)::BIGINT,
+    coalesce(sum(transfers) FILTER (peer IS NULL), 0)::BIGINT
+FROM mpi_operations
+WHERE run_id = $run AND operation IN ('send', 'receive') AND ($rank IS NULL OR rank = $rank);
+
+-- name: mpi_sizes
+SELECT up_to_bytes,
+    coalesce(sum(transfers) FILTER (operation = 'send'), 0)::BIGINT,
+    coalesce(sum(transfers) FILTER (operation = 'collective'), 0)::BIGINT,
+    coalesce(sum(transfers) FILTER (operation = 'one_sided'), 0)::BIGINT,
+    coalesce(sum(transfers) FILTER (operation IN ('read', 'write')), 0)::BIGINT
+FROM mpi_sizes
+WHERE run_id = $run AND operation != 'receive' AND ($rank IS NULL OR rank = $rank)
+GROUP BY up_to_bytes
+ORDER BY up_to_bytes NULLS LAST;
+
+-- name: mpi_matrix
+SELECT sender, receiver, coalesce(messages, messages_received), coalesce(bytes, bytes_received)
+FROM messages
+WHERE run_id = $run AND ($rank IS NULL OR $rank IN (sender, receiver))
+ORDER BY sender, receiver;
+
+-- name: waits
+SELECT call, kind, culprit, sum(wall_s) AS total, list(DISTINCT rank ORDER BY rank)
+FROM waits
+WHERE run_id = $run AND ($rank IS NULL OR rank = $rank)
+GROUP BY call, kind, culprit
+ORDER BY total DESC, call, culprit
+LIMIT $top;
+
+-- name: wait_causes
+-- By the program's own innermost function, which says more than the memcpy that it calls.
+SELECT culprit,
+    [frame[1] FOR frame IN list_zip(frames, modules) IF NOT list_contains($system::VARCHAR[], frame[2])][-1]
+        AS own,
+    sum(wall_s) AS total
+FROM wait_causes
+WHERE run_id = $run AND list_contains($culprits::INTEGER[], culprit)
+GROUP BY culprit, own
+ORDER BY total DESC, culprit
+LIMIT $top;
+
+-- name: parallel_regions
+SELECT any_value(function), any_value(file), any_value(line), max(calls), max(threads),
+    avg(wall_s) AS wall, sum(work_s), sum(barrier_s), sum(lock_s), avg(imbalance_s)
+FROM parallel_regions
+WHERE run_id = $run AND ($rank IS NULL OR rank = $rank)
+GROUP BY region_id
+ORDER BY sum(wall_s) DESC
+LIMIT $top;
+
+-- name: files
+SELECT path, count(DISTINCT rank), sum(reads)::BIGINT, sum(bytes_read)::BIGINT, sum(writes)::BIGINT,
+    sum(bytes_written)::BIGINT, sum(syncs + metadata_calls)::BIGINT, sum(wall_s) AS total
+FROM io
+WHERE run_id = $run AND rank IS NOT NULL AND ($rank IS NULL OR rank = $rank)
+GROUP BY path
+ORDER BY total DESC, path
+LIMIT $top;

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from perflow.analysis import mpi
 from perflow.analysis.quality import Quality, quality_notes
 from perflow.analysis.query import Connection, fetch
 from perflow.analysis.runs import Run
@@ -72,9 +73,73 @@ class Machine:
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """The parts are wall seconds, averaged over ranks. The last four are fractions."""
+
+    elapsed_s: float
+    compute_s: float
+    mpi_s: float
+    spin_s: float
+    io_s: float
+    system_s: float
+    waiting_for_cpu_s: float
+    blocked_s: float
+    unexplained_s: float
+    unused_cores: float | None
+    load_balance: float | None
+    communication_efficiency: float | None
+    parallel_efficiency: float | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    message: str
+    cost_s: float
+    evidence: str
+    next_step: str
+    ranks: list[int]
+    function: str | None
+
+
+@dataclass(frozen=True)
+class Region:
+    """An OpenMP region. `wall_s` and `imbalance_s` are means over ranks, and the rest sums."""
+
+    function: str
+    file: str | None
+    line: int | None
+    calls: int
+    threads: int
+    wall_s: float
+    work_s: float
+    barrier_s: float
+    lock_s: float
+    imbalance_s: float
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    ranks: int
+    reads: int
+    bytes_read: int
+    writes: int
+    bytes_written: int
+    other_calls: int
+    wall_s: float
+
+
+@dataclass(frozen=True)
 class Report:
     run: Run
     scope: Scope
+    verdict: Verdict | None
+    findings: list[Finding]
+    mpi: list[mpi.CallTime]
+    waits: mpi.Waiting
+    regions: list[Region]
+    files: list[File]
     machine: Machine
     cpu_s: float
     categories: list[Category]
@@ -140,21 +205,29 @@ def build_report(connection: Connection, run: Run, scope: Scope, top: int) -> Re
     counters = fetch(connection, Counter, "counters", **where)
     counted = [counter.event for counter in counters if counter.value is not None]
     (quality,) = fetch(connection, Quality, "quality", **where)
+    few = -(-top // 2)
+    # These are kept by rank, and not by thread.
+    by_rank = where | {"run": scope.run if scope.thread is None else ""}
+    calls = mpi.call_times(connection, by_rank["run"], scope.rank)
     return Report(
         run=run,
         scope=scope,
+        verdict=next(iter(fetch(connection, Verdict, "verdict", **by_rank)), None),
+        findings=fetch(connection, Finding, "findings", **by_rank),
+        mpi=calls,
+        waits=mpi.waiting(connection, by_rank["run"], scope.rank, few),
+        regions=fetch(connection, Region, "parallel_regions", **by_rank, top=few),
+        files=fetch(connection, File, "files", **by_rank, top=few),
         machine=fetch(connection, Machine, "machine", **where)[0],
         cpu_s=sum(category.cpu_s for category in categories),
         categories=categories,
         functions=_functions(connection, scope, top, counted),
         # Lines are stored for the run as a whole.
-        lines=fetch(connection, HotLine, "lines", **where, top=-(-top // 2))
-        if scope.is_whole
-        else [],
+        lines=fetch(connection, HotLine, "lines", **where, top=few) if scope.is_whole else [],
         imbalance=fetch(connection, Spread, "imbalance", **where, top=3)
         if scope.rank is None
         else [],
         counters=counters,
         quality=quality,
-        notes=quality_notes(run, quality),
+        notes=[*quality_notes(run, quality), *mpi.gaps(run, calls)],
     )

@@ -63,6 +63,13 @@ class Run:
     lost_processes: int | None
     cpu_s: float
     unsymbolized_s: float
+    mpi_library: str | None
+    lost_records: int | None
+    io_recorded: bool
+    waits_until_s: float | None
+    memory_units: str | None
+    timing_units: str | None
+    display_precision: str | None
 
     @property
     def job(self) -> str | None:
@@ -168,6 +175,13 @@ def find_runs(connection: Connection, selector: str, *, launchers: bool = False)
     if not runs:
         raise PerFlowError(f"there is no run {what} in this store. `perflow list` shows yours.")
     return runs if launchers else [run for run in runs if not run.only_launched] or runs
+
+
+def only_run(selector: str, runs: list[Run]) -> Run:
+    if len(runs) > 1:
+        listed = "".join(f"\n  {run.run_id}  {run.step or ''}  {run.app}" for run in runs[:50])
+        raise UsageError(f"{selector} has {len(runs)} runs, and this needs one of them:{listed}")
+    return runs[0]
 
 
 def runs_of_same_job(connection: Connection, run: Run) -> list[Run]:

@@ -21,6 +21,8 @@ format_option = click.option(
     help="How to print the result.",
 )
 
+INDEX = click.IntRange(0, 2**31 - 1)
+
 # Options end at the command's first word, so that its own are left to it.
 RUNS_A_COMMAND = {"allow_interspersed_args": False}
 

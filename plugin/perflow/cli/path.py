@@ -2,14 +2,18 @@ import click
 
 
 @click.command("path")
-@click.argument("what", type=click.Choice(["runtime", "store", "workflow"], case_sensitive=False))
+@click.argument(
+    "what", type=click.Choice(["runtime", "io", "store", "workflow"], case_sensitive=False)
+)
 def command(what: str) -> None:
-    """Print where the runtime, the store or the workflow is."""
-    from perflow.resources import packaged, runtime_library
+    """Print where the runtime, its I/O wrappers, the store or the workflow is."""
+    from perflow.resources import io_library, packaged, runtime_library
     from perflow.store.paths import Store
 
     if what == "store":
         path = Store.locate().root
+    elif what == "workflow":
+        path = packaged("workflows/Snakefile")
     else:
-        path = runtime_library() if what == "runtime" else packaged("workflows/Snakefile")
+        path = runtime_library() if what == "runtime" else io_library()
     click.echo(bytes(path))

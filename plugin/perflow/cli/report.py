@@ -4,7 +4,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from perflow.cli.options import RUN_HELP, format_option, open_store, print_records, print_rows
+from perflow.cli.options import (
+    INDEX,
+    RUN_HELP,
+    format_option,
+    open_store,
+    print_records,
+    print_rows,
+)
 from perflow.errors import UsageError
 
 if TYPE_CHECKING:
@@ -13,16 +20,8 @@ if TYPE_CHECKING:
     from perflow.analysis.report import Report
     from perflow.analysis.runs import Run
 
-_INDEX = click.IntRange(0, 2**31 - 1)
 # Of many runs, a table details only the longest. Each has its line in the list above them.
 _MOST_DETAILED = 3
-
-
-def _only(selector: str, runs: list[Run]) -> Run:
-    if len(runs) > 1:
-        listed = "".join(f"\n  {run.run_id}  {run.step or ''}  {run.app}" for run in runs[:50])
-        raise UsageError(f"{selector} has {len(runs)} runs, and this needs one of them:{listed}")
-    return runs[0]
 
 
 def _show_calls(run: Run, tree: CallTree, output: str) -> None:
@@ -84,10 +83,10 @@ def _show_data(store: Connection, runs: list[Run], reports: list[Report], output
 @click.argument("selector", default="last", metavar="[RUN]")
 @click.option("--tree", is_flag=True, help="Show the call tree.")
 @click.option("--callers", metavar="FUNCTION", help="Show who calls a function.")
-@click.option("--rank", type=_INDEX, metavar="N", help="Look at one rank only.")
+@click.option("--rank", type=INDEX, metavar="N", help="Look at one rank only.")
 @click.option(
     "--thread",
-    type=_INDEX,
+    type=INDEX,
     metavar="N",
     help="Look at one thread of each process; 0 is the main one.",
 )
@@ -118,17 +117,17 @@ def command(
     min_percent: float,
     output: str,
 ) -> None:
-    """Show where a run's time went. RUN is `last` by default."""
+    """Show where a run's time went, and what to try. RUN is `last` by default."""
     from perflow.analysis import calls
     from perflow.analysis.report import Scope, build_report
-    from perflow.analysis.runs import find_runs
+    from perflow.analysis.runs import find_runs, only_run
 
     if tree and callers is not None:
         raise UsageError("--tree and --callers are two views. Ask for one at a time.")
     store = open_store()
     runs = find_runs(store, selector)
     if tree or callers is not None or rank is not None or thread is not None:
-        scope = Scope(_only(selector, runs).run_id, rank, thread)
+        scope = Scope(only_run(selector, runs).run_id, rank, thread)
         if tree:
             return _show_calls(runs[0], calls.call_tree(store, scope, min_percent), output)
         if callers is not None:

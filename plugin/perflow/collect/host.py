@@ -31,12 +31,15 @@ def cpu_model(cpuinfo: str) -> str | None:
 
 def host_facts() -> Row:
     cpuinfo = _read(Path("/proc/cpuinfo"))
+    siblings = _read(_CPU / "topology/thread_siblings").strip().replace(",", "")
     huge_pages = _read(Path("/sys/kernel/mm/transparent_hugepage/enabled"))
     return {
         "cpu_model": cpu_model(cpuinfo),
         "kernel": os.uname().release,
         "microcode": _find(r"^microcode\s*: (.+)", cpuinfo),
         "governor": _read(_CPU / "cpufreq/scaling_governor").strip() or None,
+        "cpus_online": os.cpu_count(),
+        "threads_per_core": int(siblings, 16).bit_count() if siblings else None,
         "huge_pages": _find(r"\[(\w+)\]", huge_pages),
     }
 

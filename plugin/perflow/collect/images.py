@@ -4,7 +4,9 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from perflow.collect.spool import Spool, open_spool
+import numpy as np
+
+from perflow.collect.spool import Records, Spool, open_spool
 from perflow.errors import DamagedFileError
 from perflow.store.schema import Row
 
@@ -25,6 +27,7 @@ class Image:
     parent_pid: int
     forked: bool
     mpi_rank: int | None
+    world_rank: int | None  # as MPI itself says, where the world has several
     task: int | None
     cpu_before_s: tuple[float, float]
     parent: "Image | None" = None
@@ -36,11 +39,19 @@ def without_deleted(path: str) -> str:
     return path.removesuffix(" (deleted)")
 
 
+def cpus_in(mask: Records) -> list[int]:
+    return np.flatnonzero(np.unpackbits(mask.view(np.uint8), bitorder="little")).tolist()
+
+
 def _read_image(spool: Spool) -> Image:
     facts = spool.facts
     exited = spool.has_flag("EXITED")
     seen = max([facts["started_ns"], facts["seen_ns"], *spool.threads()["seen_ns"].tolist()])
-    mask = int.from_bytes(facts["cpus"].tobytes(), "little")
+    if not exited:
+        seen = max([seen, *map(spool.instant, spool.table("activity")["edge_ticks"].tolist())])
+    library = spool.text(facts["mpi_library"])
+    in_world = library and 0 <= facts["world_rank"] < facts["world_size"]
+    tables = ("ACTIVITY", "MPI_ROW", "MPI_SIZES", "PAUSE", "PARALLEL", "FILE")
     role = "launcher" if spool.has_flag("LAUNCHER") else None
     exe = spool.text(facts["exe"])
     row = {
@@ -57,9 +68,16 @@ def _read_image(spool: Spool) -> Image:
         "user_s": max(0, facts["user_ns"] - facts["user_before_ns"]) / 1e9,
         "system_s": max(0, facts["system_ns"] - facts["system_before_ns"]) / 1e9,
         "max_rss_bytes": facts["max_rss_bytes"] if 0 < facts["max_rss_bytes"] < 1 << 52 else None,
-        "cpus": [cpu for cpu in range(mask.bit_length()) if mask >> cpu & 1],
+        "cpus": cpus_in(facts["cpus"]),
         "slowdown": min(facts["slowdown"], 64),
         "handler_s": facts["handler_ns"] / 1e9,
+        "display": spool.texts(facts["display"]),
+        "mpi_library": library,
+        "world_size": facts["world_size"] if in_world and not spool.has_flag("FORKED") else None,
+        "io_wrapped": spool.has_flag("IO_WRAPPED"),
+        "lost_records": min(facts["untracked_requests"], 1 << 40)
+        + sum(spool.section(table).lost for table in tables),
+        "lost_events": spool.section("MPI_EVENT").lost,
     }
     return Image(
         path=spool.path,
@@ -72,6 +90,7 @@ def _read_image(spool: Spool) -> Image:
         parent_pid=facts["parent_pid"],
         forked=spool.has_flag("FORKED"),
         mpi_rank=facts["mpi_rank"] if facts["mpi_rank"] >= 0 else None,
+        world_rank=facts["world_rank"] if in_world and facts["world_size"] > 1 else None,
         task=facts["task"] if facts["task"] >= 0 else None,
         cpu_before_s=(facts["user_before_ns"] / 1e9, facts["system_before_ns"] / 1e9),
     )
@@ -129,6 +148,20 @@ def end_with_tasks(images: list[Image], tasks: list[Row]) -> None:
             row |= {key: task[key] for key in ("exit_code", "signal", "ended_ns")}
 
 
+def _correct_ranks(images: list[Image]) -> None:
+    """Where MPI and the launcher's variables differ, MPI is right, for all that had that rank."""
+    corrected = {
+        (image.launch, image.row["rank"]): image.world_rank
+        for image in images
+        if image.world_rank is not None and image.row["rank"] is not None
+    }
+    for image in images:
+        if image.world_rank is not None:
+            image.row["rank"] = image.world_rank
+        else:
+            image.row["rank"] = corrected.get((image.launch, image.row["rank"]), image.row["rank"])
+
+
 def assign_ranks(images: list[Image]) -> None:
     """For the images of one run."""
     launched = any(image.under_launcher and image.mpi_rank is not None for image in images)
@@ -140,3 +173,4 @@ def assign_ranks(images: list[Image]) -> None:
         else:
             # The script around an mpirun, and the helpers that it starts, are in no rank.
             image.row["rank"] = None if launched or image.launch else image.task or 0
+    _correct_ranks(images)

@@ -12,20 +12,27 @@ from perflow.collect.delivery import make_local_spool
 from perflow.collect.step import ENDED, FACTS, write_entries
 from perflow.errors import PerFlowError
 from perflow.foreground import run_in_foreground
-from perflow.resources import RUNTIME_NAME, runtime_library
+from perflow.grammar import parse_spec
+from perflow.resources import IO_NAME, RUNTIME_NAME, io_library, runtime_library
 from perflow.site.config import site_config
 from perflow.store.paths import Store
 
 
+def _preloadable(library: Path, folder: Path) -> str:
+    if re.search(r"[ :$]", str(library)):  # LD_PRELOAD has no way to quote these
+        (folder / library.name).symlink_to(library)
+        return str(folder / library.name)
+    return str(library)
+
+
 def _environment(folder: Path, spec: str) -> dict[str, str]:
-    runtime = runtime_library()
-    if re.search(r"[ :$]", str(runtime)):  # LD_PRELOAD has no way to quote these
-        (folder / RUNTIME_NAME).symlink_to(runtime)
-        runtime = folder / RUNTIME_NAME
+    ours = [runtime_library()]
+    if {"io", "waits"} & set(parse_spec(spec).switches):
+        ours.append(io_library())
     inherited = re.split("[ :]", os.environ.get("LD_PRELOAD", ""))
-    preloads = [entry for entry in inherited if entry and RUNTIME_NAME not in entry]
+    preloads = [e for e in inherited if e and os.path.basename(e) not in (RUNTIME_NAME, IO_NAME)]
     environment = os.environ | {
-        "LD_PRELOAD": ":".join([*preloads, str(runtime)]),
+        "LD_PRELOAD": ":".join([*preloads, *(_preloadable(path, folder) for path in ours)]),
         "PERFLOW_SPOOL_DIR": str(folder),
         "PERFLOW_SPEC": spec,
         "PERFLOW_KEEP_ENVIRONMENT": site_config()["keep_environment"],

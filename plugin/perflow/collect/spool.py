@@ -18,6 +18,8 @@ Records = NDArray[Any]
 
 ADDRESS_BITS = CONSTANTS["ADDRESS_BITS"]
 _MAX_RECORD_BYTES = 1 << 16
+# The sections whose records are the struct of the same name.
+_CALL_SECTIONS = ("activity", "mpi_row", "mpi_sizes", "mpi_event", "pause", "parallel", "file")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Spool:
         if (
             not all(0 < instant < 1 << 62 for instant in instants)
             or not 0 < self.facts["hz"] < 1 << 20
+            or not 0 <= self.facts["tick_ns"] < 1e4
         ):
             raise self._damaged("its facts make no sense")
         events = self.records("EVENTS", RECORDS["event_record"])[:MAX_EVENTS].tolist()
@@ -58,6 +61,9 @@ class Spool:
         self._decode(self.section("MODULES"), RECORDS["module_record"], count=0)
         self._decode(self.section("STACKS"), RECORDS["stack_node"], count=0)
         next(self.samples(1), None)
+        for name in _CALL_SECTIONS:
+            self._decode(self.section(name.upper()), RECORDS[name], count=0)
+        self.tick_s: float = self.facts["tick_ns"] / 1e9
 
     def _damaged(self, reason: str) -> DamagedFileError:
         return DamagedFileError(f"{self.path} is not a whole spool file: {reason}.")
@@ -105,6 +111,14 @@ class Spool:
     def records(self, kind: str, record: np.dtype[Any]) -> Records:
         return self._decode(self.section(kind), record)
 
+    def table(self, name: str) -> Records:
+        return self.records(name.upper(), RECORDS[name])
+
+    def stream(self, name: str, batch: int) -> Iterator[Records]:
+        section = self.section(name.upper())
+        for first in range(0, section.count, batch):
+            yield self._decode(section, RECORDS[name], first, batch)
+
     def _with_counts(self, kind: str, record: np.dtype[Any], count: np.dtype[Any]) -> np.dtype[Any]:
         """The counts end a record, so fields that a later version adds come before them."""
         size = max(self.section(kind).record_size, record.itemsize + self.columns * count.itemsize)
@@ -120,11 +134,11 @@ class Spool:
         record = self._with_counts("THREADS", RECORDS["thread_record"], RECORDS["count"])
         return self.records("THREADS", record)
 
-    def samples(self, batch: int) -> Iterator[Records]:
-        """All that were claimed. One whose status is 0 was never finished."""
+    def samples(self, batch: int, newest: int | None = None) -> Iterator[Records]:
+        """All that were claimed, or the `newest`. One whose status is 0 was never finished."""
         section = self.section("SAMPLES")
         record = self._with_counts("SAMPLES", RECORDS["sample"], np.dtype(np.uint64))
-        for first in range(0, section.count, batch):
+        for first in range(max(0, section.count - (newest or section.count)), section.count, batch):
             yield self._decode(section, record, first, batch)
 
     def text(self, offset: int) -> str | None:
@@ -139,6 +153,10 @@ class Spool:
 
     def has_flag(self, name: str) -> bool:
         return bool(self.facts["flags"] & CONSTANTS[f"PROCESS_{name}"])
+
+    def instant(self, ticks: int) -> int:
+        since_ns = (ticks - self.facts["anchor_ticks"]) * self.facts["tick_ns"]
+        return min(max(0, int(self.facts["anchor_ns"] + since_ns)), 1 << 62)
 
     def unix_ns(self, instant: int) -> int:
         return int(self.facts["epoch_ns"] + min(instant, 1 << 62))

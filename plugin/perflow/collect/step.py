@@ -55,7 +55,7 @@ def _task(entry: str) -> Row:
     }
 
 
-def _is_alive(pid: int) -> bool:
+def is_alive(pid: int) -> bool:
     try:
         return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
     except OSError:
@@ -101,7 +101,7 @@ class Step:
             return True
         pids = [path.name.partition("-")[0] for path in self.spool_files()]
         pids.append(self.text("owner_pid") or "")
-        return not any(_is_alive(int(pid)) for pid in pids if pid.isdecimal())
+        return not any(is_alive(int(pid)) for pid in pids if pid.isdecimal())
 
     @property
     def in_slurm(self) -> bool:

@@ -6,90 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from perflow.collect.binaries import Binary
-from perflow.collect.images import Image, without_deleted
-from perflow.collect.layout import CONSTANTS, RECORDS
-from perflow.collect.spool import ADDRESS_BITS, Records, Spool, open_spool
+from perflow.collect.calls import file_rows, parallel_rows, pause_table, time_in_calls
+from perflow.collect.frames import CallTree, SpoolPaths
+from perflow.collect.images import Image, cpus_in
+from perflow.collect.layout import CONSTANTS
+from perflow.collect.mpi import MpiTables
+from perflow.collect.spool import Records, Spool, open_spool
 from perflow.store.nodefile import ROWS_PER_GROUP, NodeWriter
 from perflow.store.schema import MAX_EVENTS, NODE_TABLES, Row, from_arrays
 
 logger = logging.getLogger(__name__)
 
-Ids = NDArray[np.int64]
-
-_ADDRESS_MASK = (1 << ADDRESS_BITS) - 1
 # The kernel tells user from system time by its ticks, so a briefer thread's is too rough to use.
 _ENOUGH_TICKS_NS = 200_000_000
 _LARGEST_COUNT = 1 << 56
 _SOURCES = {CONSTANTS["SOURCE_TIMER"]: "cpu-timer", CONSTANTS["SOURCE_TASK_CLOCK"]: "task-clock"}
-
-
-class CallTree:
-    """The node's call paths and modules. Ranks of one program share nearly all of them."""
-
-    def __init__(self) -> None:
-        self.binaries: dict[Binary, int] = {}
-        self._frames: dict[tuple[int, int, int], int] = {}
-
-    def module(self, binary: Binary) -> int:
-        return self.binaries.setdefault(binary, len(self.binaries) + 1)
-
-    def frame(self, parent: int, module: int, address: int) -> int:
-        """Numbers start at 1. Parent 0 is the root, and module 0 is code in no file."""
-        return self._frames.setdefault((parent, module, address), len(self._frames) + 1)
-
-    def sampled(self) -> list[Binary]:
-        used = {module for _, module, _ in self._frames}
-        return [binary for binary, number in self.binaries.items() if number in used]
-
-    def write(self, writer: NodeWriter) -> None:
-        sampled = set(self.sampled())
-        writer.add_rows(
-            "module",
-            [
-                {
-                    "module": number,
-                    "path": binary.path,
-                    "build_id": binary.build_id,
-                    "binary": binary.key() if binary in sampled else binary.build_id,
-                }
-                for binary, number in self.binaries.items()
-            ],
-        )
-        frames = np.array(list(self._frames), np.int64).reshape(-1, 3)
-        arrays = dict(zip(("parent", "module", "address"), frames.T, strict=True))
-        arrays["frame"] = np.arange(1, len(frames) + 1)
-        writer.add("frame", from_arrays(NODE_TABLES["frame"], len(frames), arrays))
-
-
-class _Paths:
-    """Translates one spool's stack nodes into the node's frames."""
-
-    def __init__(self, spool: Spool, tree: CallTree) -> None:
-        self._tree = tree
-        self._modules = {}
-        for number, record in enumerate(spool.records("MODULES", RECORDS["module_record"]), 1):
-            if path := spool.text(int(record["path"])):
-                build_id = record["build_id"][: record["build_id_length"]].tobytes().hex() or None
-                found_ns = spool.unix_ns(int(record["found_ns"]))
-                binary = Binary.seen(without_deleted(path), build_id, found_ns)
-                self._modules[number] = tree.module(binary)
-        self._nodes = [0]
-        for frame, parent, _ in spool.records("STACKS", RECORDS["stack_node"]).tolist():
-            self._nodes.append(self._frame(parent, frame) if frame else 0)
-
-    def _frame(self, parent: int, frame: int) -> int:
-        return self._tree.frame(
-            self._nodes[parent] if parent < len(self._nodes) else 0,
-            self._modules.get(frame >> ADDRESS_BITS, 0),
-            frame & _ADDRESS_MASK,
-        )
-
-    def of(self, samples: Records) -> Ids:
-        leaves, leaf_index = np.unique(samples["leaf"], return_inverse=True)
-        pairs, index = np.unique(leaf_index << 32 | samples["caller"], return_inverse=True)
-        distinct = zip((pairs & 0xFFFFFFFF).tolist(), leaves[pairs >> 32].tolist(), strict=True)
-        return np.array([self._frame(caller, leaf) for caller, leaf in distinct], np.int64)[index]
 
 
 @dataclass(frozen=True)
@@ -133,11 +64,12 @@ def _user_shares(threads: Records) -> NDArray[np.float64]:
     return np.divide(user, sampled, out=np.ones_like(user), where=known)
 
 
-def _thread_rows(spool: Spool, threads: Records, process: int) -> list[Row]:
+def _thread_rows(spool: Spool, threads: Records, process: Row) -> list[Row]:
+    in_calls = time_in_calls(spool, process["ended_ns"])
     sources = _SOURCES | {CONSTANTS["SOURCE_EVENT"]: next(iter(spool.events), "?")}
     return [
         {
-            "process": process,
+            "process": process["process"],
             "thread": number,
             "tid": int(thread["tid"]),
             "name": thread["name"].tobytes().partition(b"\0")[0].decode(errors="replace") or None,
@@ -147,10 +79,16 @@ def _thread_rows(spool: Spool, threads: Records, process: int) -> list[Row]:
             "user_s": int(thread["user_ns"]) / 1e9,
             "system_s": int(thread["system_ns"]) / 1e9,
             "waiting_for_cpu_s": int(thread["waiting_ns"]) / 1e9,
+            "cpus": cpus_in(thread["cpus"]),
         }
+        | in_calls.get(number, {})
         for number, thread in enumerate(threads)
         if thread["tid"]
     ]
+
+
+def _rank_order(image: Image) -> int:
+    return -1 if image.row["rank"] is None else int(image.row["rank"])
 
 
 class NodeTables:
@@ -161,25 +99,27 @@ class NodeTables:
 
     def add_images(self, images: list[Image]) -> None:
         numbers = {image: number for number, image in enumerate(images)}
-        for image, number in numbers.items():
-            logger.info("Collecting process %d of %d", number + 1, len(images))
-            row = image.row | {
-                "process": number,
-                "parent": image.parent and numbers.get(image.parent),
-            }
+        rows = [
+            image.row | {"process": number, "parent": image.parent and numbers.get(image.parent)}
+            for image, number in numbers.items()
+        ]
+        mpi = MpiTables(self.writer)
+        # A rank's samples stay together, so that a reader need hold only one rank's.
+        for done, image in enumerate(sorted(images, key=_rank_order), 1):
+            logger.info("Collecting process %d of %d", done, len(images))
             with open_spool(image.path) as spool:
-                self._add_spool(spool, row)
-            self.writer.add_rows("process", [row])
+                self._add_spool(spool, rows[numbers[image]])
+                mpi.add(spool, rows[numbers[image]], image.launch)
+        self.writer.add_rows("process", rows)
         self.tree.write(self.writer)
 
     def _add_spool(self, spool: Spool, row: Row) -> None:
         threads = spool.threads()
         counts = _scale_counts(spool, threads, row["process"])
-        self.writer.add_rows("thread", _thread_rows(spool, threads, row["process"]))
         self.writer.add_rows("counter", counts.rows)
         self.events += [event for event in spool.events if event not in self.events]
         del self.events[MAX_EVENTS:]
-        paths = _Paths(spool, self.tree)
+        paths = SpoolPaths(spool, self.tree)
         row["lost_samples"] = spool.section("SAMPLES").lost
         row["paced_s"] = 0.0
         shares = _user_shares(threads)
@@ -196,9 +136,14 @@ class NodeTables:
             samples["weight_us"] = np.rint(samples["weight_us"] * shares[samples["thread"]])
             if len(samples):
                 self._add_samples(spool, samples, paths, counts, row)
+        self.writer.add_rows("thread", _thread_rows(spool, threads, row))
+        self.writer.add_rows("parallel", parallel_rows(spool, paths, row["process"]))
+        self.writer.add_rows("file", file_rows(spool, row["process"]))
+        if spool.section("PAUSE").count:
+            self.writer.add("pause", pause_table(spool, paths, row["process"]))
 
     def _add_samples(
-        self, spool: Spool, samples: Records, paths: _Paths, counts: _Counts, row: Row
+        self, spool: Spool, samples: Records, paths: SpoolPaths, counts: _Counts, row: Row
     ) -> None:
         # Thread by thread, the steps between times and counts are alike, and compress well.
         if samples["thread"].any():

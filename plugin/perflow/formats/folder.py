@@ -9,12 +9,12 @@ from collections import defaultdict
 from pathlib import Path
 
 from perflow.collect.binaries import Binary, keep_binaries
+from perflow.collect.frames import CallTree
 from perflow.collect.host import host_facts
 from perflow.collect.images import Image, read_images
 from perflow.collect.layout import CONSTANTS
 from perflow.collect.node import write_part
 from perflow.collect.step import derive_run_id
-from perflow.collect.tables import CallTree
 from perflow.errors import PerFlowError
 from perflow.formats.addresses import AddressSpace
 from perflow.formats.pflw import Stacks, read_libmap, read_pflw

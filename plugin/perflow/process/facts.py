@@ -8,6 +8,7 @@ from typing import Any
 
 from perflow.process.app import cpu_seconds, main_process
 from perflow.process.outcome import outcome
+from perflow.render.text import format_cpus
 from perflow.store.nodefile import NodeFile
 from perflow.store.paths import user_name
 from perflow.store.schema import HOST_FACTS, JOB_FACTS, TABLES, Row
@@ -15,17 +16,6 @@ from perflow.store.schema import HOST_FACTS, JOB_FACTS, TABLES, Row
 # A script that starts other runs, and uses less CPU than this itself, is no run to look at.
 _LAUNCHING_S = 0.25
 _LAUNCHING_SHARE = 0.005
-
-
-def format_cpus(cpus: Iterable[int]) -> str | None:
-    """0-3,8, as the kernel writes a list of CPUs."""
-    spans: list[list[int]] = []
-    for cpu in sorted(set(cpus)):
-        if spans and cpu == spans[-1][1] + 1:
-            spans[-1][1] = cpu
-        else:
-            spans.append([cpu, cpu])
-    return ",".join(f"{a}-{b}" if b > a else str(a) for a, b in spans) or None
 
 
 def _known(rows: Iterable[Row], key: str) -> list[Any]:
@@ -56,7 +46,7 @@ def _grouped(rows: Iterable[Row], key: str) -> dict[Any, list[Row]]:
     return groups
 
 
-def _peak_memory(processes: list[Row]) -> int | None:
+def peak_memory(processes: list[Row]) -> int | None:
     """Without a cgroup's figure: the most that the peaks of processes alive together add up to."""
     changes = []
     for row in processes:
@@ -85,7 +75,20 @@ class RunFacts:
             self._add(node)
         self.events = list(dict.fromkeys(event for step in self.steps for event in step["events"]))
         self.mpirun = next((row for row in self.processes if row["role"] == "mpirun"), None)
-        self.span_ns = _span_ns([*self.tasks, *self.processes]) or _span_ns(self.steps)
+        self._offsets_ns: dict[str, int] = {}
+
+    @property
+    def span_ns(self) -> tuple[int, int] | None:
+        return _span_ns([*self.tasks, *self.processes]) or _span_ns(self.steps)
+
+    def correct_clocks(self, offsets_ns: dict[str, int]) -> None:
+        """Given how far ahead each node's clock was, where that is known."""
+        self._offsets_ns = offsets_ns
+        for step in self.steps:
+            step["clock_offset_ns"] = offsets_ns.get(step["host"], 0)
+        for row in (*self.steps, *self.tasks, *self.processes):
+            for key in ("started_ns", "ended_ns"):
+                row[key] = row[key] and row[key] - offsets_ns.get(row["host"], 0)
 
     def _add(self, node: NodeFile) -> None:
         (step,) = node.rows("step")
@@ -155,7 +158,9 @@ class RunFacts:
             row = {key: _first(steps, key) for key in HOST_FACTS}
             # An mpirun shares its step's cgroup with whatever else the script ran.
             if row["peak_memory_bytes"] is None or steps[0]["kind"] == "mpirun":
-                row["peak_memory_bytes"] = _peak_memory(processes[host])
+                row["peak_memory_bytes"] = peak_memory(processes[host])
+            if host in self._offsets_ns:
+                row["clock_offset_s"] = self._offsets_ns[host] / 1e9
             rows.append(row)
         return rows
 
@@ -215,11 +220,24 @@ class RunFacts:
             "lost_processes": _sum(self.steps, "lost_processes"),
         }
 
+    def _calls(self) -> Row:
+        main = found[1] if (found := main_process(self.processes)) else {}
+        display = dict(entry.partition("=")[::2] for entry in main.get("display") or [])
+        return {
+            "mpi_library": _first(self.processes, "mpi_library"),
+            "lost_records": _sum(self.processes, "lost_records"),
+            "io_recorded": any(_known(self.processes, "io_wrapped")),
+            "memory_units": display.get("PERFLOW_MEMORY_UNITS") or None,
+            "timing_units": display.get("PERFLOW_TIMING_UNITS") or None,
+            "display_precision": display.get("PERFLOW_PRECISION") or None,
+        }
+
     def _run_row(self, ranks: list[Row]) -> Row:
         copied = (*JOB_FACTS, "kind", "tag", "spec", "unwind", "requested_hz", "mem_limit_bytes")
         row = {key: _first(self.steps, key) for key in copied}
-        elapsed_s = (self.span_ns[1] - self.span_ns[0]) / 1e9 if self.span_ns else None
-        started_ns = self.span_ns[0] if self.span_ns else _first(self.steps, "started_ns")
+        span_ns = self.span_ns
+        elapsed_s = (span_ns[1] - span_ns[0]) / 1e9 if span_ns else None
+        started_ns = span_ns[0] if span_ns else _first(self.steps, "started_ns")
         submitted_ns = _first(self.steps, "submitted_ns")
         own_s = sum(process["user_s"] or 0 for process in self.processes if not process["role"])
         row |= {
@@ -234,7 +252,9 @@ class RunFacts:
             and own_s < _LAUNCHING_S + _LAUNCHING_SHARE * (elapsed_s or 0),
         }
         ending = outcome(self.steps, self.tasks, self.processes)
-        return row | self._size(ranks) | self._identity() | self._sampling() | ending
+        return (
+            row | self._size(ranks) | self._identity() | self._sampling() | self._calls() | ending
+        )
 
     def tables(self) -> dict[str, list[Row]]:
         ranks = self._rank_rows()
@@ -247,7 +267,10 @@ class RunFacts:
             }
             for row in self.processes
         ]
-        threads = [row | {"elapsed_s": _elapsed_s([row])} for row in self.threads]
+        threads = [
+            row | {"elapsed_s": _elapsed_s([row]), "cpu_binding": format_cpus(row["cpus"])}
+            for row in self.threads
+        ]
         return {
             "runs": [self._run_row(ranks)],
             "hosts": self._host_rows(),

@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from perflow.collect.layout import CONSTANTS
-from perflow.process.categories import category_below
+import numpy as np
+
+from perflow.collect.layout import names_of
+from perflow.process.categories import CATEGORIES, category_below, is_yield
+from perflow.process.sums import Integers
+from perflow.resources import IO_NAME, RUNTIME_NAME
 
 Function = tuple[str, str | None]  # its name and module; a marker has no module
 
 UNKNOWN: Function = ("[unknown]", "[unknown]")
-STATUS_NAMES = {
-    number: name.removeprefix("STACK_").lower()
-    for name, number in CONSTANTS.items()
-    if name.startswith("STACK_")
-}
+STATUS_NAMES = names_of("STACK_")
+
+_WRAPPERS = (RUNTIME_NAME, IO_NAME)
+_BELOW_RUNTIME = ("libc.so", "[vdso]")  # what it calls for itself
 
 
 @dataclass(frozen=True)
@@ -29,34 +32,61 @@ class CallPaths:
     def __init__(self) -> None:
         self._nodes: dict[tuple[int, Function], int] = {}
         self._links: list[tuple[int, Function, str]] = [(0, UNKNOWN, "compute")]
-        self._paths: dict[tuple[int, int], int] = {}
+        self._ids: dict[tuple[int, int], int] = {}
+        self._paths: list[tuple[int, int]] = []
+        self._kinds = bytearray()
+
+    def outside_wrappers(self, node: int) -> int:
+        while self._links[node][1][1] in _WRAPPERS:
+            node = self._links[node][0]
+        return node
 
     def extend(self, node: int, functions: tuple[Function, ...]) -> int:
-        """Node 0 is the root."""
+        """Node 0 is the root. A wrapper of PerFlow's is left out, once it has passed a call on."""
         for function in functions:
+            is_ours = self._links[node][1][1] == RUNTIME_NAME and function[1] in _BELOW_RUNTIME
+            if function[1] not in _WRAPPERS and not is_ours:
+                node = self.outside_wrappers(node)
             child = self._nodes.setdefault((node, function), len(self._links))
             if child == len(self._links):
-                category = category_below(self._links[node][2], function[0], function[1] or "")
+                _, (_, module_above), above = self._links[node]
+                category = category_below(above, function[0], function[1] or "", module_above or "")
                 self._links.append((node, function, category))
             node = child
         return node
 
     def path_id(self, node: int, status: int) -> int:
-        return self._paths.setdefault((node, status), len(self._paths))
+        path = self._ids.setdefault((node, status), len(self._paths))
+        if path == len(self._paths):
+            self._paths.append((node, status))
+            _, (name, _), category = self._links[node]
+            self._kinds.append(2 * CATEGORIES.index(category) + is_yield(name))
+        return path
+
+    def kinds_of(self, paths: Integers) -> tuple[Integers, Integers]:
+        """Each one's place in CATEGORIES, and 1 where it ends in sched_yield."""
+        kinds = np.frombuffer(self._kinds, np.uint8)[paths].astype(np.int64)
+        return kinds >> 1, kinds & 1
+
+    def leaf_of(self, path: int) -> str:
+        return self._links[self._paths[path][0]][1][0]
 
     def __len__(self) -> int:
         return len(self._paths)
 
+    def __getitem__(self, path: int) -> CallPath:
+        node, status = self._paths[path]
+        functions, categories = [], []
+        while node:
+            node, function, category = self._links[node]
+            functions.append(function)
+            categories.append(category)
+        name = STATUS_NAMES.get(status)
+        if name in ("truncated", "incomplete") or not functions:
+            functions.append((f"[{name}]", None))
+            categories.append("compute")
+        return CallPath(functions[::-1], categories[::-1], name)
+
     def __iter__(self) -> Iterator[CallPath]:
         """In the order of their ids."""
-        for node, status in self._paths:
-            functions, categories = [], []
-            while node:
-                node, function, category = self._links[node]
-                functions.append(function)
-                categories.append(category)
-            name = STATUS_NAMES.get(status)
-            if name in ("truncated", "incomplete"):
-                functions.append((f"[{name}]", None))
-                categories.append("compute")
-            yield CallPath(functions[::-1], categories[::-1], name)
+        return map(self.__getitem__, range(len(self)))

@@ -4,34 +4,82 @@ import logging
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from perflow.process.batch import Batch
 from perflow.process.facts import RunFacts
+from perflow.process.findings.picture import Picture
+from perflow.process.findings.rules import finding_rows
 from perflow.process.places import Names, read_names
-from perflow.process.profile import Emit, Profile
+from perflow.process.profile import Profile
+from perflow.process.sums import Emit
 from perflow.process.symbolize import NAMES_FILE
+from perflow.process.traffic import Traffic
+from perflow.process.verdict import rank_times, verdict_rows
+from perflow.process.waits.blame import Blame, assign_blame
 from perflow.store.nodefile import NodeFile
-from perflow.store.schema import TABLES, from_rows
+from perflow.store.schema import TABLES, Row, from_rows
 from perflow.store.tablefile import TableWriter
 
 logger = logging.getLogger(__name__)
 
 
+def _judged(
+    facts: RunFacts, tables: dict[str, list[Row]], profile: Profile, traffic: Traffic, blame: Blame
+) -> dict[str, list[Row]]:
+    """The verdict and the findings."""
+    ranks = rank_times(facts, tables, profile.moments, traffic)
+    verdicts = verdict_rows(tables["runs"][0], facts.processes, ranks)
+    if not verdicts:
+        return {}
+    picture = Picture(
+        run=tables["runs"][0],
+        verdict=verdicts["verdicts"][0],
+        tables=tables,
+        processes=facts.processes,
+        launched_others=any(step["launched_others"] for step in facts.steps),
+        ranks=[rank for rank in ranks if rank.threads],
+        traffic=traffic,
+        paths=profile.paths,
+        moments=profile.moments,
+        waits=blame.table,
+        compute_events=profile.compute_events(),
+        compute_instructions=profile.compute_instructions,
+        allocated={step["host"]: step["cpus"] for step in facts.steps if step["kind"] != "mpirun"},
+    )
+    return verdicts | {"findings": finding_rows(picture)}
+
+
 def _summarize_run(run_id: str, nodes: list[NodeFile], names: Names, emit: Emit) -> None:
     facts = RunFacts(nodes)
+    blame = assign_blame(run_id, facts)
+    facts.correct_clocks(blame.offsets_ns())
     start_ns, end_ns = facts.span_ns or (0, 0)
-    profile = Profile(run_id, names, facts.events, (start_ns // 1000, end_ns // 1000), emit)
+    profile = Profile(run_id, names, facts.events, (start_ns // 1000, end_ns // 1000), blame, emit)
+    traffic = Traffic(run_id, emit)
     ends = [*facts.first_ids[1:], len(facts.processes)]
     for node, step, first, end in zip(nodes, facts.steps, facts.first_ids, ends, strict=True):
         logger.info("Summarizing run %s on %s", run_id, step["host"])
-        ranks = [process["rank"] for process in facts.processes[first:end]]
-        profile.add_node(node, step["events"], first, ranks)
+        processes = facts.processes[first:end]
+        rank_of = np.array([-1 if p["rank"] is None else p["rank"] for p in processes], np.int64)
+        profile.add_node(node, step, processes, rank_of)
+        traffic.add_node(node, first, rank_of)
     profile.finish({row["event"] for row in facts.counters if row["value"] is not None})
     facts.add_samples(profile.samples_by_process, profile.weight_us_by_process)
+
     tables = facts.tables()
     tables["runs"][0]["unsymbolized_s"] = profile.unsymbolized_s
-    for table, rows in tables.items():
+    if blame.until_ns is not None:
+        tables["runs"][0]["waits_until_s"] = (blame.until_ns - start_ns) / 1e9
+    for row in tables["ranks"]:
+        row["mpi_s"] = traffic.ranks[row["rank"]].mpi_s or None
+    tables["parallel_regions"] = profile.parallel.regions
+    tables["parallel_threads"] = profile.parallel.threads
+    tables["path_waits"] = list(profile.moments.cause_rows())
+    if blame.table is not None:
+        emit("waits", blame.table)
+    for table, rows in (tables | _judged(facts, tables, profile, traffic, blame)).items():
         emit(table, from_rows(TABLES[table], (row | {"run_id": run_id} for row in rows)))
 
 

@@ -1,9 +1,21 @@
 """Grouped sums of integer columns."""
 
+from collections.abc import Callable
+
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
+Emit = Callable[[str, pa.Table], None]  # takes rows for a table
+
+
+def column_of(batch: pa.RecordBatch, name: str) -> Integers:
+    """With 0 for NULL, and for a column that is not there."""
+    if name not in batch.schema.names or batch[name].null_count == len(batch):
+        return np.zeros(len(batch), np.int64)
+    column = batch[name].fill_null(0) if batch[name].null_count else batch[name]
+    return np.asarray(column, np.int64)
 
 
 def sum_by(keys: Integers, values: Integers) -> tuple[Integers, Integers]:

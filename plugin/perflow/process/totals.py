@@ -50,6 +50,8 @@ def function_rows(paths: CallPaths, sums: Integers, events: dict[int, str]) -> T
     for function, path_ids in within.items():
         name = {"function": function[0], "module": function[1]}
         total = sums[:, path_ids].sum(axis=1).tolist()
+        if not any(total):
+            continue  # it was only ever seen in a pause
         alone = sums[:, own[function]].sum(axis=1).tolist()
         seconds = {"self_s": alone[WEIGHT] / 1e6, "total_s": total[WEIGHT] / 1e6}
         functions.append(name | {"category": weight_as[function].most_common(1)[0][0]} | seconds)

@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from perflow.analysis.calls import CallTree
 from perflow.analysis.report import Report, Scope
 from perflow.analysis.runs import Run
+from perflow.render.parallel import print_parallel_work
 from perflow.render.runs import ending, print_runs
 from perflow.render.terminal import heading, print_table, say
 from perflow.render.text import count, instant, percent, plural, seconds, size
+from perflow.render.verdict import print_verdict
 from perflow.symbols.names import short_name
 
 _LONGEST_COMMAND = 300
@@ -21,11 +23,15 @@ def _some(names: list[str], most: int = 4) -> str:
     return ", ".join(ordered if len(names) <= most else [*ordered[: most - 1], f"… {ordered[-1]}"])
 
 
-def print_title(run: Run, scope: Scope) -> None:
+def title_of(run: Run, scope: Scope) -> str:
     parts = [run.app or "?", f"job {run.step}" if run.step else "", f"run {run.run_id}"]
     parts += [f"rank {scope.rank}" if scope.rank is not None else ""]
     parts += [f"thread {scope.thread}" if scope.thread is not None else ""]
-    say(" · ".join(part for part in parts if part), "bold")
+    return " · ".join(part for part in parts if part)
+
+
+def print_title(run: Run, scope: Scope) -> None:
+    say(title_of(run, scope), "bold")
 
 
 def _print_facts(report: Report) -> None:
@@ -51,7 +57,7 @@ def _print_facts(report: Report) -> None:
     split = ", ".join(
         f"{percent(c.cpu_s, report.cpu_s)} {c.category}"
         for c in report.categories
-        if c.cpu_s > report.cpu_s / 2000
+        if c.cpu_s > report.cpu_s / 2000 and not report.verdict
     )
     timing = f"{seconds(run.elapsed_s)} from {instant(run.started_at)}, {ending(run)}"
     facts = {
@@ -197,9 +203,11 @@ def _print_quality(report: Report) -> None:
 def print_report(report: Report) -> None:
     print_title(report.run, report.scope)
     _print_facts(report)
+    print_verdict(report)
     if report.functions:
         _print_functions(report)
         _print_lines(report)
+    print_parallel_work(report)
     _print_imbalance(report)
     _print_counters(report)
     _print_quality(report)

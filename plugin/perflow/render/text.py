@@ -2,6 +2,7 @@
 
 import re
 import signal
+from collections.abc import Iterable
 from datetime import datetime
 
 # Control characters, and those that reorder the text around them.
@@ -17,7 +18,7 @@ def seconds(value: float | None) -> str:
     if value is None:
         return "?"
     if value < 600:
-        return f"{value:.2f} s" if value >= 0.1 else f"{value:.3f} s"
+        return f"{value:.2f} s" if abs(value) >= 0.1 else f"{value:z.3f} s"
     minutes, rest = divmod(round(value), 60)
     return (
         f"{minutes} min {rest:02} s"
@@ -27,7 +28,34 @@ def seconds(value: float | None) -> str:
 
 
 def percent(part: float, whole: float) -> str:
-    return f"{100 * part / whole:.1f} %" if whole else ""
+    return f"{100 * part / whole:z.1f} %" if whole else ""
+
+
+def bar(part: float, whole: float, width: int = 30) -> str:
+    return "#" * round(width * min(1, part / whole)) if whole > 0 else ""
+
+
+def format_cpus(cpus: Iterable[int]) -> str | None:
+    """0-3,8, as the kernel writes a list of CPUs."""
+    spans: list[list[int]] = []
+    for cpu in sorted(set(cpus)):
+        if spans and cpu == spans[-1][1] + 1:
+            spans[-1][1] = cpu
+        else:
+            spans.append([cpu, cpu])
+    return ",".join(f"{a}-{b}" if b > a else str(a) for a, b in spans) or None
+
+
+def list_ranks(ranks: Iterable[int], most: int = 6) -> str:
+    ranks = set(ranks)
+    spans = (format_cpus(ranks) or "").split(",")
+    return ",".join(spans[:most]) + (f" and others ({len(ranks)} in all)" if spans[most:] else "")
+
+
+def name_ranks(ranks: Iterable[int]) -> str:
+    """rank 3, or ranks 0-3,8."""
+    ranks = set(ranks)
+    return f"rank{'s' * (len(ranks) > 1)} {list_ranks(ranks)}"
 
 
 def _scaled(value: float, base: int, prefixes: tuple[str, ...]) -> str:

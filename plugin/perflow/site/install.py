@@ -13,7 +13,7 @@ from string import Template
 
 from perflow.errors import UsageError
 from perflow.grammar import parse_config
-from perflow.resources import RUNTIME_NAME, packaged, runtime_library
+from perflow.resources import IO_NAME, RUNTIME_NAME, io_library, packaged, runtime_library
 from perflow.site.plugin import PLUGIN_NAME, Slurm, compile_plugin
 
 logger = logging.getLogger(__name__)
@@ -108,6 +108,7 @@ def install(
         compile_plugin(slurm, Path(directory, PLUGIN_NAME))
         _put(plugin, Path(directory, PLUGIN_NAME).read_bytes())
     _put(runtime, runtime_library().read_bytes())
+    _put(runtime.with_name(IO_NAME), io_library().read_bytes())
     templates = packaged("site-config")
     text = _read(config if config.exists() else templates / config.name)
     _put(config, os.fsencode(with_settings(text, settings)))

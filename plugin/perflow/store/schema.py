@@ -27,7 +27,21 @@ _JOB = """cluster VARCHAR, job_id BIGINT, array_job_id BIGINT, array_task_id BIG
     het_job_id BIGINT, het_job_offset INTEGER, restart INTEGER, account VARCHAR, partition VARCHAR,
     job_name VARCHAR, job_nodes INTEGER, job_cpus INTEGER, time_limit_s DOUBLE"""
 _HOST = """host VARCHAR, cpu_model VARCHAR, kernel VARCHAR, microcode VARCHAR, governor VARCHAR,
-    huge_pages VARCHAR, peak_memory_bytes BIGINT"""
+    huge_pages VARCHAR, peak_memory_bytes BIGINT, cpus_online INTEGER, threads_per_core INTEGER"""
+_MPI_TOTALS = """call VARCHAR, operation VARCHAR, peer INTEGER, mpi_tag INTEGER, calls BIGINT,
+    wall_s DOUBLE, least_s DOUBLE, most_s DOUBLE, squared_s DOUBLE, transfers BIGINT, bytes BIGINT,
+    least_bytes BIGINT, most_bytes BIGINT, squared_bytes DOUBLE, unfinished BIGINT"""
+_MPI_SIZES = "call VARCHAR, operation VARCHAR, up_to_bytes BIGINT, transfers BIGINT"
+_FILE = """path VARCHAR, interface VARCHAR, reads BIGINT, writes BIGINT, bytes_read BIGINT,
+    bytes_written BIGINT, opens BIGINT, closes BIGINT, seeks BIGINT, stats BIGINT, syncs BIGINT,
+    changes BIGINT, read_s DOUBLE, write_s DOUBLE, sync_s DOUBLE, metadata_s DOUBLE,
+    read_sizes BIGINT[], write_sizes BIGINT[]"""
+# The parts of a run's time. They are disjoint, and add up to its elapsed time.
+PARTS = (
+    "compute_s", "mpi_s", "spin_s", "io_s", "system_s", "waiting_for_cpu_s", "blocked_s",
+    "unexplained_s",
+)  # fmt: skip
+_PARTS = ", ".join(f"{part} DOUBLE" for part in PARTS)
 JOB_FACTS = tuple(_columns(_JOB))
 HOST_FACTS = tuple(_columns(_HOST))
 
@@ -44,10 +58,13 @@ NODE_TABLES = {
         mpi_size INTEGER, role VARCHAR, exe VARCHAR, arguments VARCHAR[], environment VARCHAR[],
         started_ns BIGINT, ended_ns BIGINT, ending VARCHAR, exit_code INTEGER, signal INTEGER,
         user_s DOUBLE, system_s DOUBLE, max_rss_bytes BIGINT, cpus INTEGER[],
-        lost_samples BIGINT, slowdown INTEGER, handler_s DOUBLE, paced_s DOUBLE"""),
+        lost_samples BIGINT, slowdown INTEGER, handler_s DOUBLE, paced_s DOUBLE,
+        display VARCHAR[], mpi_library VARCHAR, world_size INTEGER, mpi_calls VARCHAR[],
+        io_wrapped BOOLEAN, lost_records BIGINT, lost_events BIGINT"""),
     "thread": _columns("""process INTEGER, thread INTEGER, tid INTEGER, name VARCHAR,
         sampled_event VARCHAR, started_ns BIGINT, ended_ns BIGINT, user_s DOUBLE, system_s DOUBLE,
-        waiting_for_cpu_s DOUBLE"""),
+        waiting_for_cpu_s DOUBLE, cpus INTEGER[], mpi_s DOUBLE, mpi_off_cpu_s DOUBLE,
+        mpi_waiting_s DOUBLE, io_s DOUBLE, io_off_cpu_s DOUBLE, io_waiting_s DOUBLE"""),
     "counter": _columns("process INTEGER, event VARCHAR, value BIGINT, status VARCHAR"),
     "module": _columns("module INTEGER, path VARCHAR, build_id VARCHAR, binary VARCHAR"),
     "frame": _columns("frame INTEGER, parent INTEGER, module INTEGER, address BIGINT"),
@@ -56,6 +73,17 @@ NODE_TABLES = {
         samples BIGINT, weight_us BIGINT, cpu INTEGER, """
         + ", ".join(f"count_{i} BIGINT" for i in range(MAX_EVENTS))
     ),
+    "mpi": _columns(f"process INTEGER, {_MPI_TOTALS}"),
+    "mpi_size": _columns(f"process INTEGER, {_MPI_SIZES}"),
+    "mpi_event": _columns("""process INTEGER, thread INTEGER, kind INTEGER, call INTEGER,
+        channel BIGINT, peer INTEGER, tag INTEGER, size INTEGER, posted_ns BIGINT,
+        pending_ns BIGINT, waited_ns BIGINT"""),
+    "pause": _columns("""process INTEGER, thread INTEGER, frame INTEGER, status INTEGER,
+        began_ns BIGINT, ended_ns BIGINT"""),
+    "parallel": _columns("""process INTEGER, thread INTEGER, frame INTEGER, calls BIGINT,
+        work_s DOUBLE, lock_s DOUBLE, led BIGINT, wall_s DOUBLE, team_s DOUBLE,
+        largest_team INTEGER"""),
+    "file": _columns(f"process INTEGER, {_FILE}"),
 }
 
 # What symbolizing hands to summarizing: an address's functions, outermost first.
@@ -71,8 +99,10 @@ TABLES = {
         state VARCHAR, exit_code INTEGER, signal INTEGER, clean_exit BOOLEAN,
         only_launched BOOLEAN, spec VARCHAR, unwind VARCHAR, sampled_event VARCHAR,
         requested_hz INTEGER, sample_hz DOUBLE, samples BIGINT, lost_samples BIGINT,
-        lost_processes INTEGER, cpu_s DOUBLE, unsymbolized_s DOUBLE, parts VARCHAR[]"""),
-    "hosts": _columns(f"run_id VARCHAR, {_HOST}"),
+        lost_processes INTEGER, cpu_s DOUBLE, unsymbolized_s DOUBLE, parts VARCHAR[],
+        mpi_library VARCHAR, lost_records BIGINT, io_recorded BOOLEAN, waits_until_s DOUBLE,
+        memory_units VARCHAR, timing_units VARCHAR, display_precision VARCHAR"""),
+    "hosts": _columns(f"run_id VARCHAR, {_HOST}, clock_offset_s DOUBLE"),
     "ranks": _columns("""run_id VARCHAR, rank INTEGER, host VARCHAR, cpu_binding VARCHAR,
         threads INTEGER, elapsed_s DOUBLE, user_s DOUBLE, system_s DOUBLE,
         waiting_for_cpu_s DOUBLE, cpu_s DOUBLE, mpi_s DOUBLE, max_rss_bytes BIGINT"""),
@@ -83,7 +113,7 @@ TABLES = {
         slowdown INTEGER, handler_s DOUBLE"""),
     "threads": _columns("""run_id VARCHAR, process_id INTEGER, rank INTEGER, thread INTEGER,
         tid INTEGER, name VARCHAR, sampled_event VARCHAR, elapsed_s DOUBLE, user_s DOUBLE,
-        system_s DOUBLE, waiting_for_cpu_s DOUBLE"""),
+        system_s DOUBLE, waiting_for_cpu_s DOUBLE, mpi_s DOUBLE, cpu_binding VARCHAR"""),
     "modules": _columns("""run_id VARCHAR, module VARCHAR, path VARCHAR, build_id VARCHAR,
         self_s DOUBLE, unsymbolized_s DOUBLE, readable BOOLEAN"""),
     "functions": _columns("""run_id VARCHAR, function VARCHAR, module VARCHAR, category VARCHAR,
@@ -104,6 +134,25 @@ TABLES = {
         path_id INTEGER, event VARCHAR, value BIGINT"""),
     "path_times": _columns("""run_id VARCHAR, rank INTEGER, process_id INTEGER, thread INTEGER,
         path_id INTEGER, time_s DOUBLE, width_s DOUBLE, samples BIGINT, cpu_s DOUBLE"""),
+    "mpi_operations": _columns(f"run_id VARCHAR, rank INTEGER, process_id INTEGER, {_MPI_TOTALS}"),
+    "mpi_sizes": _columns(f"run_id VARCHAR, rank INTEGER, process_id INTEGER, {_MPI_SIZES}"),
+    "waits": _columns("""run_id VARCHAR, rank INTEGER, call VARCHAR, kind VARCHAR, culprit INTEGER,
+        peer INTEGER, wall_s DOUBLE"""),
+    "path_waits": _columns("run_id VARCHAR, culprit INTEGER, path_id INTEGER, wall_s DOUBLE"),
+    "files": _columns(f"run_id VARCHAR, rank INTEGER, process_id INTEGER, {_FILE}"),
+    "parallel_regions": _columns("""run_id VARCHAR, rank INTEGER, process_id INTEGER,
+        region_id INTEGER, function VARCHAR, module VARCHAR, file VARCHAR, line INTEGER,
+        calls BIGINT, threads INTEGER, wall_s DOUBLE, work_s DOUBLE, barrier_s DOUBLE,
+        lock_s DOUBLE, imbalance_s DOUBLE"""),
+    "parallel_threads": _columns("""run_id VARCHAR, rank INTEGER, process_id INTEGER,
+        region_id INTEGER, thread INTEGER, calls BIGINT, work_s DOUBLE, barrier_s DOUBLE,
+        lock_s DOUBLE"""),
+    "rank_verdicts": _columns(f"""run_id VARCHAR, rank INTEGER, {_PARTS}, useful_s DOUBLE,
+        cores INTEGER"""),
+    "verdicts": _columns(f"""run_id VARCHAR, elapsed_s DOUBLE, {_PARTS}, unused_cores DOUBLE,
+        load_balance DOUBLE, communication_efficiency DOUBLE, parallel_efficiency DOUBLE"""),
+    "findings": _columns("""run_id VARCHAR, kind VARCHAR, message VARCHAR, cost_s DOUBLE,
+        evidence VARCHAR, next_step VARCHAR, ranks INTEGER[], function VARCHAR"""),
 }
 
 
@@ -163,6 +212,8 @@ def from_arrays(columns: Columns, count: int, arrays: Mapping[str, Any]) -> pa.T
         value = arrays.get(field.name)
         if value is None:
             filled.append(pa.nulls(count, field.type))
+        elif isinstance(value, pa.Array | pa.ChunkedArray):
+            filled.append(value.cast(field.type))
         elif isinstance(value, str | int | float):
             filled.append(pa.repeat(pa.scalar(value, field.type), count))
         else:

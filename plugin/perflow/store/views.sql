@@ -33,3 +33,43 @@ SELECT cluster, job_id, max(array_job_id) AS array_job_id, max(array_task_id) AS
     submission AS submitted_at, min(started_at) AS started_at, list(run_id ORDER BY started_at) AS run_ids
 FROM steps
 GROUP BY cluster, job_id, restart, user_name, submission;
+
+CREATE VIEW mpi AS
+SELECT run_id, rank, call, peer, mpi_tag, sum(calls)::BIGINT AS calls, sum(bytes)::BIGINT AS bytes,
+    sum(wall_s) AS wall_s, sum(transfers)::BIGINT AS transfers
+FROM mpi_operations
+GROUP BY run_id, rank, call, peer, mpi_tag;
+
+-- Each side counts for itself, so the two can be compared.
+CREATE VIEW messages AS
+SELECT run_id,
+    if(operation = 'send', rank, peer) AS sender,
+    if(operation = 'send', peer, rank) AS receiver,
+    sum(transfers) FILTER (operation = 'send')::BIGINT AS messages,
+    sum(mpi_operations.bytes) FILTER (operation = 'send')::BIGINT AS bytes,
+    sum(transfers) FILTER (operation = 'receive')::BIGINT AS messages_received,
+    sum(mpi_operations.bytes) FILTER (operation = 'receive')::BIGINT AS bytes_received
+FROM mpi_operations
+WHERE operation IN ('send', 'receive') AND peer IS NOT NULL AND transfers > 0
+GROUP BY ALL;
+
+CREATE VIEW wait_causes AS
+SELECT run_id, culprit, frames[-1] AS function, frames, wall_s, path_id, modules
+FROM path_waits LEFT JOIN paths USING (run_id, path_id);
+
+CREATE VIEW io AS
+SELECT run_id, rank, path, sum(reads)::BIGINT AS reads, sum(writes)::BIGINT AS writes,
+    sum(bytes_read)::BIGINT AS bytes_read, sum(bytes_written)::BIGINT AS bytes_written,
+    sum(read_s + write_s + sync_s + metadata_s) AS wall_s, sum(syncs)::BIGINT AS syncs,
+    sum(opens + closes + seeks + stats + changes)::BIGINT AS metadata_calls,
+    sum(metadata_s) AS metadata_s
+FROM files
+GROUP BY run_id, rank, path;
+
+CREATE VIEW io_sizes AS
+SELECT run_id, rank, path, interface,
+    CASE WHEN place < len(read_sizes) THEN 1::BIGINT << (2 * place) END AS up_to_bytes,
+    sum(read_sizes[place])::BIGINT AS reads, sum(write_sizes[place])::BIGINT AS writes
+FROM (SELECT *, generate_subscripts(read_sizes, 1) AS place FROM files)
+WHERE read_sizes[place] + write_sizes[place] > 0
+GROUP BY ALL;

@@ -5,6 +5,9 @@ import os
 import re
 from functools import cache, lru_cache
 
+# The program's own function says more than the memcpy or sin that it calls in one of these.
+SYSTEM_MODULES = ("libc.so", "libm.so", "libpthread.so", "libstdc++.so", "[vdso]", "[unknown]")
+
 # What compilers append to a function's copies and pieces.
 _CLONE = re.compile(
     r"\.(?:cold|constprop|isra|part|lto_priv|localalias|llvm|__uniq|specialized)\b(?:\.\d+)?"

@@ -1,0 +1,147 @@
+"""A running job, from what its nodes saw in their spools."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from perflow.analysis.hangs import Hang, RankState, find_hang
+from perflow.process.app import app_of
+from perflow.process.paths import UNKNOWN, CallPath, CallPaths, Function
+from perflow.store.paths import UserFolder
+from perflow.store.schema import Row
+from perflow.symbols.names import SYSTEM_MODULES, module_name
+from perflow.symbols.resolver import Resolver
+
+# A rank whose last poll found nothing this recently is still polling.
+_POLLING_S = 0.25
+_CURRENT_S = 1.0
+
+
+@dataclass(frozen=True)
+class HotStack:
+    frames: list[str]  # outermost first, down to the MPI call if there is one
+    cpu_s: float
+    ranks: list[int]
+
+
+@dataclass(frozen=True)
+class LiveRun:
+    run_id: str
+    step: str
+    app: str
+    elapsed_s: float
+    window_s: float
+    cpu_s: float
+    ranks: list[RankState]
+    stacks: list[HotStack]
+    hang: Hang | None
+
+
+def _name_addresses(
+    folder: UserFolder, answers: list[Row]
+) -> dict[tuple[str, str | None, int], tuple[Function, ...]]:
+    wanted = defaultdict(set)
+    for answer in answers:
+        for _, module, address in answer["frames"]:
+            if module >= 0:
+                wanted[tuple(answer["modules"][module])].add(address)
+    names = {}
+    for (path, key), addresses in wanted.items():
+        with Resolver(folder, path, key) as resolver:
+            for address in addresses:
+                functions = resolver.locate(address).functions
+                names[path, key, address] = tuple((name, module_name(path)) for name in functions)
+    return names
+
+
+def _program_part(path: CallPath) -> list[str]:
+    """Its frames, with the insides of an MPI call left out."""
+    end = path.categories.index("mpi") + 1 if "mpi" in path.categories else len(path.functions)
+    return [name for name, _ in path.functions[:end]]
+
+
+def _own_function(path: CallPath) -> str | None:
+    own = [
+        name
+        for (name, module), category in zip(path.functions, path.categories, strict=True)
+        if category == "compute" and module not in SYSTEM_MODULES
+    ]
+    return own[-1] if own else None
+
+
+def _state(process: Row) -> RankState:
+    call = process["mpi"] or {}
+    is_polling = bool(call) and call["is_fruitless"] and call["since_s"] < _POLLING_S
+    is_inside = is_polling or bool(call.get("is_inside"))
+    current = Counter(
+        _own_function(path)
+        for path, _, age_s in process["samples"]
+        if age_s < _CURRENT_S and (path.categories[-1] == "mpi") == is_inside
+    )
+    site = _own_function(call["site"]) if call.get("site") else None
+    sampled = current.most_common(1)[0][0] if current else None
+    return RankState(
+        rank=process["rank"],
+        host=process["host"],
+        pid=process["pid"],
+        call=call["call"] if is_inside else None,
+        peer=call["peer"] if is_inside and call["peer"] >= 0 else None,
+        tag=call["tag"] if is_inside and call["tag"] >= 0 else None,
+        is_polling=is_polling,
+        for_s=call["quiet_s" if is_polling else "since_s"] if call else None,
+        quiet_s=call.get("quiet_s"),
+        function=site or sampled if is_inside else sampled,
+        blocked_in=None if is_inside or sampled else process["blocked_in"],
+        last_call=None if is_inside else call.get("call"),
+        last_call_from=None if is_inside else site,
+    )
+
+
+def _live_run(processes: list[Row], window_s: float, top: int) -> LiveRun:
+    seconds: dict[tuple[str, ...], float] = defaultdict(float)
+    ranks = defaultdict(set)
+    for process in processes:
+        for path, weight_s, _ in process["samples"]:
+            frames = tuple(_program_part(path))
+            seconds[frames] += weight_s
+            ranks[frames].add(process["rank"])
+    hottest = sorted(seconds, key=lambda frames: -seconds[frames])[:top]
+    # Of a rank's processes, the one that uses MPI, or else the busiest.
+    ordered = sorted(processes, key=lambda process: (bool(process["mpi"]), process["cpu_s"]))
+    chosen = {process["rank"]: process for process in ordered}
+    states = [_state(chosen[rank]) for rank in sorted(chosen)]
+    main = ordered[-1]
+    return LiveRun(
+        run_id=main["run_id"],
+        step=main["step"],
+        app=app_of(main["exe"] or "?", main["arguments"]).name,
+        elapsed_s=max(process["elapsed_s"] for process in processes),
+        window_s=window_s,
+        cpu_s=sum(seconds.values()),
+        ranks=states,
+        stacks=[
+            HotStack(list(frames), seconds[frames], sorted(ranks[frames])) for frames in hottest
+        ],
+        hang=find_hang(states),
+    )
+
+
+def live_runs(folder: UserFolder, answers: list[Row], window_s: float, top: int) -> list[LiveRun]:
+    """`answers` are those of perflow.collect.peek. A script that only waits is left out."""
+    names = _name_addresses(folder, answers)
+    paths = CallPaths()
+    by_run = defaultdict(list)
+    for answer in answers:
+        nodes: list[int] = []
+        for parent, module, address in answer["frames"]:
+            functions = names[*answer["modules"][module], address] if module >= 0 else (UNKNOWN,)
+            nodes.append(paths.extend(nodes[parent] if parent >= 0 else 0, functions))
+        found = {node: paths[paths.path_id(node, 0)] for node in set(nodes)}
+        for process in answer["processes"]:
+            samples = [(found[nodes[frame]], *rest) for frame, *rest in process["samples"]]
+            call = process["mpi"]
+            if call and call["site"] is not None:
+                call = call | {"site": found[nodes[call["site"]]]}
+            by_run[process["run_id"]].append(process | {"samples": samples, "mpi": call})
+    runs = [_live_run(processes, window_s, top) for processes in by_run.values()]
+    busy = [run for run in runs if run.step not in ("batch", "interactive") or run.cpu_s > 0.1]
+    return sorted(busy or runs, key=lambda run: -run.elapsed_s)

@@ -1,0 +1,66 @@
+import dataclasses
+
+import click
+
+from perflow.cli.options import format_option, print_rows
+from perflow.errors import PerFlowError
+
+
+@click.command("live")
+@click.argument("selector", required=False, metavar="[JOB]")
+@click.option(
+    "--seconds",
+    "window_s",
+    type=click.IntRange(1, 3600),
+    default=5,
+    metavar="S",
+    show_default=True,
+    help="How far back the stacks go.",
+)
+@click.option(
+    "--top",
+    type=click.IntRange(1, 10**6),
+    default=8,
+    metavar="N",
+    show_default=True,
+    help="How many stacks.",
+)
+@format_option
+def command(selector: str | None, window_s: int, top: int, output: str) -> None:
+    """Show a running job's hottest stacks, and each rank's MPI call.
+
+    JOB is a job or step: 12, 12.0, 12_3. Without one, it is your `perflow run` on this machine, or
+    else your only running job.
+    """
+    from perflow.analysis.hangs import RankState
+    from perflow.analysis.live import live_runs
+    from perflow.collect.delivery import is_own_folder, local_spool
+    from perflow.collect.peek import peek, running_steps
+    from perflow.render.data import print_json
+    from perflow.render.live import print_live
+    from perflow.slurm.live import find_job, peek_at_nodes, split_job
+    from perflow.store.paths import Store
+
+    name, step = split_job(selector) if selector is not None else (None, None)
+    is_local = name is None and is_own_folder(local_spool())
+    if local := running_steps(local_spool(), None, None) if is_local else []:
+        answers = [peek(local, window_s)]
+    else:
+        job = find_job(name)
+        name, answers = job.name, peek_at_nodes(job, window_s)
+    for answer in answers:
+        answer["processes"] = [p for p in answer["processes"] if step in (None, p["step"])]
+    runs = live_runs(Store.locate().own, answers, window_s, top)
+    if not runs:
+        what = f"job {selector or name}" if name else "your `perflow run`"
+        raise PerFlowError(f"no profiled process is running in {what}. A job needs --perflow.")
+    if output == "table":
+        for number, run in enumerate(runs):
+            print(end="\n" * bool(number))
+            print_live(name, run)
+    elif output == "json":
+        print_json({"job": name, "runs": runs})
+    else:
+        columns = ["run_id", *(field.name for field in dataclasses.fields(RankState))]
+        rows = ([run.run_id, *dataclasses.astuple(state)] for run in runs for state in run.ranks)
+        print_rows(output, columns, rows)

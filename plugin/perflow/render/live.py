@@ -1,0 +1,90 @@
+"""A running job, on one screen."""
+
+from collections import defaultdict
+
+from perflow.analysis.hangs import Hang, RankState
+from perflow.analysis.live import HotStack, LiveRun
+from perflow.render.terminal import heading, print_table, say
+from perflow.render.text import list_ranks, name_ranks, percent, plural, seconds
+from perflow.symbols.names import short_name
+
+# With more ranks than this, those that do the same share a line.
+_MOST_LINES = 32
+_FRAMES_SHOWN = 5
+
+
+def _doing(state: RankState, *, with_peer: bool = True) -> str:
+    where = short_name(state.function) if state.function else None
+    if state.call:
+        parts = {"peer": state.peer, "tag": state.tag} if with_peer else {}
+        details = ", ".join(f"{name} {value}" for name, value in parts.items() if value is not None)
+        text = f"{'polling with' if state.is_polling else 'in'} {state.call}"
+        return text + (f" ({details})" if details else "") + (f", from {where}" if where else "")
+    if state.blocked_in:
+        text = "stopped" if state.blocked_in == "stopped" else f"blocked in {state.blocked_in}"
+    else:
+        text = f"running {where}" if where else "running"
+    if state.last_call and (state.blocked_in or not where):
+        origin = f" from {short_name(state.last_call_from)}" if state.last_call_from else ""
+        text += f", after {state.last_call}{origin}"
+    return text
+
+
+def _print_hang(hang: Hang, states: dict[int, RankState]) -> None:
+    heading(f"Stuck for {seconds(hang.for_s)}")
+    if hang.different:
+        verb = "differ" if hang.different[1:] else "differs"
+        first = states[hang.different[0]]
+        say(
+            f"{name_ranks(hang.different).capitalize()} {verb}: rank {first.rank} (pid {first.pid} "
+            f"on {first.host}) is {_doing(first)}.",
+            "bold yellow",
+            indent=2,
+        )
+    verb = "are" if hang.waiting[1:] else "is"
+    doing = _doing(states[hang.waiting[0]], with_peer=not hang.waiting[1:])
+    say(f"{name_ranks(hang.waiting).capitalize()} {verb} {doing}.", indent=2)
+    if hang.cycle:
+        ring = [*map(str, hang.cycle[:16]), *["…"] * (len(hang.cycle) > 16), str(hang.cycle[0])]
+        say(f"Each of these waits for the next: {' → '.join(ring)}.", "bold yellow", indent=2)
+
+
+def _print_ranks(states: list[RankState]) -> None:
+    heading("Each rank now")
+    each = len(states) <= _MOST_LINES
+    groups = defaultdict(list)
+    for state in states:
+        groups[state.rank if each else None, _doing(state, with_peer=each)].append(state)
+    rows = []
+    for (_, doing), members in groups.items():
+        hosts = {state.host for state in members}
+        times = [state.for_s for state in members if state.for_s is not None]
+        rows.append(
+            [
+                list_ranks(state.rank for state in members),
+                plural(len(hosts), "node") if len(hosts) > 1 else members[0].host,
+                seconds(min(times)) if times else "",
+                doing,
+            ]
+        )
+    print_table(["RANK", "NODE", "FOR", "DOING"], rows, right=[2], cut=[3], indent=2)
+
+
+def _chain(stack: HotStack) -> str:
+    names = [short_name(name) for name in stack.frames]
+    names = names[names.index("main") :] if "main" in names else names
+    return " ← ".join(names[::-1][:_FRAMES_SHOWN])
+
+
+def print_live(job: str | None, run: LiveRun) -> None:
+    parts = [run.app, f"job {job}.{run.step}" if job else "", plural(len(run.ranks), "rank")]
+    say(" · ".join(filter(None, [*parts, f"running for {seconds(run.elapsed_s)}"])), "bold")
+    if run.hang:
+        _print_hang(run.hang, {state.rank: state for state in run.ranks})
+    _print_ranks(run.ranks)
+    heading(f"Hottest stacks of the last {run.window_s:g} s")
+    rows = [[percent(s.cpu_s, run.cpu_s), list_ranks(s.ranks, 3), _chain(s)] for s in run.stacks]
+    if rows:
+        print_table(["CPU", "RANKS", "STACK"], rows, right=[0], cut=[2], indent=2)
+    else:
+        say("No thread has run.", indent=2)

@@ -1,0 +1,112 @@
+"""Finds a running job, and has each of its nodes look at its spool."""
+
+import json
+import logging
+import os
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from dataclasses import dataclass
+
+from perflow.collect.peek import LINE_START
+from perflow.errors import PerFlowError, UsageError
+from perflow.site.config import site_config
+from perflow.store.schema import Row
+
+logger = logging.getLogger(__name__)
+
+_JOB = re.compile(r"(\d{1,10}(?:_\d{1,10}|\+\d{1,5})?)(?:\.(\w+))?", re.ASCII)
+_TIMEOUT_S = 60
+
+
+@dataclass(frozen=True)
+class RunningJob:
+    job_id: int
+    name: str  # as Slurm spells it
+    nodes: int
+
+
+def _slurm(command: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+    # Inside a job, its variables would shape the step that looks at it.
+    environment = {
+        key: value
+        for key, value in os.environ.items()
+        if not key.startswith(("SLURM_", "SRUN_", "SQUEUE_", "PERFLOW_", "LD_PRELOAD"))
+        or key.startswith(("SLURM_CONF", "SLURM_JWT"))
+    }
+    try:
+        return subprocess.run(
+            [os.path.join(site_config()["slurm_bin"], command), *arguments],
+            env=environment | {"OPENBLAS_NUM_THREADS": "1"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_TIMEOUT_S,
+        )
+    except FileNotFoundError:
+        raise PerFlowError(
+            f"there is no {command} here. Run this where Slurm's commands work."
+        ) from None
+    except subprocess.TimeoutExpired:
+        raise PerFlowError(f"{command} did not answer in {_TIMEOUT_S} s. Try again.") from None
+
+
+def split_job(selector: str) -> tuple[str, str | None]:
+    """A job as Slurm spells it, and any step."""
+    if not (match := _JOB.fullmatch(selector.strip())):
+        raise UsageError(f'"{selector}" names no job. Give one such as 12, 12.0, 12_3 or 12+1.')
+    return match[1], match[2] and match[2].lower()
+
+
+def find_job(name: str | None) -> RunningJob:
+    """Without a name, the caller's only running job."""
+    chosen = [f"--jobs={name}"] if name else [f"--user={os.geteuid()}"]
+    result = _slurm("squeue", "--noheader", "--array", "--format=%A %i %D %U %T", *chosen)
+    if result.returncode and "Invalid job id" not in result.stderr:
+        raise PerFlowError(f"squeue failed: {result.stderr.strip()}")
+    listed = [line.split() for line in result.stdout.splitlines()]
+    running = [job for job in listed if job[4:] == ["RUNNING"]]
+    if len(running) > 1:
+        names = ", ".join(job[1] for job in running[:20])
+        raise UsageError(f"{len(running)} jobs are running ({names}). Name one.")
+    if not running:
+        if not name:
+            raise PerFlowError("none of your jobs is running. `perflow list` shows those that ran.")
+        if listed:
+            raise PerFlowError(f"job {name} is {listed[0][4].lower()}. Ask while it is running.")
+        raise PerFlowError(f"job {name} is not running. If it ran, see `perflow report {name}`.")
+    job_id, spelled, nodes, owner, _ = running[0]
+    if int(owner) != os.geteuid():
+        raise PerFlowError(f"job {spelled} is another user's. Only they can read its spools.")
+    return RunningJob(int(job_id), spelled, int(nodes))
+
+
+def peek_at_nodes(job: RunningJob, window_s: float) -> list[Row]:
+    """In a step of its own, which overlaps the job's."""
+    config = site_config()
+    result = _slurm(
+        "srun",
+        *(f"--jobid={job.job_id}", f"--nodes={job.nodes}", f"--ntasks={job.nodes}"),
+        *("--ntasks-per-node=1", "--cpus-per-task=1", "--overlap", "--gres=none", "--mpi=none"),
+        *("--job-name=perflow-live", "--chdir=/", "--label", "--time=2", "--perflow=off"),
+        *(config["python"] or sys.executable, "-I", "-m", "perflow.collect.peek"),
+        *(config["spool"], str(job.job_id), str(window_s)),
+    )
+    pieces = defaultdict(list)
+    for line in result.stdout.split("\n"):
+        if match := re.fullmatch(rf" *(\d+): {LINE_START}(.*)", line):
+            pieces[match[1]].append(match[2])
+    answers = []
+    for lines in pieces.values():
+        try:
+            answers.append(json.loads("".join(lines)))
+        except ValueError:
+            continue
+    said = " ".join(result.stderr.splitlines()[-2:])
+    if not answers:
+        raise PerFlowError(f"no node of job {job.name} answered. srun said: {said}")
+    if len(answers) < job.nodes:
+        logger.warning("only %d of %d nodes answered. srun said: %s", len(answers), job.nodes, said)
+    return answers
