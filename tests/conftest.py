@@ -1,17 +1,20 @@
+import inspect
 import os
 
 import pytest
 from hypothesis import settings
 
 from harness.apps import Apps
+from harness.steal import run_undisturbed
 from harness.user import User
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
-def pytest_configure():
+def pytest_configure(config):
     """The tests must not meet the settings, or the cluster, of whoever runs them."""
+    config.addinivalue_line("markers", "undisturbed: its program needs the CPUs that it is given")
     for name in [name for name in os.environ if name.startswith(("PERFLOW_", "SLURM_"))]:
         del os.environ[name]
     os.environ.update(
@@ -24,6 +27,14 @@ def pytest_configure():
         OMPI_MCA_oob_tcp_if_include="lo",
         OMPI_MCA_mpi_yield_when_idle="1",
     )
+
+
+def pytest_pyfunc_call(pyfuncitem):
+    if not pyfuncitem.get_closest_marker("undisturbed"):
+        return None
+    names = inspect.signature(pyfuncitem.obj).parameters
+    run_undisturbed(pyfuncitem.obj, {name: pyfuncitem.funcargs[name] for name in names})
+    return True
 
 
 @pytest.fixture(scope="session")

@@ -52,7 +52,9 @@ static void count(const struct pf_io_call *call, int64_t amount, uint64_t ticks)
     if (call->path && call->kind == PF_FILE_OPEN && amount >= 0)
         file = pf_file_of_descriptor((int)amount, call->is_stdio);
     else if (call->path && (amount >= 0 || errno != EFAULT))
-        file = pf_file_of_path(call->fd, call->path, amount >= 0, call->is_stdio);
+        /* With AT_EMPTY_PATH, the descriptor is the file. */
+        file = *call->path ? pf_file_of_path(call->fd, call->path, amount >= 0, call->is_stdio)
+                           : pf_file_of_descriptor(call->fd, call->is_stdio);
     if (!file)
         return;
     add(&file->calls[call->kind], 1);

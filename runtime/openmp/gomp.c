@@ -102,8 +102,10 @@ typedef word entry(word, word, word, word, word, word, word, word);
 
 static word run_region(unsigned number, PARAMETERS) {
     entry *real = next(number, function);
-    if (!is_ours_to_time(next(CALL_parallel_end, function)))
+    if (!is_ours_to_time(next(CALL_parallel_end, function))) {
+        pf_region_passed_on = function;
         return real(function, data, c, d, e, f, g, h);
+    }
     struct region region = region_of(function, data);
     if (number == CALL_parallel_reductions)
         region.reductions = *(const word *)data;
@@ -123,6 +125,7 @@ static void start_region(unsigned number, PARAMETERS) {
     entry *real = next(number, function);
     const unsigned level = started.depth++;
     if (level >= MOST_STARTED || !is_ours_to_time(next(CALL_parallel_end, function))) {
+        pf_region_passed_on = level < MOST_STARTED ? function : 0;
         real(function, data, c, d, e, f, g, h);
         return;
     }

@@ -24,7 +24,9 @@ static PF_THREAD_LOCAL uint64_t lock_wanted;
 static void on_parallel_begin(void *task, const void *frame, uint64_t *parallel, unsigned wanted,
                               int flags, const void *return_address) {
     (void)task, (void)frame, (void)wanted, (void)flags;
-    *parallel = return_address ? (uintptr_t)return_address - 1 : 0;
+    const uintptr_t site = return_address ? (uintptr_t)return_address - 1 : 0;
+    *parallel = pf_region_passed_on ? pf_region_passed_on : site;
+    pf_region_passed_on = 0;
 }
 
 static void on_implicit_task(int endpoint, const uint64_t *parallel, uint64_t *task, unsigned team,

@@ -6,6 +6,8 @@
 
 enum { SLOT_BITS = 12, DEEPEST = 8 };
 
+PF_THREAD_LOCAL uintptr_t pf_region_passed_on;
+
 struct part {
     struct pf_parallel *row;
     uint64_t since;

@@ -1,8 +1,7 @@
 /* Each thread's work in each parallel region, whichever runtime tells of it. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "core/system.h"
 
 enum pf_openmp_mode { PF_AT_BARRIER, PF_WORKING, PF_AT_LOCK };
 
@@ -11,6 +10,9 @@ enum pf_openmp_mode { PF_AT_BARRIER, PF_WORKING, PF_AT_LOCK };
  * size for the thread that leads it, and 0 for the others.
  */
 void pf_region_enter(uintptr_t address, unsigned team);
+
+/* The function of the region that a wrapper is about to have libomp start, whose caller is ours. */
+extern PF_THREAD_LOCAL uintptr_t pf_region_passed_on;
 
 /* Returns the mode that ends. */
 enum pf_openmp_mode pf_region_switch(enum pf_openmp_mode mode);

@@ -30,6 +30,8 @@ def test_results_are_unchanged_and_stacks_reach_the_root(cluster, lammps):
     profiled = cluster.srun("-N2", "--perflow=cycles,l1dcm", *lammps).stdout
     assert "on 2 procs for 1500 steps" in profiled
     assert thermodynamics(profiled) == thermodynamics(plain)
+    cluster.assert_all_sent_was_received()
+    cluster.assert_parts_add_up()
     assert cluster.complete_share() >= 0.995
     # "Complete" is the unwinder's word. Check it against what the roots really are.
     query = """select sum(samples) filter (frames[1] = '_start' or modules[1] = 'libc.so' or

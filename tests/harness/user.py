@@ -5,12 +5,14 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import perflow
 from perflow.grammar import probe_event
 from perflow.resources import runtime_library
+from perflow.store.schema import PARTS
 
 PERFLOW = Path(sys.executable).with_name("perflow")
 
@@ -24,6 +26,8 @@ def needs_event(event):
 
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
+needs_two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two CPUs")
+LATEST = "run_id = (select arg_max(run_id, started_at) from runs)"
 
 
 def wait_until(condition, timeout=60):
@@ -93,6 +97,24 @@ class User:
     def value(self, query, *parameters):
         (value,) = self.row(query, *parameters)
         return value
+
+    def findings(self):
+        """The latest run's, by kind."""
+        columns = "kind", "message", "cost_s", "ranks", "function", "evidence", "next_step"
+        rows = self.sql(f"select {', '.join(columns)} from findings where {LATEST}")
+        return {row[0]: SimpleNamespace(**dict(zip(columns, row, strict=True))) for row in rows}
+
+    def assert_parts_add_up(self):
+        """And not by calling much of the time unexplained."""
+        for *parts, elapsed_s in self.sql(f"select {', '.join(PARTS)}, elapsed_s from verdicts"):
+            assert sum(parts) == pytest.approx(elapsed_s)
+            assert min(parts) > -1e-9
+            assert parts[PARTS.index("unexplained_s")] < 0.05 * elapsed_s
+
+    def assert_all_sent_was_received(self):
+        pairs = self.sql("select messages, bytes, messages_received, bytes_received from messages")
+        assert pairs
+        assert [pair[:2] for pair in pairs] == [pair[2:] for pair in pairs]
 
     def self_seconds(self):
         return dict(self.sql("select function, sum(self_s) from functions group by 1"))

@@ -44,7 +44,7 @@ def _name_addresses(
         for _, module, address in answer["frames"]:
             if module >= 0:
                 wanted[tuple(answer["modules"][module])].add(address)
-    names = {}
+    names: dict[tuple[str, str | None, int], tuple[Function, ...]] = {}
     for (path, key), addresses in wanted.items():
         with Resolver(folder, path, key) as resolver:
             for address in addresses:

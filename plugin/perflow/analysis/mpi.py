@@ -134,7 +134,7 @@ def merged_notes(connection: Connection, run: str, rank: int | None) -> list[str
         )
     if merged.without_peer:
         notes.append(
-            f"{merged.without_peer:,} transfers count only in their call's line: the peer is outside "
-            "MPI_COMM_WORLD, or found no room."
+            f"{merged.without_peer:,} transfers count only in their call's line: the peer is "
+            "outside MPI_COMM_WORLD, or found no room."
         )
     return notes

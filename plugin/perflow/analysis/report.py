@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from perflow.analysis import mpi
+from perflow.analysis.mpi import CallTime, Waiting, call_times, gaps, waiting
 from perflow.analysis.quality import Quality, quality_notes
 from perflow.analysis.query import Connection, fetch
 from perflow.analysis.runs import Run
@@ -136,8 +136,8 @@ class Report:
     scope: Scope
     verdict: Verdict | None
     findings: list[Finding]
-    mpi: list[mpi.CallTime]
-    waits: mpi.Waiting
+    mpi: list[CallTime]
+    waits: Waiting
     regions: list[Region]
     files: list[File]
     machine: Machine
@@ -208,14 +208,14 @@ def build_report(connection: Connection, run: Run, scope: Scope, top: int) -> Re
     few = -(-top // 2)
     # These are kept by rank, and not by thread.
     by_rank = where | {"run": scope.run if scope.thread is None else ""}
-    calls = mpi.call_times(connection, by_rank["run"], scope.rank)
+    calls = call_times(connection, by_rank["run"], scope.rank)
     return Report(
         run=run,
         scope=scope,
         verdict=next(iter(fetch(connection, Verdict, "verdict", **by_rank)), None),
         findings=fetch(connection, Finding, "findings", **by_rank),
         mpi=calls,
-        waits=mpi.waiting(connection, by_rank["run"], scope.rank, few),
+        waits=waiting(connection, by_rank["run"], scope.rank, few),
         regions=fetch(connection, Region, "parallel_regions", **by_rank, top=few),
         files=fetch(connection, File, "files", **by_rank, top=few),
         machine=fetch(connection, Machine, "machine", **where)[0],
@@ -229,5 +229,5 @@ def build_report(connection: Connection, run: Run, scope: Scope, top: int) -> Re
         else [],
         counters=counters,
         quality=quality,
-        notes=[*quality_notes(run, quality), *mpi.gaps(run, calls)],
+        notes=[*quality_notes(run, quality), *gaps(run, calls)],
     )

@@ -1,7 +1,6 @@
-"""What needs a rank's samples all together: its threads' shares, and what it ran while others waited."""
+"""What needs all of a rank's samples: its threads' shares, and what it ran while others waited."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +16,10 @@ _MPI, _SPIN = CATEGORIES.index("mpi"), CATEGORIES.index("spin")
 _THREAD_BITS = 24
 # Below this part of a rank's time, its other threads are not worth placing, nor a path keeping.
 _NEGLIGIBLE = 0.0005
+# A thread that has no samples for this long was not merely preempted, or briefly in the kernel.
+_LONGEST_GAP_US = 100_000
+# What may explain a rank's lateness. Each gets the waiting that those before it leave.
+_SAMPLES, _OWN_PAUSES, _GAPS, _OTHER_PAUSES = range(4)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,14 @@ def _by_path(paths: Integers, seconds: Floats, least: float) -> tuple[Integers, 
     return ids[kept], sums[kept]
 
 
+def _gaps(threads: Integers, times: Integers, weights: Integers) -> Integers:
+    """Before each sample: the microseconds since its thread's last that it does not stand for."""
+    order = np.lexsort((times, threads))
+    gaps = np.zeros_like(times)
+    gaps[order[1:]] = np.diff(times[order]) * (np.diff(threads[order]) == 0)
+    return np.where(gaps <= _LONGEST_GAP_US, gaps - weights, 0).clip(0)
+
+
 class Moments:
     """A node file has each rank's samples together, so only one rank's are held."""
 
@@ -52,7 +63,7 @@ class Moments:
         self.ranks: dict[int, RankMoments] = defaultdict(RankMoments)
         self._rank = -1
         self._held: list[Integers] = []
-        self._charged_s: dict[int, float] = defaultdict(float)
+        self._offers: dict[int, list[tuple[int, Integers, Floats]]] = defaultdict(list)
 
     def add_samples(self, host: str, ranks: Integers, columns: list[Integers]) -> None:
         """`columns` are process id, thread, time in µs, weight in µs, and path id."""
@@ -96,34 +107,43 @@ class Moments:
             shared[working] = shares(ends[working], weights[working]) / 1e6
         own = categories != _MPI
         rank.work.append(_by_path(paths[own], shared[own], _NEGLIGIBLE))
-        # How many were waiting in the microsecond of each sample.
-        waited = self._blame.during(self._rank, host, times * 1000, times * 1000 + 1000)
-        if waited is not None:
-            self._charge(self._rank, paths, waited * 1e6 * shared)
+        if self._rank in self._blame.curves:
+            # How many were waiting in the microsecond of each sample.
+            waited = self._blame.during(self._rank, host, times * 1000, times * 1000 + 1000)
+            self._offer(self._rank, _SAMPLES, paths, waited * 1e6 * shared)
+            ends, gaps = (times - weights) * 1000, _gaps(threads, times, weights) * 1000
+            waited = self._blame.during(self._rank, host, ends - gaps, ends)
+            self._offer(self._rank, _GAPS, paths, waited * (working & own))
 
-    def _charge(self, rank: int, paths: Integers, seconds: Floats) -> None:
-        left_s = max(0.0, self._blame.total_s(rank) - self._charged_s[rank])
-        if (wanted_s := float(seconds.sum())) > 0:
-            self.ranks[rank].charged.append(_by_path(paths, seconds * min(1, left_s / wanted_s), 0))
-            self._charged_s[rank] += min(left_s, wanted_s)
+    def _offer(self, rank: int, tier: int, paths: Integers, seconds: Floats) -> None:
+        if seconds.sum() > 0:
+            self._offers[rank].append((tier, *_by_path(paths, seconds, 0)))
 
     def add_pauses(
-        self, host: str, rank: int, began_ns: Integers, ended_ns: Integers, paths: Integers
+        self, host: str, rank: int, spans_ns: Integers, paths: Integers, *, calls_mpi: bool
     ) -> None:
-        """After the rank's samples. Pauses get only the waiting that those leave unexplained."""
+        """Of one thread. Those of MPI's own helper threads hold nobody up."""
+        own = self._paths.kinds_of(paths)[0] != _MPI
+        (began_ns, ended_ns), paths = spans_ns[:, own], paths[own]
         self.ranks[rank].work.append(_by_path(paths, (ended_ns - began_ns) / 1e9, _NEGLIGIBLE))
-        charged = self._blame.during(rank, host, began_ns, ended_ns)
-        if charged is not None:
-            self._charge(rank, paths, charged)
+        waited = self._blame.during(rank, host, began_ns, ended_ns)
+        self._offer(rank, _OWN_PAUSES if calls_mpi else _OTHER_PAUSES, paths, waited)
 
-    def cause_rows(self) -> Iterator[Row]:
-        """The rows of path_waits. One without a path holds what no sample or pause covers."""
-        for culprit in self._blame.culprits():
-            left_s = self._blame.total_s(culprit)
-            if charged := self.ranks[culprit].charged:
-                ids, seconds = _by_path(*map(np.concatenate, zip(*charged, strict=True)), 0)
-                left_s -= seconds.sum()
-                for path_id, wall_s in zip(ids.tolist(), seconds.tolist(), strict=True):
-                    yield {"culprit": culprit, "path_id": path_id, "wall_s": wall_s}
+    def charge(self) -> list[Row]:
+        """At the end: the rows of path_waits. One without a path holds what nothing explains."""
+        rows: list[Row] = []
+        for culprit in self._blame.curves:
+            left_s, charged = self._blame.total_s(culprit), self.ranks[culprit].charged
+            for _, ids, seconds in sorted(self._offers[culprit], key=lambda offer: offer[0]):
+                if left_s > 1e-9:
+                    charged.append((ids, seconds * min(1, left_s / seconds.sum())))
+                    left_s -= charged[-1][1].sum()
+            if charged:
+                paths, spent = map(np.concatenate, zip(*charged, strict=True))
+                rows += [
+                    {"culprit": culprit, "path_id": int(path), "wall_s": float(wall_s)}
+                    for path, wall_s in zip(*_by_path(paths, spent, 0), strict=True)
+                ]
             if left_s > 1e-9:
-                yield {"culprit": culprit, "wall_s": left_s}
+                rows.append({"culprit": culprit, "wall_s": left_s})
+        return rows

@@ -7,23 +7,28 @@ from perflow.store.schema import Row
 
 
 def _total(rows: list[Row], key: str) -> float:
-    return sum(row[key] for row in rows)  # type: ignore[no-any-return]
+    return sum(row[key] for row in rows)
 
 
 class ParallelRegions:
     def __init__(self) -> None:
-        self._ids: dict[Place, int] = {}
+        self._known: dict[object, tuple[int, Place]] = {}
         self.regions: list[Row] = []
         self.threads: list[Row] = []
+
+    def _region(self, place: Place) -> tuple[int, Place]:
+        """A compiler that unrolls or inlines starts one region from several addresses."""
+        identity = (place.functions[-1], place.file, place.line) if place.line else place
+        return self._known.setdefault(identity, (len(self._known), place))
 
     def add_node(self, parts: list[Row], places: list[Place], processes: list[Row]) -> None:
         """`places` is by frame, and `processes` by the node file's own numbers."""
         by_region = defaultdict(list)
         for part in parts:
-            by_region[part["process"], places[part["frame"]]].append(part)
-        for (number, place), members in by_region.items():
+            by_region[part["process"], self._region(places[part["frame"]])].append(part)
+        for (number, (region_id, place)), members in by_region.items():
             key = {name: processes[number][name] for name in ("rank", "process_id")}
-            key["region_id"] = self._ids.setdefault(place, len(self._ids))
+            key["region_id"] = region_id
             if _total(members, "led"):
                 self._add(key, place, members)
 

@@ -16,6 +16,7 @@ UNKNOWN: Function = ("[unknown]", "[unknown]")
 STATUS_NAMES = names_of("STACK_")
 
 _WRAPPERS = (RUNTIME_NAME, IO_NAME)
+_OVERHEAD: Function = ("[perflow]", RUNTIME_NAME)
 _BELOW_RUNTIME = ("libc.so", "[vdso]")  # what it calls for itself
 
 
@@ -42,11 +43,22 @@ class CallPaths:
         return node
 
     def extend(self, node: int, functions: tuple[Function, ...]) -> int:
-        """Node 0 is the root. A wrapper of PerFlow's is left out, once it has passed a call on."""
-        for function in functions:
-            is_ours = self._links[node][1][1] == RUNTIME_NAME and function[1] in _BELOW_RUNTIME
-            if function[1] not in _WRAPPERS and not is_ours:
+        """Node 0 is the root.
+
+        A wrapper of PerFlow's is left out once it has passed a call on, and all that it does for
+        itself is one frame.
+        """
+        for found in functions:
+            function, caller = found, self._links[node][1]
+            is_ours = found[1] in _WRAPPERS or (
+                caller[1] == RUNTIME_NAME and found[1] in _BELOW_RUNTIME
+            )
+            if not is_ours:
                 node = self.outside_wrappers(node)
+            elif caller == _OVERHEAD:
+                continue
+            elif caller[1] in _WRAPPERS and found[1] == RUNTIME_NAME:
+                function = _OVERHEAD
             child = self._nodes.setdefault((node, function), len(self._links))
             if child == len(self._links):
                 _, (_, module_above), above = self._links[node]

@@ -110,11 +110,17 @@ class Profile:
         self.moments.flush(host)
         self._emit_node(by_thread, by_time, first_id, rank_of)
         self.parallel.add_node(node.rows("parallel"), places, processes)
+        callers = {(row["process"], row["thread"]) for row in node.rows("thread") if row["mpi_s"]}
         for batch in node.batches("pause"):
-            self._add_pauses(batch, host, rank_of, nodes)
+            self._add_pauses(batch, host, rank_of, nodes, callers)
 
     def _add_pauses(
-        self, batch: pa.RecordBatch, host: str, rank_of: Integers, nodes: list[int]
+        self,
+        batch: pa.RecordBatch,
+        host: str,
+        rank_of: Integers,
+        nodes: list[int],
+        callers: set[tuple[int, int]],
     ) -> None:
         keys = column_of(batch, "frame") << 8 | column_of(batch, "status")
         leaves, index = np.unique(keys, return_inverse=True)
@@ -125,11 +131,17 @@ class Profile:
             ]
         )
         self._by_path.add([ids], np.zeros((FIRST_EVENT + len(self._events), len(ids)), np.int64))
-        ranks = rank_of[column_of(batch, "process")]
-        began, ended = column_of(batch, "began_ns"), column_of(batch, "ended_ns")
-        for rank in np.unique(ranks[ranks >= 0]).tolist():
-            own = ranks == rank
-            self.moments.add_pauses(host, rank, began[own], ended[own], ids[index[own]])
+        processes, threads = column_of(batch, "process"), column_of(batch, "thread")
+        spans = np.stack([column_of(batch, "began_ns"), column_of(batch, "ended_ns")])
+        order = np.lexsort((threads, processes))
+        cuts = np.flatnonzero(np.diff(processes[order]) | np.diff(threads[order])) + 1
+        for own in np.split(order, cuts):
+            process, thread = int(processes[own[0]]), int(threads[own[0]])
+            if (rank := int(rank_of[process])) >= 0:
+                calls_mpi = (process, thread) in callers
+                self.moments.add_pauses(
+                    host, rank, spans[:, own], ids[index[own]], calls_mpi=calls_mpi
+                )
 
     def _emit_node(self, by_thread: Sums, by_time: Sums, first_id: int, rank_of: Integers) -> None:
         def emit(table: str, keys: Integers, kept: Integers, **columns: object) -> None:

@@ -12,7 +12,7 @@ _SUSTAINED = 0.05
 
 
 def sample_ends(threads: Integers, times: Integers, weights: Integers) -> Integers:
-    """A sample stands for the time just before it, moved earlier where its thread's would overlap."""
+    """A sample stands for the time just before it, or earlier where its thread's would overlap."""
     order = np.lexsort((times, threads))
     ends = np.empty_like(times)
     for members in np.split(order, np.flatnonzero(np.diff(threads[order])) + 1):

@@ -76,7 +76,7 @@ def _summarize_run(run_id: str, nodes: list[NodeFile], names: Names, emit: Emit)
         row["mpi_s"] = traffic.ranks[row["rank"]].mpi_s or None
     tables["parallel_regions"] = profile.parallel.regions
     tables["parallel_threads"] = profile.parallel.threads
-    tables["path_waits"] = list(profile.moments.cause_rows())
+    tables["path_waits"] = profile.moments.charge()
     if blame.table is not None:
         emit("waits", blame.table)
     for table, rows in (tables | _judged(facts, tables, profile, traffic, blame)).items():

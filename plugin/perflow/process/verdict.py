@@ -16,7 +16,7 @@ _NOTABLE_REGION = 0.02
 def rank_times(
     facts: RunFacts, tables: dict[str, list[Row]], moments: Moments, traffic: Traffic
 ) -> list[RankTime]:
-    """None for a run that has no times, as an imported .pflw has not."""
+    """Empty for a run without times, such as an imported .pflw."""
     elapsed_s = tables["runs"][0]["elapsed_s"]
     if not elapsed_s:
         return []

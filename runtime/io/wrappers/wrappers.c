@@ -72,14 +72,9 @@ static int64_t position_of(word stream) {
     return position;
 }
 
-/* With AT_EMPTY_PATH, the descriptor is the file. */
-static const char *path_after(word folder, word path) {
-    return (int)folder != AT_FDCWD && path && !*(const char *)path ? NULL : (const char *)path;
-}
-
 #define FD(descriptor) .fd = (int)(descriptor)
 #define PATH(name) .fd = (name) ? AT_FDCWD : -1, .path = (const char *)(name)
-#define AT(folder, name) .fd = (int)(folder), .path = path_after(folder, name)
+#define AT(folder, name) .fd = (int)(folder), .path = (const char *)(name)
 #define STDIO_PATH(name) PATH((word)(name)), .is_stdio = true
 #define STREAM(stream) .fd = descriptor_of((word)(stream)), .is_stdio = true
 #define SCANNED(stream) STREAM(stream), .frame = (before = position_of(stream), NULL)

@@ -62,9 +62,10 @@ def imbalance(picture: Picture) -> Iterator[Finding]:
     slow_s, rest_s = (fmean(picture.work_s[rank.rank] for rank in side) for side in (slow, rest))
     numbers = [rank.rank for rank in slow]
     who = name_ranks(numbers)
+    others = name_ranks(rank.rank for rank in rest)
     evidence = (
         f"Outside MPI, {who} took {seconds(slow_s)}{' each' * (len(slow) > 1)}, and "
-        f"{name_ranks(rank.rank for rank in rest)} {seconds(rest_s)}{' on average' * (len(rest) > 1)}."
+        f"{others} {seconds(rest_s)}{' on average' * (len(rest) > 1)}."
     )
     if proof := _slow_node(picture, slow, rest):
         hosts = ",".join(sorted({rank.host for rank in slow}))
@@ -146,6 +147,7 @@ def thread_imbalance(picture: Picture) -> Iterator[Finding]:
         if not picture.is_notable(barrier_s + lock_s - 2 * delayed_s):
             continue
         row = max(rows, key=lambda row: row["wall_s"])
+        team_s = row["work_s"] + row["barrier_s"] + row["lock_s"]
         name = short_name(row["function"])
         place = f" ({os.path.basename(row['file'])}:{row['line']})" if row["line"] else ""
         if lock_s > barrier_s:
@@ -159,8 +161,7 @@ def thread_imbalance(picture: Picture) -> Iterator[Finding]:
             barrier_s + lock_s,
             f"Threads wait {cause} in the parallel region {name}{place}.",
             f"In {plural(row['calls'], 'call')} that took {seconds(row['wall_s'])}, its "
-            f"{row['threads']} threads worked for "
-            f"{percent(row['work_s'], row['work_s'] + row['barrier_s'] + row['lock_s'])} of the time.",
+            f"{row['threads']} threads worked for {percent(row['work_s'], team_s)} of the time.",
             step,
             function=row["function"],
         )

@@ -38,10 +38,10 @@ def idle_cores(picture: Picture) -> Iterator[Finding]:
 
 def copies(picture: Picture) -> Iterator[Finding]:
     alone = [row for row in picture.processes if row["world_size"] == 1 and row["rank"] is not None]
-    commands = defaultdict(set)
+    commands: dict[tuple[str, ...], set[int]] = defaultdict(set)
     for row in alone:
         commands[row["exe"], *row["arguments"]].add(row["rank"])
-    ranks = sorted(max(commands.values(), key=len, default=set()))
+    ranks = max((sorted(ranks) for ranks in commands.values()), key=len, default=[])
     if len(ranks) > 1:
         is_mpich = alone[0]["mpi_library"] == "MPICH"
         yield Finding(
@@ -84,9 +84,10 @@ def contention(picture: Picture) -> Iterator[Finding]:
     neighbours = [rank for rank in picture.ranks if rank.host == worst.host]
     cpus, crowd = _most_crowded(neighbours)
     victims = [rank.rank for rank in picture.ranks if rank.waiting_s >= worst.waiting_s / 2]
+    share = percent(worst.waiting_s, picture.run["elapsed_s"])
     evidence = (
-        f"The threads of {name_ranks(victims)} waited for a CPU for up to {seconds(worst.waiting_s)}"
-        f", {percent(worst.waiting_s, picture.run['elapsed_s'])} of the run."
+        f"The threads of {name_ranks(victims)} waited for a CPU for up to "
+        f"{seconds(worst.waiting_s)}, {share} of the run."
     )
     where = f"CPU{'s' * (len(cpus) > 1)} {format_cpus(cpus)} of {worst.host}"
     if crowd <= len(cpus):

@@ -1,1 +1,1 @@
-"""Wait states, from the events that `waits` records: events → matching → clocks → states → blame."""
+"""Wait states, from what `waits` records: events → matching → clocks → states → blame."""

@@ -28,9 +28,6 @@ class Blame:
     # For each culprit: instants, and the seconds that others had waited for it by each.
     curves: dict[int, tuple[Integers, Floats]] = field(default_factory=dict)
 
-    def culprits(self) -> list[int]:
-        return list(self.curves)
-
     def total_s(self, rank: int) -> float:
         return float(self.curves[rank][1][-1]) if rank in self.curves else 0.0
 
@@ -40,10 +37,10 @@ class Blame:
             return {}
         return {host: round(self.clocks.offsets[n].mean()) for host, n in self.hosts.items()}
 
-    def during(self, rank: int, host: str, starts_ns: Integers, ends_ns: Integers) -> Floats | None:
+    def during(self, rank: int, host: str, starts_ns: Integers, ends_ns: Integers) -> Floats:
         """The waiting that the rank caused in each stretch of Unix time, by its node's clock."""
         if rank not in self.curves or not self.clocks or host not in self.hosts:
-            return None
+            return np.zeros(len(starts_ns))
         start, end = (
             np.interp(
                 self.clocks.corrected(self.hosts[host], t - self.origin_ns), *self.curves[rank]

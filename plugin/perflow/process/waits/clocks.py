@@ -40,7 +40,8 @@ class Clocks:
         if not self.offsets[host].any():
             return instants
         offsets = np.interp(instants - self.starts[host], self.times, self.offsets[host])
-        return instants - np.rint(offsets).astype(np.int64)
+        whole: Integers = np.rint(offsets).astype(np.int64)
+        return instants - whole
 
 
 def _observed(a: Integers, b: Integers, age: Integers, value: Integers, what: int) -> Integers:

@@ -1,6 +1,7 @@
-"""A run's MPI events, as columns. Instants are nanoseconds from `origin_ns`, by each node's clock."""
+"""A run's MPI events, as columns. Instants are ns from `origin_ns`, by each node's clock."""
 
 from dataclasses import dataclass, fields, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ def read_events(facts: RunFacts) -> Recording | None:
         for batch in node.batches("mpi_event"):
             owners = column_of(batch, "process")
             starts = [0, *(np.flatnonzero(np.diff(owners)) + 1).tolist(), len(owners)]
-            for start, end in zip(starts, starts[1:], strict=False):
+            for start, end in pairwise(starts):
                 number = first + int(owners[start])
                 if number not in taken:
                     continue

@@ -1,0 +1,36 @@
+"""A virtual machine's host may take its CPUs away, and then no program keeps its timing."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+ATTEMPTS = 4
+# Of one CPU, over a test.
+HARMLESS, HOPELESS = 0.01, 0.08
+
+
+def stolen_s():
+    fields = Path("/proc/stat").read_text().split(maxsplit=9)
+    return int(fields[8]) / os.sysconf("SC_CLK_TCK")
+
+
+def run_undisturbed(test, arguments):
+    """A test that fails while time is stolen starts over. It skips only if much always was."""
+    shares = []
+    while True:
+        began, before_s = time.monotonic(), stolen_s()
+        try:
+            return test(**arguments)
+        except AssertionError as error:
+            shares.append((stolen_s() - before_s) / (time.monotonic() - began))
+            if len(shares) == ATTEMPTS and min(shares) >= HOPELESS:
+                failure = str(error).partition("\n")[0]
+                pytest.skip(f"the host kept taking {min(shares):.0%} of a CPU or more: {failure}")
+            if len(shares) == ATTEMPTS or shares[-1] < HARMLESS:
+                raise
+        for argument in arguments.values():
+            if hasattr(argument, "store"):
+                shutil.rmtree(argument.store, ignore_errors=True)
