@@ -11,7 +11,7 @@ include_directories(runtime)
 add_compile_definitions(_GNU_SOURCE)
 # A preload must load under any libc, and fortified code does not under musl.
 add_compile_options(-O2 -Wall -Wextra -U_FORTIFY_SOURCE -fno-stack-protector
-                    -fasynchronous-unwind-tables)
+                    -fasynchronous-unwind-tables -fno-plt)
 # Bind at load: the lazy binder must not run inside a signal handler.
 add_link_options(LINKER:-z,now LINKER:-z,defs LINKER:--build-id)
 

@@ -98,6 +98,43 @@ class Bench:
             (ours,) = self.numbers(spec, "brief", "memory", seconds, depth)
             yield Figure(f"Added resident memory, {label}", [(ours - plain) * 1024 / 1e6], "MB", 8)
 
+    def _added_to_mpi(self, spec: str | None, *launcher: str) -> list[list[float]]:
+        """For each loop of mpi_calls.c, its figure in each round."""
+        rounds = []
+        for _ in range(self.rounds):
+            shutil.rmtree(self.folder / "mpi_calls_trace", ignore_errors=True)
+            # The spool has room for the event of each call, so `waits` is measured at full cost.
+            room = {"PERFLOW_SPOOL_KB": str(512 << 10)} if spec == "waits" else {}
+            output = subprocess.check_output(
+                [*launcher, "./mpi_calls"],
+                env=self.environment(spec) | room | {"OMPI_MCA_btl": "self"},
+                cwd=self.folder,
+                stderr=subprocess.DEVNULL,
+                text=True,
+            )
+            rounds.append([float(value) for value in re.findall(r"added (\S+)", output)])
+        return [list(values) for values in zip(*rounds, strict=True)]
+
+    def mpi(self) -> Iterator[Figure]:
+        build = [
+            "mpicc.openmpi",
+            "-O2",
+            "-D_GNU_SOURCE",
+            str(HERE / "mpi_calls.c"),
+            "-o",
+            "mpi_calls",
+        ]
+        subprocess.run(build, cwd=self.folder, check=True)
+        loops = {"MPI_Test": 25, "MPI_Iprobe": 25, "Send, Recv": 60, "Irecv, Isend, Wait": 60}
+        ours, waits = self._added_to_mpi(""), self._added_to_mpi("waits")
+        theirs = self._added_to_mpi(None, "eztrace", "-t", "openmpi")
+        for i, (loop, at_most) in enumerate(loops.items()):
+            yield Figure(f"Added to each of {loop}: PerFlow", ours[i], "ns", at_most)
+            yield Figure(f"Added to each of {loop}: PerFlow with waits", waits[i], "ns")
+            yield Figure(f"Added to each of {loop}: EZTrace", theirs[i], "ns")
+            ratios = [a / b for a, b in zip(ours[i], theirs[i], strict=True)]
+            yield Figure(f"Added to each of {loop}: PerFlow / EZTrace", ratios, "", 1)
+
     def _cost(self, command: list[str], spec: str | None) -> tuple[float, float]:
         """CPU and wall seconds, of the command and all that it starts."""
         environment = self.environment(spec)
@@ -147,7 +184,7 @@ class Bench:
 
 
 def main() -> None:
-    names = ["handler", "start", "memory", "lammps"]
+    names = ["handler", "start", "memory", "mpi", "lammps"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--rounds", type=int, default=5)

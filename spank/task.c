@@ -29,7 +29,8 @@ static void set_preload(spank_t spank, const char *runtime) {
                                  runtime);
     if (runtime && step->wraps_io && strrchr(runtime, '/')) {
         char path[PATH_MAX + sizeof io_library];
-        snprintf(path, sizeof path, "%.*s/%s", (int)(strrchr(runtime, '/') - runtime), runtime, io_library);
+        snprintf(path, sizeof path, "%.*s/%s", (int)(strrchr(runtime, '/') - runtime), runtime,
+                 io_library);
         if (access(path, R_OK) == 0) /* or the loader would complain in the job's output */
             used += (size_t)snprintf(preload + used, sizeof preload - used, ":%s", path);
     }

@@ -102,7 +102,8 @@ void pf_facts_after_fork(int parent_pid) {
     pf_process_usage_begin();
     process->pid = getpid();
     process->parent_pid = parent_pid;
-    process->flags = (process->flags & (PF_PROCESS_LAUNCHER | PF_PROCESS_IO_WRAPPED)) | PF_PROCESS_FORKED;
+    process->flags =
+        (process->flags & (PF_PROCESS_LAUNCHER | PF_PROCESS_IO_WRAPPED)) | PF_PROCESS_FORKED;
     process->untracked_requests = 0;
     process->slowdown = 0;
 }

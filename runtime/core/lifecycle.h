@@ -1,7 +1,7 @@
 /* The runtime's start, its passage through fork, and its end. */
 #pragma once
 
-#include <stdbool.h>
+#include "core/system.h"
 
 /* Starts the runtime, once. If anything is missing, the program runs unprofiled. */
 void pf_start(void);
@@ -12,6 +12,6 @@ bool pf_is_own_process(void);
 bool pf_is_sampling(void);
 
 /* What the wrappers record. Without `calls`, they only forward. */
-extern struct pf_recording {
+extern PF_HIDDEN struct pf_recording {
     bool calls, mpi, waits, io;
 } pf_recording;

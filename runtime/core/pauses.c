@@ -21,8 +21,8 @@ void pf_pause_record(uint64_t began_ns, uint64_t ended_ns) {
             *pause = (struct pf_pause){began_ns, ended_ns, .thread = (uint16_t)sampler->number};
             ucontext_t context = {0};
             PF_CAPTURE_CONTEXT(context);
-            PF_STORE(pause->status, (uint16_t)pf_sampler_stack(sampler, &context, &pause->leaf,
-                                                               &pause->caller));
+            PF_STORE(pause->status,
+                     (uint16_t)pf_sampler_stack(sampler, &context, &pause->leaf, &pause->caller));
         }
         PF_UNLOCK(sampler->busy);
     }

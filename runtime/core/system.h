@@ -15,6 +15,8 @@
 #include <unistd.h>
 
 #define PF_EXPORT __attribute__((visibility("default")))
+/* On a variable of another file, it saves loading the address. */
+#define PF_HIDDEN __attribute__((visibility("hidden")))
 /* The other models may allocate on first use, which a signal handler cannot. */
 #define PF_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
@@ -22,6 +24,7 @@
 #define PF_HOT __attribute__((hot))
 #define PF_HOT_DATA __attribute__((section(".data")))
 
+#define PF_INLINE static inline __attribute__((always_inline))
 #define PF_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 #define PF_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)

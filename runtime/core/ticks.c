@@ -1,12 +1,15 @@
 #include "core/ticks.h"
 
 #include "core/lifecycle.h"
+#include "core/objects.h"
 #include "spool/spool.h"
 
 #include <string.h>
+#include <sys/auxv.h>
 
 bool pf_ticks_are_counted;
 double pf_tick_ns = 1;
+int (*pf_kernel_clock)(clockid_t, struct timespec *) = clock_gettime;
 
 struct instant {
     uint64_t ns, count;
@@ -38,6 +41,15 @@ static void measure_rate(void) {
     if (now.count > first.count)
         pf_spool_process()->tick_ns = pf_tick_ns =
             (double)(now.ns - first.ns) / (double)(now.count - first.count);
+}
+
+void pf_ticks_find_kernel_clock(void) {
+    struct pf_object vdso;
+    if (!pf_object_at(getauxval(AT_SYSINFO_EHDR), &vdso))
+        return;
+    void *function = pf_object_symbol(&vdso, "__vdso_clock_gettime");
+    if (function || (function = pf_object_symbol(&vdso, "__kernel_clock_gettime")))
+        PF_STORE(pf_kernel_clock, function);
 }
 
 void pf_ticks_choose(void) {

@@ -6,10 +6,12 @@
 
 #include "core/system.h"
 
-extern bool pf_ticks_are_counted;
-extern double pf_tick_ns;
+extern PF_HIDDEN bool pf_ticks_are_counted;
+extern PF_HIDDEN double pf_tick_ns;
+/* clock_gettime without libc's wrapper, where the vDSO has it. */
+extern PF_HIDDEN int (*pf_kernel_clock)(clockid_t, struct timespec *);
 
-static inline uint64_t pf_counter(void) {
+PF_INLINE uint64_t pf_counter(void) {
 #if defined(__x86_64__)
     return __builtin_ia32_rdtsc();
 #else
@@ -19,16 +21,23 @@ static inline uint64_t pf_counter(void) {
 #endif
 }
 
-static inline uint64_t pf_ticks(void) {
+PF_INLINE uint64_t pf_ticks(void) {
     return pf_ticks_are_counted ? pf_counter() : pf_now();
 }
 
+/* It changes when the kernel's clock ticks, every few milliseconds, and is cheaper still. */
+PF_INLINE uint64_t pf_coarse_stamp(void) {
+    struct timespec now;
+    pf_kernel_clock(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec << 32 | (uint64_t)now.tv_nsec;
+}
+
 /* Counters of different CPUs may be a little apart. */
-static inline uint64_t pf_ticks_between(uint64_t earlier, uint64_t later) {
+PF_INLINE uint64_t pf_ticks_between(uint64_t earlier, uint64_t later) {
     return later > earlier ? later - earlier : 0;
 }
 
-static inline uint64_t pf_ticks_in(uint64_t nanoseconds) {
+PF_INLINE uint64_t pf_ticks_in(uint64_t nanoseconds) {
     return (uint64_t)((double)nanoseconds / pf_tick_ns);
 }
 
@@ -37,6 +46,9 @@ void pf_ticks_begin(void);
 
 /* Before a thread's first timed call. */
 void pf_ticks_choose(void);
+
+/* It takes the loader's lock. */
+void pf_ticks_find_kernel_clock(void);
 
 /* Measures the rate again, over the longer time. Safe in a signal handler. */
 void pf_ticks_calibrate(void);

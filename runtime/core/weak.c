@@ -30,7 +30,8 @@ static void clear(const struct pf_object *object, void **slot) {
     const uintptr_t size = getauxval(AT_PAGESZ);
     const uintptr_t page = (uintptr_t)slot / size * size;
     /* The loader protects whole pages only. */
-    bool is_protected = page + size > object->protected_start && page + size <= object->protected_end;
+    bool is_protected =
+        page + size > object->protected_start && page + size <= object->protected_end;
     if (mprotect((void *)page, size, PROT_READ | PROT_WRITE) != 0)
         return;
     *slot = NULL;

@@ -115,9 +115,10 @@ void pf_worker_check(struct pf_worker *worker, uint64_t now, uint64_t stretch) {
     int saved = errno;
     uint64_t cpu_ns = pf_clock(CLOCK_THREAD_CPUTIME_ID);
     uint64_t wall_ns = pf_now();
-    uint64_t off_ns = pf_ticks_between(cpu_ns - worker->checked.cpu_ns,
-                                       wall_ns - worker->checked.wall_ns);
-    /* A long stretch takes all of it that it can hold. Brief ones share the rest by their length. */
+    uint64_t off_ns =
+        pf_ticks_between(cpu_ns - worker->checked.cpu_ns, wall_ns - worker->checked.wall_ns);
+    /* A long stretch takes all of it that it can hold. Brief ones share the rest by their length.
+     */
     uint64_t brief[PF_STATES];
     uint64_t found[PF_STATES] = {0};
     for (unsigned state = 0; state < PF_STATES; state++) {

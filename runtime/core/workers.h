@@ -36,7 +36,7 @@ void pf_workers_after_fork(void);
 struct pf_worker *pf_worker_take(void);
 
 /* NULL if calls are not recorded. */
-static inline struct pf_worker *pf_worker(void) {
+PF_INLINE struct pf_worker *pf_worker(void) {
     return pf_this_worker ? pf_this_worker : pf_worker_take();
 }
 
@@ -44,7 +44,7 @@ static inline struct pf_worker *pf_worker(void) {
 void pf_worker_check(struct pf_worker *worker, uint64_t now, uint64_t stretch);
 
 /* Returns the ticks of the state that ends. */
-static inline uint64_t pf_worker_switch(struct pf_worker *worker, enum pf_state state) {
+PF_INLINE uint64_t pf_worker_switch(struct pf_worker *worker, enum pf_state state) {
     struct pf_activity *record = worker->record;
     uint64_t now = pf_ticks();
     uint64_t stretch = pf_ticks_between(record->edge_ticks, now);
@@ -62,11 +62,11 @@ bool pf_guard_is_above(const struct pf_guard *guard, const uintptr_t *frame);
  * Whether the wrapper with this frame runs inside the guarded call. A flag would not do: a call
  * that an exception or a longjmp leaves would keep it set for good.
  */
-static inline bool pf_guard_holds(const struct pf_guard *guard, const uintptr_t *frame) {
+PF_INLINE bool pf_guard_holds(const struct pf_guard *guard, const uintptr_t *frame) {
     return PF_UNLIKELY(guard->frame) && pf_guard_is_above(guard, frame);
 }
 
-static inline void pf_guard_set(struct pf_guard *guard, const uintptr_t *frame) {
+PF_INLINE void pf_guard_set(struct pf_guard *guard, const uintptr_t *frame) {
     *guard = (struct pf_guard){frame, frame[1]};
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
 }

@@ -8,7 +8,10 @@
 
 #include <stdbool.h>
 
-enum { PF_IO_HOOKS_VERSION = 1, PF_FILE_SLEEP = 100 /* no file call, and of interest to `waits` */ };
+enum {
+    PF_IO_HOOKS_VERSION = 1,
+    PF_FILE_SLEEP = 100 /* no file call, and of interest to `waits` */
+};
 
 struct pf_io_call {
     const uintptr_t *frame; /* the wrapper's */

@@ -5,7 +5,7 @@
 #include "mpi/polls.h"
 #include "mpi/requests.h"
 
-enum { PF_CACHED_TYPE_BITS = 6 };
+enum { PF_CACHED_TYPE_BITS = 6, PF_ON_STACK = 16 /* requests */ };
 
 struct pf_mpi_thread {
     struct pf_polls polls;
@@ -37,57 +37,110 @@ struct pf_call {
 #define PF_WORD(call, place) ((call)->arguments[(call)->entry->place])
 #define PF_INT(call, place) ((int)PF_WORD(call, place))
 
-extern uint64_t pf_types_freed;
+extern PF_HIDDEN uint64_t pf_types_freed;
+
+PF_INLINE int pf_mpi_forward(void *function, unsigned width, const pf_word *a) {
+    typedef pf_word w;
+    if (width == 6)
+        return ((int (*)(w, w, w, w, w, w))function)(a[1], a[2], a[3], a[4], a[5], a[6]);
+    if (width == 8)
+        return ((int (*)(w, w, w, w, w, w, w, w))function)(a[1], a[2], a[3], a[4], a[5], a[6], a[7],
+                                                           a[8]);
+    return ((int (*)(w, w, w, w, w, w, w, w, w, w, w, w, w))function)(
+        a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13]);
+}
+
+PF_INLINE struct pf_mpi_row *pf_call_plain_row(struct pf_call *call) {
+    struct pf_mpi_row **row = &call->thread->plain_rows[call->entry - pf_mpi_entries];
+    if (PF_UNLIKELY(!*row))
+        *row = pf_tally_row(&call->thread->tally, call->name, PF_OPERATION_NONE, PF_MPI_NONE,
+                            PF_MPI_NONE);
+    return *row;
+}
+
+/* Counts it as one that moved no data. */
+PF_INLINE void pf_call_count(struct pf_call *call) {
+    pf_row_add_call(pf_call_plain_row(call), call->ticks);
+}
 
 /*
  * Makes the call, and ends its time. A poll that finds nothing is counted here, and the handler
  * counts any other.
  */
-int pf_call_forward(struct pf_call *call);
-
-/* Counts it as one that moved no data. */
-void pf_call_count(struct pf_call *call);
+PF_INLINE int pf_call_forward(struct pf_call *call) {
+    const struct pf_mpi_entry *entry = call->entry;
+    struct pf_worker *worker = call->worker;
+    struct pf_polls *polls = &call->thread->polls;
+    int result = pf_mpi_forward(call->function, entry->width, call->arguments);
+    call->is_fruitless =
+        entry->flag && !result && call->is_examined && !*(const int *)PF_WORD(call, flag);
+    if (call->is_untimed) {
+        if (call->is_fruitless && pf_polls_skip_clock(polls, entry)) {
+            polls->allowed--;
+            polls->untimed++;
+            polls->row->calls++;
+            worker->record->state = PF_STATE_OUTSIDE;
+            return result;
+        }
+        pf_polls_settle(polls, worker);
+    }
+    call->ticks = pf_worker_switch(worker, PF_STATE_OUTSIDE);
+    worker->record->fruitless = call->is_fruitless;
+    if (call->is_fruitless) {
+        pf_call_count(call);
+        pf_polls_note(polls, entry, pf_call_plain_row(call), call->gap, call->ticks);
+    } else {
+        worker->record->progress_ticks = worker->record->edge_ticks;
+        polls->entry = NULL;
+    }
+    return result;
+}
 
 /* Memory of the thread's that lasts until its next call. NULL, and counted, if there is none. */
-void *pf_call_scratch(struct pf_call *call, size_t bytes);
+void *pf_mpi_scratch(struct pf_mpi_thread *thread, size_t bytes);
+
+uint64_t pf_type_ask(struct pf_mpi_thread *thread, pf_word handle, unsigned slot);
 
 /* The size of a datatype. 0 for one that is not valid. */
-uint64_t pf_type_size(struct pf_mpi_thread *thread, pf_word handle);
+PF_INLINE uint64_t pf_type_size(struct pf_mpi_thread *thread, pf_word handle) {
+    const unsigned slot = (unsigned)(pf_mix(handle) >> (64 - PF_CACHED_TYPE_BITS));
+    if (PF_UNLIKELY(thread->types_freed != PF_LOAD(pf_types_freed) ||
+                    thread->types[slot].handle != handle))
+        return pf_type_ask(thread, handle, slot);
+    return thread->types[slot].size;
+}
 
-static inline int64_t pf_call_count_in(const struct pf_call *call, unsigned place) {
+PF_INLINE int64_t pf_call_count_in(const struct pf_call *call, unsigned place) {
     pf_word count = call->arguments[place];
     return call->entry->is_wide ? (int64_t)count : (int)count;
 }
 
 /* The type of no elements is not looked at. */
-static inline uint64_t pf_bytes(struct pf_call *call, int64_t count, pf_word type) {
+PF_INLINE uint64_t pf_bytes(struct pf_call *call, int64_t count, pf_word type) {
     return count > 0 ? (uint64_t)count * pf_type_size(call->thread, pf_handle(type)) : 0;
 }
 
-static inline struct pf_group *pf_call_group(const struct pf_call *call) {
+PF_INLINE struct pf_group *pf_call_group(const struct pf_call *call) {
     return pf_group_of(call->entry->group_kind, PF_WORD(call, group));
 }
 
 /* The program's status, or `own` in its place where it ignores it. */
-static inline void *pf_call_status(struct pf_call *call, void *own) {
+PF_INLINE void *pf_call_status(struct pf_call *call, void *own) {
     if (PF_WORD(call, status) == pf_mpi.abi.status_ignore)
         PF_WORD(call, status) = (pf_word)own;
     return (void *)PF_WORD(call, status);
 }
 
 /* For `perflow live`. */
-static inline void pf_call_show(struct pf_call *call, int peer, int tag) {
+PF_INLINE void pf_call_show(struct pf_call *call, int peer, int tag) {
     call->worker->record->peer = peer;
     call->worker->record->tag = tag;
 }
 
-/* The handlers. Each forwards the call, counts it, and returns its result. */
+/* The rarer handlers. Each forwards the call, counts it, and returns its result. */
 int pf_handle_init(struct pf_call *call, void *comm_rank, bool is_linked);
 int pf_handle_finalize(struct pf_call *call);
-int pf_handle_point(struct pf_call *call);
-int pf_handle_probe(struct pf_call *call);
 int pf_handle_start(struct pf_call *call);
-int pf_handle_complete(struct pf_call *call);
 int pf_handle_free_request(struct pf_call *call);
 int pf_handle_collective(struct pf_call *call);
 int pf_handle_create(struct pf_call *call);

@@ -55,9 +55,3 @@ enum {
 };
 
 extern const struct pf_mpi_entry pf_mpi_entries[PF_MPI_CALLS];
-
-/*
- * Every wrapper's body. `number` is twice the call's, and one more for its PMPI_ name.
- * `arguments` starts with the address of the wrapper's frame.
- */
-int pf_mpi_dispatch(unsigned number, pf_word *arguments);

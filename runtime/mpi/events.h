@@ -3,17 +3,25 @@
 
 #include "mpi/call.h"
 
-struct pf_mpi_event *pf_event_add(const struct pf_call *call, enum pf_post_kind kind,
-                                  const struct pf_transfer *transfer);
+struct pf_mpi_event *pf_event_add(enum pf_post_kind kind, struct pf_mpi_event posted);
 
 /* NULL without `waits`, without room, and for an operation that has no peer. */
-static inline struct pf_mpi_event *pf_event_post(const struct pf_call *call, enum pf_post_kind kind,
-                                                 const struct pf_transfer *transfer) {
-    return pf_recording.waits ? pf_event_add(call, kind, transfer) : NULL;
+PF_INLINE struct pf_mpi_event *pf_event_post(const struct pf_call *call, enum pf_post_kind kind,
+                                             const struct pf_transfer *transfer) {
+    if (!PF_UNLIKELY(pf_recording.waits))
+        return NULL;
+    return pf_event_add(kind, (struct pf_mpi_event){
+                                  .posted_ns = call->entered_ns,
+                                  .channel = transfer->channel,
+                                  .peer = transfer->peer,
+                                  .tag = transfer->tag,
+                                  .call = call->name,
+                                  .size = (uint8_t)pf_size_class(transfer->bytes),
+                              });
 }
 
 /* The call, which has been forwarded, has completed it. */
-static inline void pf_event_end(const struct pf_call *call, struct pf_mpi_event *event) {
+PF_INLINE void pf_event_end(const struct pf_call *call, struct pf_mpi_event *event) {
     if (!event)
         return;
     event->began_ns = call->waited_from_ns;
@@ -22,7 +30,7 @@ static inline void pf_event_end(const struct pf_call *call, struct pf_mpi_event 
     event->thread = (uint16_t)call->worker->record->thread;
 }
 
-static inline void pf_event_drop(struct pf_mpi_event *event) {
+PF_INLINE void pf_event_drop(struct pf_mpi_event *event) {
     if (event)
         event->kind = 0;
 }

@@ -1,4 +1,5 @@
-/* No MPI call is made under the lock: a callback of the program's may hold MPI's own and want ours. */
+/* No MPI call is made under the lock: a callback of the program's may hold MPI's own and want ours.
+ */
 #include "mpi/groups.h"
 
 #include "core/lifecycle.h"

@@ -24,7 +24,7 @@ struct pf_group {
     uint64_t begun_bytes; /* of a file's split collective */
 };
 
-extern struct pf_group pf_world;
+extern PF_HIDDEN struct pf_group pf_world;
 
 bool pf_groups_begin(void);
 
@@ -34,7 +34,7 @@ void pf_groups_end(void);
 struct pf_group *pf_group_look_up(enum pf_group_kind kind, pf_word handle);
 
 /* NULL for a handle that is not valid. */
-static inline struct pf_group *pf_group_of(enum pf_group_kind kind, pf_word argument) {
+PF_INLINE struct pf_group *pf_group_of(enum pf_group_kind kind, pf_word argument) {
     /* An MPI_File is a pointer in both ABIs. */
     pf_word handle = kind == PF_FILE ? argument : pf_handle(argument);
     return handle == pf_world.handle ? &pf_world : pf_group_look_up(kind, handle);
@@ -56,7 +56,7 @@ void pf_group_release(struct pf_group *group);
 int pf_group_translate(struct pf_group *group, int rank);
 
 /* A world rank, or one of PF_MPI_NONE and its kin. */
-static inline int pf_group_peer(struct pf_group *group, int rank) {
+PF_INLINE int pf_group_peer(struct pf_group *group, int rank) {
     if (group && rank >= 0 && rank < group->peers)
         return group->is_world ? rank : pf_group_translate(group, rank);
     if (rank == pf_mpi.abi.any_source)

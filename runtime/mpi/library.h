@@ -46,7 +46,7 @@ struct pf_mpi_queries {
     int (*status_set_cancelled)(void *, int);
 };
 
-extern struct pf_mpi_library {
+extern PF_HIDDEN struct pf_mpi_library {
     bool is_ready; /* it is known, and between MPI_Init and MPI_Finalize */
     bool is_threaded;
     bool is_linked; /* so no caller can mean another */
@@ -64,30 +64,30 @@ bool pf_mpi_identify(void *comm_rank);
 bool pf_mpi_is_group(enum pf_group_kind kind, pf_word handle);
 bool pf_mpi_is_type(pf_word handle);
 
-static inline pf_word pf_handle(pf_word argument) {
+PF_INLINE pf_word pf_handle(pf_word argument) {
     return argument & pf_mpi.abi.handle_mask;
 }
 
-static inline pf_word pf_handle_at(pf_word array, size_t index) {
+PF_INLINE pf_word pf_handle_at(pf_word array, size_t index) {
     if (pf_mpi.abi.handle_size == sizeof(uint32_t))
         return ((const uint32_t *)array)[index];
     return ((const pf_word *)array)[index];
 }
 
-static inline int pf_status_field(const void *status, unsigned offset) {
+PF_INLINE int pf_status_field(const void *status, unsigned offset) {
     int value;
     memcpy(&value, (const char *)status + offset, sizeof value);
     return value;
 }
 
 /* These two read private fields. pf_mpi_identify checks them against the library. */
-static inline uint64_t pf_status_bytes(const void *status) {
+PF_INLINE uint64_t pf_status_bytes(const void *status) {
     const uint32_t *fields = status;
     return pf_mpi.is_open_mpi ? fields[4] | (uint64_t)fields[5] << 32
                               : fields[0] | (uint64_t)(fields[1] >> 1) << 32;
 }
 
-static inline bool pf_status_is_cancelled(const void *status) {
+PF_INLINE bool pf_status_is_cancelled(const void *status) {
     const uint32_t *fields = status;
     return pf_mpi.is_open_mpi ? fields[3] != 0 : fields[1] & 1;
 }
@@ -95,12 +95,12 @@ static inline bool pf_status_is_cancelled(const void *status) {
 int pf_mpi_error_class(int error);
 
 /* A receive that is truncated has still taken its message. */
-static inline bool pf_mpi_has_received(int error) {
+PF_INLINE bool pf_mpi_has_received(int error) {
     return !error || pf_mpi_error_class(error) == pf_mpi.abi.truncated;
 }
 
 /* The tables that threads share are locked only under MPI_THREAD_MULTIPLE. */
-static inline void pf_mpi_lock(bool *flag) {
+PF_INLINE void pf_mpi_lock(bool *flag) {
     if (pf_mpi.is_threaded)
         pf_lock(flag);
 }

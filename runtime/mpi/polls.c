@@ -4,7 +4,7 @@
 
 enum {
     TIMED = 8,
-    UNTIMED = 256,
+    UNTIMED = 1024,
     TIMED_AFTER_SURPRISE = 256,
     TIGHT_NS = 1000, /* a poll and its gap */
     INTERRUPT_NS = 100 * 1000,
@@ -48,7 +48,7 @@ void pf_polls_note(struct pf_polls *polls, const void *entry, struct pf_mpi_row 
     if (!pf_recording.waits &&
         polls->inside + polls->outside < polls->timed * pf_ticks_in(TIGHT_NS)) {
         polls->allowed = UNTIMED;
-        polls->coarse_ns = pf_clock(CLOCK_MONOTONIC_COARSE);
+        polls->coarse_stamp = pf_coarse_stamp();
     } else {
         polls->entry = NULL;
     }

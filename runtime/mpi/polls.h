@@ -13,15 +13,14 @@ struct pf_polls {
     struct pf_mpi_row *row;
     unsigned allowed; /* how many more may go untimed */
     unsigned timed, untimed, wanted;
-    uint64_t coarse_ns;
+    uint64_t coarse_stamp;
     uint64_t inside, outside; /* the ticks of those that were timed, and of the gaps before them */
     /* With `waits`, all are timed, and a run of them is one wait. */
     uint64_t began, run_inside;
 };
 
-static inline bool pf_polls_skip_clock(const struct pf_polls *polls, const void *entry) {
-    return polls->allowed && polls->entry == entry &&
-           pf_clock(CLOCK_MONOTONIC_COARSE) == polls->coarse_ns;
+PF_INLINE bool pf_polls_skip_clock(const struct pf_polls *polls, const void *entry) {
+    return polls->allowed && polls->entry == entry && pf_coarse_stamp() == polls->coarse_stamp;
 }
 
 /* Books the time of those that went untimed. What is left over stays with the current state. */

@@ -39,7 +39,7 @@ static inline pf_word pf_message_key(pf_word handle) {
  * Once a call has freed a request, another thread may be given its handle before we have looked it
  * up. So a look-up takes the value that this had before the call, and sees nothing newer.
  */
-extern uint64_t pf_request_stamp;
+extern PF_HIDDEN uint64_t pf_request_stamp;
 
 /* Stores a copy. On failure, releases the group that it holds. */
 void pf_request_add(const struct pf_request *request);

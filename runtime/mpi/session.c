@@ -8,6 +8,7 @@ int pf_handle_init(struct pf_call *call, void *comm_rank, bool is_linked) {
     if (result || pf_world.handle || !pf_mpi_identify(comm_rank) || !pf_groups_begin())
         return result;
     pf_weak_withdraw(); /* for what has been loaded since the start */
+    pf_ticks_find_kernel_clock();
     pf_mpi.is_linked = is_linked;
     PF_STORE(pf_mpi.is_ready, true);
     struct pf_transfer transfer = pf_collective_on(call, &pf_world);

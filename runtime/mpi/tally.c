@@ -36,9 +36,8 @@ static bool has_room(int peer, int tag) {
     return (peer < 0 && tag < 0) || PF_LOAD(section->used) < section->length / 8 * 7;
 }
 
-__attribute__((noinline)) static struct pf_mpi_row *add(struct pf_tally *tally, uint32_t *bucket,
-                                                        uint32_t call, enum pf_operation operation,
-                                                        int peer, int tag) {
+struct pf_mpi_row *pf_tally_add(struct pf_tally *tally, uint32_t *bucket, uint32_t call,
+                                enum pf_operation operation, int peer, int tag) {
     if (!has_room(peer, tag))
         return pf_tally_row(tally, call, operation, tag >= 0 ? peer : PF_MPI_MERGED, PF_MPI_MERGED);
     struct pf_mpi_row *row = pf_spool_claim(PF_SECTION_MPI_ROW);
@@ -58,16 +57,4 @@ __attribute__((noinline)) static struct pf_mpi_row *add(struct pf_tally *tally, 
     PF_STORE(row->call, call);
     *bucket = (uint32_t)(row - tally->rows) + 1;
     return row;
-}
-
-struct pf_mpi_row *pf_tally_row(struct pf_tally *tally, uint32_t call, enum pf_operation operation,
-                                int peer, int tag) {
-    uint64_t key = ((uint64_t)(uint32_t)peer << 32 | (uint32_t)tag) ^ (uint64_t)call << 20;
-    uint32_t *bucket = &tally->buckets[pf_mix(key + operation) >> (64 - PF_TALLY_BITS)];
-    for (uint32_t number = *bucket; number; number = tally->rows[number - 1].next) {
-        struct pf_mpi_row *row = &tally->rows[number - 1];
-        if (row->call == call && row->peer == peer && row->tag == tag && row->operation == operation)
-            return row;
-    }
-    return add(tally, bucket, call, operation, peer, tag);
 }

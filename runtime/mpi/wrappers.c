@@ -2,9 +2,7 @@
  * Each call under both its names, since Open MPI's Fortran bindings and other tools call PMPI_.
  * No MPI call takes a floating-point argument, so words carry them all, whatever the ABI.
  */
-#include "core/system.h"
-#include "mpi/entries.h"
-#include "spool/format.h"
+#include "mpi/dispatch.h"
 
 enum { WIDTH_S = 6, WIDTH_M = 8, WIDTH_L = 13 };
 
@@ -22,10 +20,17 @@ const struct pf_mpi_entry pf_mpi_entries[PF_MPI_CALLS] = {
 #define ARGUMENTS_M ARGUMENTS_S, g, h
 #define ARGUMENTS_L ARGUMENTS_M, i, j, k, l, m
 
+#define IS_FREQUENT(call)                                                                          \
+    ((call) == PF_MPI_Send || (call) == PF_MPI_Recv || (call) == PF_MPI_Isend ||                   \
+     (call) == PF_MPI_Irecv || (call) == PF_MPI_Sendrecv || (call) == PF_MPI_Wait ||               \
+     (call) == PF_MPI_Waitall || (call) == PF_MPI_Test || (call) == PF_MPI_Testany ||              \
+     (call) == PF_MPI_Testall || (call) == PF_MPI_Iprobe)
+
 #define WRAPPER(name, number, size)                                                                \
     PF_EXPORT int name(PARAMETERS_##size) {                                                        \
         pf_word arguments[] = {(pf_word)__builtin_frame_address(0), ARGUMENTS_##size};             \
-        return pf_mpi_dispatch(number, arguments);                                                 \
+        return IS_FREQUENT((number) / 2) ? pf_mpi_dispatch(number, arguments)                      \
+                                         : pf_mpi_dispatch_any(number, arguments);                 \
     }
 
 #define CALL(call, size, ...)                                                                      \

@@ -12,18 +12,20 @@ typedef uintptr_t word;
 
 /* Each takes the outlined function and its data first. */
 #define REGIONS(X)                                                                                 \
-    X(parallel) X(parallel_reductions) X(parallel_sections) X(parallel_loop_static)                \
-    X(parallel_loop_dynamic) X(parallel_loop_guided) X(parallel_loop_runtime)                      \
-    X(parallel_loop_nonmonotonic_dynamic) X(parallel_loop_nonmonotonic_guided)                     \
-    X(parallel_loop_nonmonotonic_runtime) X(parallel_loop_maybe_nonmonotonic_runtime)
+    X(parallel)                                                                                    \
+    X(parallel_reductions) X(parallel_sections) X(parallel_loop_static) X(parallel_loop_dynamic)   \
+        X(parallel_loop_guided) X(parallel_loop_runtime) X(parallel_loop_nonmonotonic_dynamic)     \
+            X(parallel_loop_nonmonotonic_guided) X(parallel_loop_nonmonotonic_runtime)             \
+                X(parallel_loop_maybe_nonmonotonic_runtime)
 /* Those of GCC before 4.9. The caller runs its own part, and then GOMP_parallel_end. */
 #define STARTS(X)                                                                                  \
-    X(parallel_start) X(parallel_sections_start) X(parallel_loop_static_start)                     \
-    X(parallel_loop_dynamic_start) X(parallel_loop_guided_start) X(parallel_loop_runtime_start)
+    X(parallel_start)                                                                              \
+    X(parallel_sections_start) X(parallel_loop_static_start) X(parallel_loop_dynamic_start)        \
+        X(parallel_loop_guided_start) X(parallel_loop_runtime_start)
 #define BARRIERS(X)                                                                                \
-    X(barrier) X(barrier_cancel) X(loop_end) X(loop_end_cancel) X(sections_end)                    \
-    X(sections_end_cancel) X(single_copy_start) X(single_copy_end) X(taskwait) X(taskwait_depend)  \
-    X(taskgroup_end)
+    X(barrier)                                                                                     \
+    X(barrier_cancel) X(loop_end) X(loop_end_cancel) X(sections_end) X(sections_end_cancel)        \
+        X(single_copy_start) X(single_copy_end) X(taskwait) X(taskwait_depend) X(taskgroup_end)
 #define LOCKS(X) X(critical_start) X(critical_name_start) X(ordered_start)
 #define TASKS(X) X(task) X(taskloop) X(taskloop_ull)
 #define ALL(X) REGIONS(X) STARTS(X) BARRIERS(X) LOCKS(X) TASKS(X) X(parallel_end)
@@ -66,8 +68,8 @@ static bool is_ours_to_time(const void *function) {
     word known = PF_LOAD(checked);
     if ((known & ~yes) != (word)function) {
         struct pf_object runtime;
-        bool is_libomp =
-            pf_object_at((word)function, &runtime) && pf_object_symbol(&runtime, "__kmpc_fork_call");
+        bool is_libomp = pf_object_at((word)function, &runtime) &&
+                         pf_object_symbol(&runtime, "__kmpc_fork_call");
         known = (word)function | (is_libomp ? 0 : yes);
         PF_STORE(checked, known);
     }
@@ -151,7 +153,8 @@ PF_EXPORT void GOMP_parallel_end(void) {
     }
 }
 
-static word wait_in(unsigned number, enum pf_openmp_mode mode, void *return_address, word argument) {
+static word wait_in(unsigned number, enum pf_openmp_mode mode, void *return_address,
+                    word argument) {
     word (*real)(word) = next(number, real_caller(return_address));
     if (!outlined && !started.timed)
         return real(argument);

@@ -1,6 +1,6 @@
 /* LLVM's and Intel's OpenMP runtimes report through OMPT. The numbers are the OpenMP standard's. */
-#include "core/lifecycle.h"
 #include "core/environment.h"
+#include "core/lifecycle.h"
 #include "core/objects.h"
 #include "core/workers.h"
 #include "openmp/regions.h"

@@ -12,8 +12,9 @@ static uintptr_t functions[1 << BITS];
     FOUR(X, p, 0, 1, 2, 3) FOUR(X, p, 4, 5, 6, 7) FOUR(X, p, 8, 9, a, b) FOUR(X, p, c, d, e, f)
 #define SIXTY_FOUR(X, a, b, c, d) SIXTEEN(X, a) SIXTEEN(X, b) SIXTEEN(X, c) SIXTEEN(X, d)
 #define EACH(X)                                                                                    \
-    SIXTY_FOUR(X, 0x0, 0x1, 0x2, 0x3) SIXTY_FOUR(X, 0x4, 0x5, 0x6, 0x7)                            \
-    SIXTY_FOUR(X, 0x8, 0x9, 0xa, 0xb) SIXTY_FOUR(X, 0xc, 0xd, 0xe, 0xf)
+    SIXTY_FOUR(X, 0x0, 0x1, 0x2, 0x3)                                                              \
+    SIXTY_FOUR(X, 0x4, 0x5, 0x6, 0x7) SIXTY_FOUR(X, 0x8, 0x9, 0xa, 0xb)                            \
+        SIXTY_FOUR(X, 0xc, 0xd, 0xe, 0xf)
 
 #define THUNK(number)                                                                              \
     static void thunk_##number(void *data) {                                                       \

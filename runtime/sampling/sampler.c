@@ -65,7 +65,8 @@ PF_HOT enum pf_stack_status pf_sampler_stack(struct pf_sampler *sampler, const u
     struct pf_unwinder *unwinder = &sampler->unwinder;
     enum pf_stack_status status = pf_unwind(unwinder, context);
     *leaf = unwinder->frames[0];
-    bool stored = pf_stacks_intern(&sampler->memo, unwinder->frames + 1, unwinder->depth - 1, caller);
+    bool stored =
+        pf_stacks_intern(&sampler->memo, unwinder->frames + 1, unwinder->depth - 1, caller);
     return stored ? status : PF_STACK_ELIDED;
 }
 
@@ -80,7 +81,8 @@ static void record(struct pf_sampler *sampler, enum pf_tick tick, uint64_t weigh
     struct pf_sample *sample = sample_for(sampler, tick, weight_ns);
     if (!sample)
         return;
-    enum pf_stack_status status = pf_sampler_stack(sampler, context, &sample->leaf, &sample->caller);
+    enum pf_stack_status status =
+        pf_sampler_stack(sampler, context, &sample->leaf, &sample->caller);
     sampler->newest = sample;
     sample->time_ns = now;
     if (tick == PF_TICK_TIME)

@@ -58,8 +58,8 @@ struct pf_section {
 enum pf_process_flag {
     PF_PROCESS_FORKED = 1,
     PF_PROCESS_EXITED = 2,
-    PF_PROCESS_LAUNCHER = 4, /* srun, mpirun or one of their daemons */
-    PF_PROCESS_MPIRUN = 8,   /* the launcher that began `launch` */
+    PF_PROCESS_LAUNCHER = 4,    /* srun, mpirun or one of their daemons */
+    PF_PROCESS_MPIRUN = 8,      /* the launcher that began `launch` */
     PF_PROCESS_IO_WRAPPED = 16, /* the library of I/O wrappers was loaded */
 };
 
@@ -89,8 +89,8 @@ struct pf_process {
     uint32_t host;
     uint32_t kernel;
     uint32_t spec;
-    uint32_t launch; /* shared by all that one mpirun started */
-    uint32_t display; /* the variables that say how to show its numbers, as `environment` */
+    uint32_t launch;      /* shared by all that one mpirun started */
+    uint32_t display;     /* the variables that say how to show its numbers, as `environment` */
     uint32_t mpi_library; /* none unless it is one whose arguments can be read */
     int32_t world_rank;   /* as that library says, as is the next */
     int32_t world_size;
@@ -176,9 +176,9 @@ enum pf_state { PF_STATE_OUTSIDE = 0, PF_STATE_MPI = 1, PF_STATE_IO = 2, PF_STAT
 /* Values of a peer or a tag that are no world rank and no tag. */
 enum {
     PF_MPI_NONE = -1,
-    PF_MPI_ANY = -2,    /* a wildcard that no message has resolved */
-    PF_MPI_MERGED = -3, /* one of those that found no room for a row */
-    PF_MPI_NOBODY = -4, /* MPI_PROC_NULL */
+    PF_MPI_ANY = -2,     /* a wildcard that no message has resolved */
+    PF_MPI_MERGED = -3,  /* one of those that found no room for a row */
+    PF_MPI_NOBODY = -4,  /* MPI_PROC_NULL */
     PF_MPI_FOREIGN = -5, /* a process of another MPI_COMM_WORLD */
 };
 

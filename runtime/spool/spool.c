@@ -18,7 +18,8 @@ enum {
     BACKED_AHEAD = 64 * 1024,
     LEAST_BYTES = 128 * 1024,
     MODULES_BYTES = 4096 * sizeof(struct pf_module_record),
-    /* A stream's records this far behind the newest leave the resident set, and stay in the file. */
+    /* A stream's records this far behind the newest leave the resident set, and stay in the file.
+     */
     RESIDENT_WINDOW = 256 * 1024,
 };
 

@@ -19,12 +19,13 @@ enum { PF_FP = 6, PF_SP = 7, PF_RA = 16, PF_REGISTERS = 17, PF_HAS_LINK_REGISTER
 #define PF_CONTEXT_PC offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP])
 
 /* As much of getcontext, which musl lacks, as a walk from here needs. */
-#define PF_CAPTURE_CONTEXT(context) \
-    __asm__ volatile("lea 0(%%rip), %%rax; mov %%rax, %0; mov %%rsp, %1; mov %%rbp, %2" \
-                     : "=m"((context).uc_mcontext.gregs[REG_RIP]), \
-                       "=m"((context).uc_mcontext.gregs[REG_RSP]), \
-                       "=m"((context).uc_mcontext.gregs[REG_RBP]) \
-                     : : "rax")
+#define PF_CAPTURE_CONTEXT(context)                                                                \
+    __asm__ volatile("lea 0(%%rip), %%rax; mov %%rax, %0; mov %%rsp, %1; mov %%rbp, %2"            \
+                     : "=m"((context).uc_mcontext.gregs[REG_RIP]),                                 \
+                       "=m"((context).uc_mcontext.gregs[REG_RSP]),                                 \
+                       "=m"((context).uc_mcontext.gregs[REG_RBP])                                  \
+                     :                                                                             \
+                     : "rax")
 
 static inline size_t pf_context_offset(unsigned number) {
     static const unsigned char slots[PF_REGISTERS] = {
@@ -55,11 +56,12 @@ enum { PF_FP = 29, PF_RA = 30, PF_SP = 31, PF_REGISTERS = 32, PF_HAS_LINK_REGIST
 #define PF_SIGNAL_CONTEXT sizeof(siginfo_t)
 #define PF_CONTEXT_PC offsetof(ucontext_t, uc_mcontext.pc)
 
-#define PF_CAPTURE_CONTEXT(context) \
-    __asm__ volatile("adr x9, .; str x9, %0; mov x9, sp; str x9, %1; str x29, %2" \
-                     : "=m"((context).uc_mcontext.pc), "=m"((context).uc_mcontext.sp), \
-                       "=m"((context).uc_mcontext.regs[PF_FP]) \
-                     : : "x9")
+#define PF_CAPTURE_CONTEXT(context)                                                                \
+    __asm__ volatile("adr x9, .; str x9, %0; mov x9, sp; str x9, %1; str x29, %2"                  \
+                     : "=m"((context).uc_mcontext.pc), "=m"((context).uc_mcontext.sp),             \
+                       "=m"((context).uc_mcontext.regs[PF_FP])                                     \
+                     :                                                                             \
+                     : "x9")
 
 /* The kernel saves sp right after x30. */
 static inline size_t pf_context_offset(unsigned number) {

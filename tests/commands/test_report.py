@@ -15,17 +15,21 @@ def report(user, *arguments):
     return json.loads(user.perflow("report", *arguments, "--format", "json").stdout)
 
 
-def test_one_screen_has_each_part(reader):
+def test_the_verdict_comes_first_and_then_each_part(reader):
     text = reader.perflow("report").stdout
     headings = [line for line in text.splitlines() if line[:1].isalpha()]
-    assert headings[1:] == [
+    assert [heading.partition(",")[0].replace(": none", "") for heading in headings[1:]] == [
+        "Where the time went",
+        "Findings",
         "Hottest functions",
         "Hottest lines",
+        "MPI calls",
         "Imbalance: compute time across ranks",
         "Counters",
         "Data quality",
     ]
-    assert len(text.splitlines()) <= 45
+    assert text.splitlines().index("Hottest functions") <= 30
+    assert len(text.splitlines()) <= 75
     assert "2 ranks" in text
     assert re.search(rf"split.c:{line_of('split.c', 'the heavy line')} +three_quarters", text)
 
@@ -125,7 +129,7 @@ def test_an_interpreter_is_named_by_its_script_and_the_report_says_what_it_canno
 
 def test_an_item_that_nothing_is_recorded_for_is_named(user):
     user.profile("true", spec="heap,io")
-    assert "Nothing was recorded for io, heap" in user.perflow("report").stdout
+    assert "Nothing was recorded for heap," in user.perflow("report").stdout
 
 
 def test_a_terminal_gets_lines_that_fit_and_no_escape_of_the_user_s(user, apps):

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from perflow.collect.host import cpu_model, memory_facts
 from perflow.errors import DamagedFileError
 from perflow.formats.pflw import Stack, read_pflw
-from perflow.process.facts import format_cpus
 from perflow.process.outcome import outcome
 from perflow.process.profile import time_step_us
 from perflow.process.sums import Sums
@@ -46,7 +45,7 @@ def test_a_timeline_has_at_most_200_steps_and_no_needlessly_wide_ones(elapsed_s)
 
 @given(st.sets(st.integers(0, 40), min_size=1))
 def test_a_list_of_cpus_reads_back(cpus):
-    spans = [[int(end) for end in span.split("-")] for span in format_cpus(cpus).split(",")]
+    spans = [[int(end) for end in span.split("-")] for span in text.format_cpus(cpus).split(",")]
     assert [cpu for span in spans for cpu in range(span[0], span[-1] + 1)] == sorted(cpus)
 
 

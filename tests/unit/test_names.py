@@ -98,6 +98,9 @@ def test_an_interpreter_s_app(command, name):
         ("main._omp_fn.0@app GOMP_barrier@libgomp.so syscall@libc.so", "spin"),
         ("blas_thread_server@libopenblas.so dgemm_kernel@libopenblas.so", "compute"),
         ("main@app step@libmpiano.so", "compute"),
+        ("main@app MPI_Test@libperflow_mpi_sampler.so [perflow]@libperflow_mpi_sampler.so", "mpi"),
+        ("main@app __kmpc_barrier@libomp.so sched_yield@libc.so", "spin"),
+        ("main._omp_fn.0@app GOMP_barrier@libgomp.so main._omp_fn.1@app", "compute"),
     ],
 )
 def test_categories(path, category):

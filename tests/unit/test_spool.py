@@ -19,6 +19,8 @@ from perflow.process.fresh import process_now
 from perflow.store import views
 from perflow.store.paths import Store
 
+SAMPLES = CONSTANTS["SECTION_SAMPLES"] - 1  # its place in the directory
+
 
 def test_python_reads_the_header_as_the_compiler_does():
     checks = [f"PF_{name} == {value}" for name, value in CONSTANTS.items()]
@@ -73,7 +75,7 @@ def test_a_kind_of_section_that_is_not_known_is_skipped(spool):
 
 
 def test_a_file_that_is_cut_short_counts_what_it_lost(spool):
-    samples = directory(spool)[1][-1]
+    samples = directory(spool)[1][SAMPLES]
     total, _ = samples_in(spool)
     assert samples_in(spool[: samples["offset"] + 10 * samples["record_size"] + 5]) == (
         10,
@@ -83,7 +85,7 @@ def test_a_file_that_is_cut_short_counts_what_it_lost(spool):
 
 def test_a_sample_that_a_kill_left_unfinished_is_lost_and_not_guessed(spool):
     content = bytearray(spool)
-    samples = directory(content)[1][-1:]
+    samples = directory(content)[1][SAMPLES : SAMPLES + 1]
     samples["used"] += samples["record_size"]
     assert samples_in(content) == (samples_in(spool)[0], 1)
 
@@ -95,7 +97,7 @@ def test_a_senseless_file_is_counted_and_the_others_are_kept(spool, user, damage
     if damage == "no start":
         content[sections[0]["offset"] : sections[0]["offset"] + 16] = bytes(16)
     else:
-        sections["record_size"][-1] = 8
+        sections["record_size"][SAMPLES] = 8
     (user.folder / "1-1.spool").write_bytes(content)
     (user.folder / "2-2.spool").write_bytes(spool)
     assert "1-1.spool is not a whole spool file" in user.perflow("import", ".").stderr

@@ -81,7 +81,7 @@ static int64_t position_of(word stream) {
 
 #define NOTHING 0
 #define INT (int)r
-#define LONG (int64_t) r
+#define LONG (int64_t)r
 #define ITEMS(size) (int64_t)(r * (size))
 #define CHARACTER ((int)r != EOF)
 #define LINE (r ? (int64_t)strlen((const char *)r) : 0)
@@ -92,7 +92,7 @@ static int64_t position_of(word stream) {
 #define PARAMETERS word a, word b, word c, word d, word e, word f
 /* Under a name of its own in C, where libc's headers declare the real one with other types. */
 #define EXPORTED(name, ...)                                                                        \
-    PF_EXPORT word exported_##name(__VA_ARGS__) __asm__(#name);                                          \
+    PF_EXPORT word exported_##name(__VA_ARGS__) __asm__(#name);                                    \
     word exported_##name(__VA_ARGS__)
 
 /* A descriptor is forgotten before it is closed, since another thread may be given it at once. */

@@ -26,22 +26,24 @@ static void reductions(void) {
     BOTH(Scan, Iscan, NONE, 8, out, in, 2, MPI_INT, MPI_SUM, WORLD);
     BOTH(Exscan, Iexscan, NONE, 12, out, in, 3, MPI_INT, MPI_SUM, WORLD);
     BOTH(Reduce_scatter, Ireduce_scatter, NONE, 40, out, in, rising, MPI_INT, MPI_SUM, WORLD);
-    BOTH(Reduce_scatter_block, Ireduce_scatter_block, NONE, 32, out, in, 2, MPI_INT, MPI_SUM, WORLD);
+    BOTH(Reduce_scatter_block, Ireduce_scatter_block, NONE, 32, out, in, 2, MPI_INT, MPI_SUM,
+         WORLD);
 }
 
 static void rooted(void) {
     const long own = 4L * rising[rank];
     if (rank == 3) {
         BOTH(Gather, Igather, 3, 8, MPI_IN_PLACE, 999, WILD_TYPE, in, 2, MPI_INT, 3, WORLD);
-        BOTH(Gatherv, Igatherv, 3, own, MPI_IN_PLACE, 999, WILD_TYPE, in, rising, places, MPI_INT, 3,
-             WORLD);
-        BOTH(Scatter, Iscatter, 3, 12, out, 3, MPI_INT, MPI_IN_PLACE, 999, WILD_TYPE, 3, WORLD);
-        BOTH(Scatterv, Iscatterv, 3, own, out, rising, places, MPI_INT, MPI_IN_PLACE, 999, WILD_TYPE,
+        BOTH(Gatherv, Igatherv, 3, own, MPI_IN_PLACE, 999, WILD_TYPE, in, rising, places, MPI_INT,
              3, WORLD);
+        BOTH(Scatter, Iscatter, 3, 12, out, 3, MPI_INT, MPI_IN_PLACE, 999, WILD_TYPE, 3, WORLD);
+        BOTH(Scatterv, Iscatterv, 3, own, out, rising, places, MPI_INT, MPI_IN_PLACE, 999,
+             WILD_TYPE, 3, WORLD);
         return;
     }
     BOTH(Gather, Igather, 3, 8, out, 2, MPI_INT, wild, 999, WILD_TYPE, 3, WORLD);
-    BOTH(Gatherv, Igatherv, 3, own, out, rising[rank], MPI_INT, wild, wild, wild, WILD_TYPE, 3, WORLD);
+    BOTH(Gatherv, Igatherv, 3, own, out, rising[rank], MPI_INT, wild, wild, wild, WILD_TYPE, 3,
+         WORLD);
     BOTH(Scatter, Iscatter, 3, 12, wild, 999, WILD_TYPE, in, 3, MPI_INT, 3, WORLD);
     BOTH(Scatterv, Iscatterv, 3, own, wild, wild, wild, WILD_TYPE, in, rising[rank], MPI_INT, 3,
          WORLD);
@@ -76,8 +78,8 @@ static void neighbours(void) {
          line);
     BOTH(Neighbor_alltoallv, Ineighbor_alltoallv, NONE, 4 * present, out, ones, places, MPI_INT, in,
          ones, places, MPI_INT, line);
-    BOTH(Neighbor_alltoallw, Ineighbor_alltoallw, NONE, 8 * present, out, ones, far_places, types, in,
-         ones, far_places, types, line);
+    BOTH(Neighbor_alltoallw, Ineighbor_alltoallw, NONE, 8 * present, out, ones, far_places, types,
+         in, ones, far_places, types, line);
 }
 
 /* World rank 0 gathers from the odd ranks. Rank 2, in its group, takes no part. */
@@ -112,7 +114,8 @@ static void one_sided(void) {
     MPI_Request request;
     MPI_Rget(in, 3, MPI_DOUBLE, target, 0, 3, MPI_DOUBLE, window, &request);
     MPI_Wait(&request, IGNORE);
-    MPI_Get_accumulate(wild, 0, MPI_INT, in, 2, MPI_INT, target, 512, 2, MPI_INT, MPI_NO_OP, window);
+    MPI_Get_accumulate(wild, 0, MPI_INT, in, 2, MPI_INT, target, 512, 2, MPI_INT, MPI_NO_OP,
+                       window);
     MPI_Fetch_and_op(out, in + 64, MPI_LONG, target, 1024, MPI_SUM, window);
     MPI_Win_unlock_all(window);
     MPI_Win_free(&window);

@@ -21,7 +21,8 @@ static void modes(void) {
     MPI_Ibsend(out, 24, MPI_BYTE, right, 5, WORLD, &sent[1]);
     MPI_Irsend(out, 28, MPI_BYTE, right, 6, WORLD, &sent[2]);
     MPI_Issend(out, 32, MPI_BYTE, right, 7, WORLD, &sent[3]);
-    const char *calls[] = {"Send", "Bsend", "Rsend", "Ssend", "Isend", "Ibsend", "Irsend", "Issend"};
+    const char *calls[] = {"Send",  "Bsend",  "Rsend",  "Ssend",
+                           "Isend", "Ibsend", "Irsend", "Issend"};
     for (int tag = 0; tag < 8; tag++)
         expect(calls[tag], right, tag, 1, 4L * (tag + 1));
     MPI_Status statuses[8];

@@ -1,15 +1,18 @@
 /* Sends, receives and probes. Arguments are read before the call, while their handles are sound. */
+#pragma once
+
 #include "mpi/transfers.h"
 
-static uint64_t data_bytes(struct pf_call *call) {
+PF_INLINE uint64_t pf_point_data_bytes(struct pf_call *call) {
     if (!call->entry->partitions)
         return pf_bytes(call, pf_call_count_in(call, call->entry->count), PF_WORD(call, type));
     return pf_bytes(call, (int64_t)PF_WORD(call, count) * PF_INT(call, partitions),
                     PF_WORD(call, type));
 }
 
-static inline void describe(struct pf_call *call, struct pf_group *group, enum pf_operation operation,
-                            int rank, int tag, struct pf_transfer *transfer) {
+PF_INLINE void pf_point_describe(struct pf_call *call, struct pf_group *group,
+                                 enum pf_operation operation, int rank, int tag,
+                                 struct pf_transfer *transfer) {
     *transfer = (struct pf_transfer){
         .call = call->name,
         .operation = operation,
@@ -23,16 +26,16 @@ static inline void describe(struct pf_call *call, struct pf_group *group, enum p
         pf_group_hold(transfer->group = group);
 }
 
-static void describe_receive(struct pf_call *call, struct pf_group *group,
-                             struct pf_transfer *transfer) {
+PF_INLINE void pf_point_describe_receive(struct pf_call *call, struct pf_group *group,
+                                         struct pf_transfer *transfer) {
     const struct pf_mpi_entry *entry = call->entry;
     if (entry->source) {
-        describe(call, group, PF_OPERATION_RECEIVE, PF_INT(call, source), PF_INT(call, source_tag),
-                 transfer);
+        pf_point_describe(call, group, PF_OPERATION_RECEIVE, PF_INT(call, source),
+                          PF_INT(call, source_tag), transfer);
         /* MPICH 4.0 completes these with a status that says nothing. */
         transfer->has_own_bytes = entry->partitions || entry->other_count;
         if (entry->partitions)
-            transfer->bytes = data_bytes(call);
+            transfer->bytes = pf_point_data_bytes(call);
         else if (entry->other_count && transfer->peer != PF_MPI_NOBODY)
             transfer->bytes = pf_bytes(call, pf_call_count_in(call, entry->other_count),
                                        PF_WORD(call, other_type));
@@ -51,12 +54,12 @@ static void describe_receive(struct pf_call *call, struct pf_group *group,
     };
 }
 
-static void let_go(struct pf_transfer *transfer) {
+PF_INLINE void pf_point_let_go(struct pf_transfer *transfer) {
     if (transfer->group)
         pf_group_release(transfer->group);
 }
 
-int pf_handle_point(struct pf_call *call) {
+PF_INLINE int pf_handle_point(struct pf_call *call) {
     const struct pf_mpi_entry *entry = call->entry;
     const bool sends = entry->peer;
     const bool receives = entry->source || entry->message;
@@ -68,15 +71,16 @@ int pf_handle_point(struct pf_call *call) {
     struct pf_transfer *last = &request.transfer;
     request.send_event = NULL;
     if (sends) {
-        describe(call, group, PF_OPERATION_SEND, PF_INT(call, peer), PF_INT(call, tag), send);
-        send->bytes = send->peer == PF_MPI_NOBODY ? 0 : data_bytes(call);
+        pf_point_describe(call, group, PF_OPERATION_SEND, PF_INT(call, peer), PF_INT(call, tag),
+                          send);
+        send->bytes = send->peer == PF_MPI_NOBODY ? 0 : pf_point_data_bytes(call);
         if (!entry->is_persistent)
             send->event = pf_event_post(call, PF_POST_SEND, send);
     }
     struct pf_status own;
     const void *status = entry->status ? pf_call_status(call, &own) : NULL;
     if (receives) {
-        describe_receive(call, group, last);
+        pf_point_describe_receive(call, group, last);
         if (!entry->is_persistent)
             last->event = pf_event_post(call, PF_POST_RECEIVE, last);
     }
@@ -86,7 +90,7 @@ int pf_handle_point(struct pf_call *call) {
         pf_event_drop(sends ? send->event : NULL);
         pf_event_drop(last->event);
         pf_call_count(call);
-        let_go(last);
+        pf_point_let_go(last);
         return result;
     }
     if (entry->is_persistent) {
@@ -106,18 +110,19 @@ int pf_handle_point(struct pf_call *call) {
         pf_event_end(call, send->event);
     if (status)
         pf_transfer_ended(call, last, status);
-    let_go(last);
+    pf_point_let_go(last);
     return result;
 }
 
-int pf_handle_probe(struct pf_call *call) {
+PF_INLINE int pf_handle_probe(struct pf_call *call) {
     const struct pf_mpi_entry *entry = call->entry;
     struct pf_group *group = pf_call_group(call);
     struct pf_status own;
     const void *status = pf_call_status(call, &own);
     if (!call->is_untimed)
         pf_call_show(call, pf_group_peer(group, PF_INT(call, source)),
-                     PF_INT(call, source_tag) == PF_ANY_TAG ? PF_MPI_ANY : PF_INT(call, source_tag));
+                     PF_INT(call, source_tag) == PF_ANY_TAG ? PF_MPI_ANY
+                                                            : PF_INT(call, source_tag));
     int result = pf_call_forward(call);
     if (call->is_fruitless)
         return result;
@@ -126,12 +131,13 @@ int pf_handle_probe(struct pf_call *call) {
         return result;
     }
     struct pf_request found = {
-        .transfer = {
-            .peer = pf_group_peer(group, pf_status_field(status, pf_mpi.abi.source_at)),
-            .tag = pf_status_field(status, pf_mpi.abi.tag_at),
-            .bytes = pf_status_bytes(status),
-            .channel = group->channel,
-        },
+        .transfer =
+            {
+                .peer = pf_group_peer(group, pf_status_field(status, pf_mpi.abi.source_at)),
+                .tag = pf_status_field(status, pf_mpi.abi.tag_at),
+                .bytes = pf_status_bytes(status),
+                .channel = group->channel,
+            },
     };
     const struct pf_transfer *seen = &found.transfer;
     pf_row_add_call(pf_tally_row(&call->thread->tally, call->name, PF_OPERATION_NONE, seen->peer,
