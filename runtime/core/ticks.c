@@ -48,7 +48,9 @@ void pf_ticks_find_kernel_clock(void) {
     if (!pf_object_at(getauxval(AT_SYSINFO_EHDR), &vdso))
         return;
     void *function = pf_object_symbol(&vdso, "__vdso_clock_gettime");
-    if (function || (function = pf_object_symbol(&vdso, "__kernel_clock_gettime")))
+    if (!function)
+        function = pf_object_symbol(&vdso, "__kernel_clock_gettime");
+    if (function)
         PF_STORE(pf_kernel_clock, function);
 }
 

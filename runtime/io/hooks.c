@@ -47,11 +47,11 @@ static void add(uint64_t *total, uint64_t amount) {
     __atomic_fetch_add(total, amount, __ATOMIC_RELAXED);
 }
 
-static void count(const struct pf_io_call *call, int64_t amount, uint64_t ticks) {
+static void count(const struct pf_io_call *call, int64_t amount, int error, uint64_t ticks) {
     struct pf_file *file = call->file;
     if (call->path && call->kind == PF_FILE_OPEN && amount >= 0)
         file = pf_file_of_descriptor((int)amount, call->is_stdio);
-    else if (call->path && (amount >= 0 || errno != EFAULT))
+    else if (call->path && (amount >= 0 || error != EFAULT))
         /* With AT_EMPTY_PATH, the descriptor is the file. */
         file = *call->path ? pf_file_of_path(call->fd, call->path, amount >= 0, call->is_stdio)
                            : pf_file_of_descriptor(call->fd, call->is_stdio);
@@ -73,7 +73,7 @@ static void end(struct pf_io_call *call, int64_t amount) {
     uint64_t ticks = call->switched ? pf_worker_switch(worker, PF_STATE_OUTSIDE)
                                     : pf_ticks_between(call->began_ticks, pf_ticks());
     if (pf_recording.io && call->kind != PF_FILE_SLEEP)
-        count(call, amount, ticks);
+        count(call, amount, saved, ticks);
     if (pf_recording.waits && worker->record->state != PF_STATE_MPI)
         pf_pause_record(call->began_ticks, call->began_ticks + ticks);
     worker->io_guard.frame = NULL;

@@ -81,12 +81,16 @@ int pf_mpi_pass_on(const struct pf_mpi_entry *entry, void *function, const pf_wo
 }
 
 bool pf_mpi_prepare(struct pf_worker *worker, unsigned plain) {
-    if (!worker->mpi && (worker->mpi = pf_allocate(sizeof *worker->mpi)))
+    if (!worker->mpi) {
+        worker->mpi = pf_allocate(sizeof *worker->mpi);
+        if (!worker->mpi)
+            return false;
         pf_tally_begin(&worker->mpi->tally);
+    }
     const char *name = pf_mpi_entries[plain].name + 1;
     if (!PF_LOAD(pf_mpi_names[plain]))
         PF_STORE(pf_mpi_names[plain], pf_spool_text(name, strlen(name)));
-    return worker->mpi && pf_mpi_names[plain];
+    return pf_mpi_names[plain] != 0;
 }
 
 int pf_mpi_dispatch_any(unsigned number, pf_word *arguments) {

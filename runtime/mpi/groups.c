@@ -39,9 +39,11 @@ static struct pf_group **link_to(enum pf_group_kind kind, pf_word handle) {
 static struct pf_group *find_or_add(enum pf_group_kind kind, pf_word handle) {
     pf_mpi_lock(&locked);
     struct pf_group **link = link_to(kind, handle);
-    if (!*link && (*link = pf_pool_take(&pool, sizeof **link)))
-        **link = (struct pf_group){.handle = handle, .kind = kind, .holders = 1, .neighbours = -1};
-    struct pf_group *group = *link;
+    struct pf_group *group = *link ? *link : pf_pool_take(&pool, sizeof *group);
+    if (group && !*link) {
+        *group = (struct pf_group){.handle = handle, .kind = kind, .holders = 1, .neighbours = -1};
+        *link = group;
+    }
     PF_UNLOCK(locked);
     return group;
 }

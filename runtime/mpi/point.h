@@ -62,7 +62,7 @@ PF_INLINE void pf_point_let_go(struct pf_transfer *transfer) {
 PF_INLINE int pf_handle_point(struct pf_call *call) {
     const struct pf_mpi_entry *entry = call->entry;
     const bool sends = entry->peer;
-    const bool receives = entry->source || entry->message;
+    const bool receives = entry->source || !sends;
     struct pf_group *group = entry->group ? pf_call_group(call) : NULL;
     /* A request stands for the receive, where there is one. */
     struct pf_request request;
@@ -116,17 +116,17 @@ PF_INLINE int pf_handle_point(struct pf_call *call) {
 
 PF_INLINE int pf_handle_probe(struct pf_call *call) {
     const struct pf_mpi_entry *entry = call->entry;
-    struct pf_group *group = pf_call_group(call);
     struct pf_status own;
     const void *status = pf_call_status(call, &own);
     if (!call->is_untimed)
-        pf_call_show(call, pf_group_peer(group, PF_INT(call, source)),
+        pf_call_show(call, pf_group_peer(pf_call_group(call), PF_INT(call, source)),
                      PF_INT(call, source_tag) == PF_ANY_TAG ? PF_MPI_ANY
                                                             : PF_INT(call, source_tag));
     int result = pf_call_forward(call);
     if (call->is_fruitless)
         return result;
-    if (result || !group) {
+    struct pf_group *group = result ? NULL : pf_call_group(call);
+    if (!group) {
         pf_call_count(call);
         return result;
     }

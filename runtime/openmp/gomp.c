@@ -10,25 +10,25 @@
 
 typedef uintptr_t word;
 
+// clang-format off
 /* Each takes the outlined function and its data first. */
 #define REGIONS(X)                                                                                 \
-    X(parallel)                                                                                    \
-    X(parallel_reductions) X(parallel_sections) X(parallel_loop_static) X(parallel_loop_dynamic)   \
-        X(parallel_loop_guided) X(parallel_loop_runtime) X(parallel_loop_nonmonotonic_dynamic)     \
-            X(parallel_loop_nonmonotonic_guided) X(parallel_loop_nonmonotonic_runtime)             \
-                X(parallel_loop_maybe_nonmonotonic_runtime)
+    X(parallel) X(parallel_reductions) X(parallel_sections) X(parallel_loop_static)                \
+    X(parallel_loop_dynamic) X(parallel_loop_guided) X(parallel_loop_runtime)                      \
+    X(parallel_loop_nonmonotonic_dynamic) X(parallel_loop_nonmonotonic_guided)                     \
+    X(parallel_loop_nonmonotonic_runtime) X(parallel_loop_maybe_nonmonotonic_runtime)
 /* Those of GCC before 4.9. The caller runs its own part, and then GOMP_parallel_end. */
 #define STARTS(X)                                                                                  \
-    X(parallel_start)                                                                              \
-    X(parallel_sections_start) X(parallel_loop_static_start) X(parallel_loop_dynamic_start)        \
-        X(parallel_loop_guided_start) X(parallel_loop_runtime_start)
+    X(parallel_start) X(parallel_sections_start) X(parallel_loop_static_start)                     \
+    X(parallel_loop_dynamic_start) X(parallel_loop_guided_start) X(parallel_loop_runtime_start)
 #define BARRIERS(X)                                                                                \
-    X(barrier)                                                                                     \
-    X(barrier_cancel) X(loop_end) X(loop_end_cancel) X(sections_end) X(sections_end_cancel)        \
-        X(single_copy_start) X(single_copy_end) X(taskwait) X(taskwait_depend) X(taskgroup_end)
+    X(barrier) X(barrier_cancel) X(loop_end) X(loop_end_cancel) X(sections_end)                    \
+    X(sections_end_cancel) X(single_copy_start) X(single_copy_end) X(taskwait) X(taskwait_depend)  \
+    X(taskgroup_end)
 #define LOCKS(X) X(critical_start) X(critical_name_start) X(ordered_start)
 #define TASKS(X) X(task) X(taskloop) X(taskloop_ull)
 #define ALL(X) REGIONS(X) STARTS(X) BARRIERS(X) LOCKS(X) TASKS(X) X(parallel_end)
+// clang-format on
 
 #define NUMBER(name) CALL_##name,
 enum { ALL(NUMBER) TEAM_SIZE, CALLS };

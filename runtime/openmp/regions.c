@@ -123,7 +123,9 @@ void pf_region_waited_for_lock(uint64_t since) {
 void pf_region_leave(bool led) {
     pf_region_switch(PF_AT_BARRIER);
     struct pf_openmp_thread *thread = this_thread();
-    if (!thread || !led || !thread->depth || thread->depth-- > DEEPEST)
+    if (!thread || !led || !thread->depth)
+        return;
+    if (--thread->depth >= DEEPEST)
         return;
     book(&thread->current, pf_ticks());
     /* To the region around it, an inner one is work. */

@@ -217,8 +217,8 @@ bool pf_spool_reopen(void) {
     bool whole = bytes >= LEAST_BYTES && create(bytes, parent.needs) && copy_from(&parent);
     /* A timed call that the fork was made in still holds records, and will write to them. */
     if (has_calls)
-        (void)mmap(parent.base, parent.size, PROT_READ | PROT_WRITE,
-                   MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        whole &= mmap(parent.base, parent.size, PROT_READ | PROT_WRITE,
+                      MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED;
     else if (spool.base != parent.base)
         munmap(parent.base, parent.size);
     return whole;

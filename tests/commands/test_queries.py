@@ -30,6 +30,11 @@ VIEWS = {
     "lines": "run_id function file line self_s",
     "stacks": "run_id rank thread frames category samples cpu_s",
     "counters": "run_id rank event value status",
+    "mpi": "run_id rank call peer mpi_tag calls bytes wall_s",
+    "messages": "run_id sender receiver messages bytes",
+    "waits": "run_id rank call kind culprit wall_s",
+    "io": "run_id rank path reads writes bytes_read bytes_written wall_s",
+    "findings": "run_id kind message cost_s",
 }
 
 

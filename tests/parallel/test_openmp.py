@@ -3,6 +3,7 @@
 import glob
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from pytest import approx
@@ -93,3 +94,19 @@ def test_idle_openblas_threads_are_spinning(user):
     spin_s, system_s = user.row("select spin_s, system_s from verdicts")
     assert spin_s > system_s
     user.assert_parts_add_up()
+
+
+def test_each_library_reaches_its_own_copy_of_libgomp(user, apps):
+    original = user.execute("gcc", "-print-file-name=libgomp.so.1").stdout.strip()
+    copy = user.folder / "libgomq.so.1"
+    copy.write_bytes(Path(original).read_bytes().replace(b"libgomp.so.1\0", b"libgomq.so.1\0"))
+    flags = "private_team.c", "-shared", "-fPIC", "-fopenmp"
+    first = apps.build("libteam.so", *flags)
+    second = apps.build("libteam_renamed.so", *flags, "-Wl,--as-needed,-rpath,.", copy)
+    script = "import ctypes, sys; print(*(ctypes.CDLL(p).members(3) for p in sys.argv[1:]))"
+    assert user.profile(sys.executable, "-c", script, first, second, first).stdout == "7 7 7\n"
+    assert user.sql("select module, calls from parallel_regions order by 1") == [
+        ("libteam.so", 2),
+        ("libteam_renamed.so", 1),
+    ]
+    assert user.value("select count(*) from modules where module like 'libgom_.so'") == 2

@@ -123,3 +123,18 @@ def test_a_program_without_mpi_does_not_find_ours(user, apps):
     program = apps.build("optional", "mpi/optional.c")
     user.execute(program, env={"LD_PRELOAD": runtime_library()})
     user.profile(program)
+
+
+def test_nompi_records_no_calls(user, apps):
+    user.profile(*mpirun("openmpi", 3), build(apps, "openmpi", "ring.cpp"), spec="nompi")
+    assert user.row("select (select count(*) from mpi), ranks from runs") == (0, 3)
+    assert "nompi" in user.perflow("mpi", code=1).stderr
+
+
+def test_a_full_record_of_waits_is_told_and_leaves_the_totals_exact(user, apps):
+    program = build(apps, "openmpi", "troubles.c")
+    small = {"PERFLOW_SPOOL_KB": 1024}
+    user.profile(*mpirun("openmpi", 2), program, "pieces", 128, spec="waits", env=small)
+    assert user.sql("select messages, bytes from messages") == [(1 << 16, 1 << 23)] * 2
+    user.assert_all_sent_was_received()
+    assert "Waits cover only the first" in user.perflow("report").stdout

@@ -25,17 +25,24 @@ def open_call_s(spool: Spool, activity: Records, ended_ns: int) -> float:
     return max(0, ended_ns - spool.unix_ns(spool.instant(int(activity["edge_ticks"])))) / 1e9
 
 
-def time_in_calls(spool: Spool, ended_ns: int) -> dict[int, Row]:
+def time_in_calls(spool: Spool, records: Records, ended_ns: int) -> dict[int, Row]:
     """Columns of `thread`, for each thread that made a timed call."""
     threads: dict[int, Row] = defaultdict(lambda: defaultdict(float))
     for activity in spool.table("activity"):
-        row = threads[int(activity["thread"])]
+        number = int(activity["thread"])
+        row = threads[number]
         for state, name in _STATES.items():
             row[f"{name}_s"] += int(activity["ticks"][state]) * spool.tick_s
             row[f"{name}_off_cpu_s"] += int(activity["off_cpu_ns"][state]) / 1e9
             row[f"{name}_waiting_s"] += int(activity["waiting_ns"][state]) / 1e9
             if activity["state"] == state:
-                row[f"{name}_s"] += open_call_s(spool, activity, ended_ns)
+                # The waiting for a CPU that no finished stretch has claimed was in this call.
+                open_s = open_call_s(spool, activity, ended_ns)
+                waited_ns = float(records["waiting_ns"][number : number + 1].sum())
+                waited_s = (waited_ns - float(activity["waiting_ns"].sum())) / 1e9
+                row[f"{name}_s"] += open_s
+                for part in ("off_cpu_s", "waiting_s"):
+                    row[f"{name}_{part}"] += min(open_s, max(0.0, waited_s))
     return threads
 
 

@@ -65,7 +65,7 @@ def _user_shares(threads: Records) -> NDArray[np.float64]:
 
 
 def _thread_rows(spool: Spool, threads: Records, process: Row) -> list[Row]:
-    in_calls = time_in_calls(spool, process["ended_ns"])
+    in_calls = time_in_calls(spool, threads, process["ended_ns"])
     sources = _SOURCES | {CONSTANTS["SOURCE_EVENT"]: next(iter(spool.events), "?")}
     return [
         {

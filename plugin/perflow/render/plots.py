@@ -49,7 +49,7 @@ def _draw_sizes(axes: Any, sizes: list[Sizes]) -> None:
             below += counts
     axes.set(xlabel="Size, up to", ylabel="Transfers")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.tick_params("x", rotation=45 * (len(sizes) > 8))
+    axes.tick_params("x", rotation=90 * (len(sizes) > 8))
     axes.legend(frameon=False)
 
 

@@ -99,8 +99,8 @@ def _from_collectives(
     ]
 
 
-def _offset(values: Integers, whats: Integers) -> float | None:
-    """From one window's observations of one pair of nodes. None if they say nothing."""
+def _offset(values: Integers, whats: Integers) -> tuple[float, bool] | None:
+    """That of one window and pair of nodes, and whether it is surely not 0. None if unknown."""
     least = values[whats == _AT_LEAST].max(initial=-(1 << 62))
     most = values[whats == _AT_MOST].min(initial=1 << 62)
     estimates = values[whats == _ABOUT]
@@ -112,13 +112,12 @@ def _offset(values: Integers, whats: Integers) -> float | None:
     else:
         estimates, noise = values[whats == _ROUGHLY], _NOISE_OF_INIT_NS
     if least > most:  # the clocks drifted within the window
-        return float(least + most) / 2
-    if not len(estimates):
-        return (
-            None if least <= 0 <= most and most - least > noise else float(np.clip(0, least, most))
-        )
-    estimate = float(np.clip(np.median(estimates), least, most))
-    return 0.0 if least <= 0 <= most and abs(estimate) <= noise else estimate
+        return float(least + most) / 2, True
+    may_agree = bool(least <= 0 <= most)
+    if not len(estimates) and may_agree and most - least > noise:
+        return None
+    estimate = float(np.clip(np.median(estimates) if len(estimates) else 0, least, most))
+    return estimate, not may_agree or abs(estimate) > noise
 
 
 def _edge(observed: Integers, times: Floats, window_ns: float) -> Floats:
@@ -129,7 +128,9 @@ def _edge(observed: Integers, times: Floats, window_ns: float) -> Floats:
         inside = windows == window
         if (offset := _offset(values[inside], whats[inside])) is not None:
             found[float(ages[inside].mean())] = offset
-    return np.interp(times, list(found), list(found.values())) if found else np.zeros(len(times))
+    if not any(is_sure for _, is_sure in found.values()):
+        return np.zeros(len(times))
+    return np.interp(times, list(found), [offset for offset, _ in found.values()])
 
 
 def align(
