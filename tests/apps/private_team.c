@@ -1,9 +1,9 @@
 /* A library that brings its own copy of libgomp, as Python's wheels do. */
 int omp_get_thread_num(void);
 
-int members(int wanted) {
+int members(void) {
     int seen = 0;
-#pragma omp parallel num_threads(wanted) reduction(| : seen)
+#pragma omp parallel num_threads(3) reduction(| : seen)
     {
 #pragma omp barrier
         seen |= 1 << omp_get_thread_num();

@@ -103,7 +103,7 @@ def test_each_library_reaches_its_own_copy_of_libgomp(user, apps):
     flags = "private_team.c", "-shared", "-fPIC", "-fopenmp"
     first = apps.build("libteam.so", *flags)
     second = apps.build("libteam_renamed.so", *flags, "-Wl,--as-needed,-rpath,.", copy)
-    script = "import ctypes, sys; print(*(ctypes.CDLL(p).members(3) for p in sys.argv[1:]))"
+    script = "import ctypes, sys; print(*(ctypes.CDLL(p).members() for p in sys.argv[1:]))"
     assert user.profile(sys.executable, "-c", script, first, second, first).stdout == "7 7 7\n"
     assert user.sql("select module, calls from parallel_regions order by 1") == [
         ("libteam.so", 2),
