@@ -71,29 +71,33 @@ static bool become_user(const struct launch *launch) {
            setresuid(step->uid, step->uid, step->uid) == 0;
 }
 
-/* step.ended has the form of step.facts. Its name tells any later collector that the step is over.
- */
-static void write_ending(void) {
-    int fd = open("step.ending", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    bool whole = fd >= 0 && dprintf(fd, "format=1%c", '\0') > 0;
-    for (const struct task_record *task = step->tasks;
-         whole && task < step->tasks + step->task_count; task++)
-        whole = dprintf(fd, "task=%u %d %d %llu %llu%c", task->id, task->pid, task->status,
-                        (unsigned long long)task->started_ns, (unsigned long long)task->ended_ns,
-                        '\0') > 0;
-    if (whole)
-        rename("step.ending", "step.ended");
+static bool is_brief(void) {
+    uint64_t started_ns = UINT64_MAX;
+    for (const struct task_record *task = step->tasks; task < step->tasks + step->task_count; task++)
+        if (task->started_ns && task->started_ns < started_ns)
+            started_ns = task->started_ns;
+    return unix_time_ns() - started_ns < step->config.min_seconds * 1000000000;
 }
 
 static void execute(const struct launch *launch, int answer) {
     leave_slurmstepd(answer);
     umask(027);
-    if (become_user(launch) && chdir(step->folder) == 0) {
-        write_ending();
+    spool_tally(&step->config, step->outcome);
+    if (!become_user(launch)) {
+        dprintf(STDOUT_FILENO, "cannot become the job's user: %m.");
+    } else if (step->outcome != OUTCOME_REQUESTED && step->outcome != OUTCOME_AUTOMATIC) {
+        folder_remove();
+        dprintf(STDOUT_FILENO, "done");
+    } else if (chdir(step->folder) != 0) {
+        dprintf(STDOUT_FILENO, "cannot enter its folder: %m.");
+    } else {
+        folder_end();
         char *argv[] = {step->config.python, "-I", "-m", "perflow.collect", step->folder, NULL};
-        execve(argv[0], argv, launch->environment);
+        if (policy_is_stopped(&step->config))
+            dprintf(STDOUT_FILENO, "the site has turned profiling off.");
+        else if (execve(argv[0], argv, launch->environment) != 0)
+            dprintf(STDOUT_FILENO, "cannot run the collector with %s: %m.", step->config.python);
     }
-    dprintf(STDOUT_FILENO, "cannot run the collector with %s: %m.", step->config.python);
 }
 
 static int64_t milliseconds(void) {
@@ -102,10 +106,11 @@ static int64_t milliseconds(void) {
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-/* The collector answers "delivered" or a reason, and closes the pipe. Returns the reason or NULL.
+/* The collector answers "done" or a reason, and closes the pipe. Returns the reason or NULL.
  */
 static const char *await(int answer, char text[PF_MESSAGE_MAX]) {
-    int64_t deadline = milliseconds() + (int64_t)step->config.collect_seconds * 1000;
+    const uint64_t seconds = step->config.collect_seconds;
+    const int64_t deadline = milliseconds() + 1000 * (int64_t)(step->is_asked || seconds < DEADLINE_S ? seconds : DEADLINE_S);
     size_t used = 0;
     for (ssize_t got = 1; got != 0 && used < PF_MESSAGE_MAX - 1;) {
         int64_t left = deadline - milliseconds();
@@ -120,7 +125,7 @@ static const char *await(int answer, char text[PF_MESSAGE_MAX]) {
     for (char *c = text; *c; c++) /* it goes to root's log */
         if ((unsigned char)*c < ' ')
             *c = ' ';
-    if (strcmp(text, "delivered") == 0)
+    if (strcmp(text, "done") == 0)
         return NULL;
     return used ? text : "the collector ended without an answer.";
 }
@@ -145,8 +150,12 @@ static const char *start_and_await(const struct launch *launch, char text[PF_MES
 }
 
 void collector_run(spank_t spank) {
-    if (!step->tasks[0].started_ns)
-        return; /* the user has been told why */
+    if (step->preparation != PREPARED) {
+        slurm_info("perflow: step %u.%s ran unprofiled: %s", step->job, step->name, step->problem);
+        step->outcome = step->outcome == OUTCOME_SPOOL_FULL ? OUTCOME_SPOOL_FULL : OUTCOME_FAILED;
+    } else if (!step->is_asked && is_brief()) {
+        step->outcome = OUTCOME_BRIEF;
+    }
     /* Nothing of the job's environment: PYTHONPATH or LD_PRELOAD there would break the collector.
      */
     struct launch launch = {.environment = {"PATH=/usr/bin:/bin", "LC_ALL=C.UTF-8"}};
@@ -158,8 +167,10 @@ void collector_run(spank_t spank) {
     spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &launch.groups, &launch.group_count);
     char text[PF_MESSAGE_MAX];
     const char *problem = start_and_await(&launch, text);
-    if (problem)
-        slurm_error("perflow: the profile of step %u.%s is not in the store yet: %s It stays in %s "
+    /* An error also goes to the job's output. */
+    void (*say)(const char *, ...) = step->is_asked ? slurm_error : slurm_info;
+    if (problem && step->preparation == PREPARED)
+        say("perflow: the profile of step %u.%s is not in the store yet: %s It stays in %s "
                     "until it is delivered, at the latest by `perflow collect` on that node.",
                     step->job, step->name, problem, step->folder);
 }

@@ -4,14 +4,11 @@
  */
 #include "plugin.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
-enum { ARGUMENTS_MAX = 16 * 1024, FACTS_MAX = 128 * 1024, ENDING_MAX = 80 };
+enum { ARGUMENTS_MAX = 16 * 1024, FACTS_MAX = 128 * 1024 };
 
 static const char *const variables[] = {
     "SLURM_CLUSTER_NAME",
@@ -28,6 +25,7 @@ static const char *const variables[] = {
     "PERFLOW_SAMPLING_FREQ",
     "XDG_DATA_HOME",
     "HOME",
+    "PATH",
     STORE_VARIABLE,
     NONCE_VARIABLE,
 };
@@ -76,44 +74,34 @@ static void put_cgroups(FILE *file) {
     fclose(cgroups);
 }
 
-/* Holds room for the tasks' endings, should the samples fill the disk. */
-static void reserve_ending(void) {
-    char path[PATH_MAX + 16];
-    snprintf(path, sizeof path, "%s/step.ending", step->folder);
-    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return;
-    off_t bytes = (off_t)(step->task_count + 1) * ENDING_MAX;
-    posix_fallocate(fd, 0, bytes < FACTS_MAX ? bytes : FACTS_MAX);
-    close(fd);
-}
-
-bool facts_write(spank_t spank) {
-    char path[PATH_MAX + 16];
-    snprintf(path, sizeof path, "%s/step.facts", step->folder);
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < FACTS_MAX) {
-        errno = EFBIG; /* writing would raise SIGXFSZ, and kill the task */
-        return false;
-    }
-    FILE *file = fopen(path, "wxe");
+size_t facts_compose(spank_t spank, char **text) {
+    static char facts[FACTS_MAX];
+    *text = facts;
+    FILE *file = fmemopen(facts, sizeof facts, "w");
     if (!file)
-        return false;
-    reserve_ending();
+        return 0;
+    const struct pf_config *config = &step->config;
     put_number(file, "format", 1);
     put_number(file, "owner_pid", (uint64_t)step->stepd);
     put_number(file, "started_ns", unix_time_ns());
     put_number(file, "job_id", step->job);
     put_text(file, "step_id", step->name);
     put_text(file, "spec", step->spec);
-    put_text(file, "site_store", step->config.store);
-    put_text(file, "slurm_bin", step->config.slurm_bin);
-    put_number(file, "binaries_mb", step->config.binaries_mb);
+    put_number(file, "automatic", !step->is_asked);
+    put_number(file, "min_seconds", step->is_asked ? 0 : config->min_seconds);
+    put_text(file, "site_store", config->store);
+    put_text(file, "slurm_bin", config->slurm_bin);
+    put_number(file, "binaries_mb", config->binaries_mb);
+    put_number(file, "store_user_mb", config->store_user_mb);
+    put_number(file, "drop_arguments", !config->keep_arguments);
     put_items(spank, file);
     put_cgroups(file);
     char value[PATH_MAX];
+    if (getcwd(value, sizeof value))
+        put_text(file, "directory", value);
     for (size_t i = 0; i < sizeof variables / sizeof *variables; i++)
         if (!spank_getenv(spank, variables[i], value, sizeof value))
             put_text(file, variables[i], value);
-    return fclose(file) == 0;
+    const long length = ftell(file);
+    return fclose(file) == 0 && length > 0 ? (size_t)length : 0;
 }

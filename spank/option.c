@@ -48,8 +48,6 @@ uint64_t unix_time_ns(void) {
 }
 
 void option_pass_on(void) {
-    if (!given && !getenv(SPEC_VARIABLE))
-        return;
     /* On Slurm 22.05, `sbatch --export=NONE` hides the option from the batch step. */
     if (given)
         setenv(SPEC_VARIABLE, text, 1);

@@ -17,6 +17,19 @@ void option_register(spank_t spank);
 void option_pass_on(void);
 const char *option_text(void); /* NULL without --perflow */
 
+/* What became of a step on this node. perflow.site.tally reads these letters. */
+enum outcome {
+    OUTCOME_NONE = 0, /* PerFlow is off, and counts nothing */
+    OUTCOME_REQUESTED = 'p',
+    OUTCOME_AUTOMATIC = 'a',
+    OUTCOME_BRIEF = 'b',
+    OUTCOME_NOT_ASKED = 'n',
+    OUTCOME_OPTED_OUT = 'o',
+    OUTCOME_NOT_IN_ROLLOUT = 'r',
+    OUTCOME_SPOOL_FULL = 'c',
+    OUTCOME_FAILED = 'f',
+};
+
 struct task_record {
     uint32_t id;
     pid_t pid;
@@ -24,31 +37,52 @@ struct task_record {
     uint64_t started_ns, ended_ns; /* Unix time */
 };
 
-/* A profiled step on this node. In shared memory, since Slurm runs hooks in several processes. */
+enum preparation { NOT_PREPARED, BEING_PREPARED, PREPARED, NOT_TO_BE_PREPARED };
+
+/* A step on this node. In shared memory, since Slurm runs hooks in several processes. */
 struct step {
+    const char *config_path;
     struct pf_config config;
-    char spec[PF_SPEC_MAX + 1];
+    bool is_asked; /* by its user, who is then told of any problem. Otherwise only the log is. */
+    enum outcome outcome;
+    char problem[PF_MESSAGE_MAX];
+    char spec[PF_SPEC_MAX + 16];
     char name[16]; /* as Slurm spells it: 0, batch */
+    char partition[128], account[128], user[128];
     char folder[PATH_MAX];
-    bool wraps_io;
+    enum preparation preparation; /* of the folder */
+    bool wraps_io, is_in_container;
+    char preload[2 * PATH_MAX + 128];
     uid_t uid;
     gid_t gid;
     pid_t stepd;
-    uint32_t job, task_count, ended_count;
+    uint32_t job, family; /* the second is that of its array, if it is in one */
+    uint32_t task_count, ended_count;
     struct task_record tasks[];
 };
 
-extern struct step *step;                 /* NULL unless this step is profiled */
+extern struct step *step;                 /* NULL unless this step is to be profiled */
 extern char step_problem[PF_MESSAGE_MAX]; /* why not, if it was asked for */
 
 uint64_t unix_time_ns(void);
 
+/* Runs work that touches files. False if it is not done in time: it then goes on, on its own. */
+bool within_deadline(void *(*work)(void *), void *data);
+enum { DEADLINE_S = 3 };
+
 /* In slurmstepd, as root. */
 void step_begin(spank_t spank, int argc, char **argv);
+enum outcome policy_decide(struct step *new);
+bool policy_is_stopped(const struct pf_config *config);
+int spool_open_root(const struct pf_config *config, char error[PF_MESSAGE_MAX]);
+void spool_tally(const struct pf_config *config, enum outcome outcome);
 bool step_task_ended(spank_t spank); /* true for the node's last task */
 void collector_run(spank_t spank);
 void cgroup_leave_step(void);
 
-/* In each task before its exec, as the user. */
+/* As the user. */
 void task_begin(spank_t spank);
-bool facts_write(spank_t spank);
+size_t facts_compose(spank_t spank, char **text);
+void folder_prepare(spank_t spank);
+void folder_end(void);
+void folder_remove(void);

@@ -1,5 +1,4 @@
-/* Runs as root, in slurmstepd. It makes the user's own folder in the spool, and nothing inside it.
- */
+/* Runs as root, in slurmstepd. It makes the user's folder in the spool, and nothing inside it. */
 #include "plugin.h"
 
 #include <errno.h>
@@ -21,32 +20,55 @@ static const char *config_path(int argc, char **argv) {
     return "/etc/perflow/perflow.conf";
 }
 
-/* Only we may write to the spool's root, so no user can plant a link there, or take another's name.
- */
-static bool make_user_folder(const struct step *new, char error[PF_MESSAGE_MAX]) {
-    const char *spool = new->config.spool;
-    if (mkdir(spool, 0755) == 0)
-        chmod(spool, 0755);
-    int root = open(spool, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    struct stat status;
-    const char *problem = NULL;
+static bool make_user_folder(struct step *new) {
+    int root = spool_open_root(&new->config, new->problem);
+    if (root < 0)
+        return false;
     char name[16];
     snprintf(name, sizeof name, "%u", new->uid);
-    bool opened = root >= 0 && fstat(root, &status) == 0;
-    if (opened && (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH))))
-        problem = "others can write to it";
-    else if (!opened || (mkdirat(root, name, 0700) != 0 && errno != EEXIST) ||
-             fchownat(root, name, new->uid, (gid_t)-1, AT_SYMLINK_NOFOLLOW) != 0)
-        problem = strerror(errno);
-    if (root >= 0)
-        close(root);
-    if (problem)
-        snprintf(error, PF_MESSAGE_MAX,
-                 "cannot use the spool %.200s: %s. It must be a folder of root's, with mode 755.",
-                 spool, problem);
-    return !problem;
+    const bool made = (mkdirat(root, name, 0700) == 0 || errno == EEXIST) &&
+                      fchownat(root, name, new->uid, (gid_t)-1, AT_SYMLINK_NOFOLLOW) == 0;
+    if (!made)
+        snprintf(new->problem, sizeof new->problem, "cannot use the spool %.200s: %s.",
+                 new->config.spool, strerror(errno));
+    close(root);
+    return made && snprintf(new->folder, sizeof new->folder, "%s/%u/%u.%s-%d-%llx",
+                            new->config.spool, new->uid, new->job, new->name, new->stepd,
+                            (unsigned long long)unix_time_ns()) < (int)sizeof new->folder - 64;
 }
 
+static bool is_complete(struct step *new) {
+    if (new->config.runtime[0] && new->config.python[0])
+        return true;
+    snprintf(new->problem, sizeof new->problem,
+             "perflow.conf must name the runtime and python. `perflow site install` writes both.");
+    return false;
+}
+
+static bool is_profiled(const struct step *new) {
+    return new->outcome == OUTCOME_REQUESTED || new->outcome == OUTCOME_AUTOMATIC;
+}
+
+static void *decide(void *data) {
+    struct step *new = data;
+    if (!pf_config_load(new->config_path, &new->config, new->problem))
+        return NULL;
+    new->outcome = policy_decide(new);
+    if (is_profiled(new) && !(is_complete(new) && make_user_folder(new)))
+        new->outcome = OUTCOME_FAILED;
+    if (!is_profiled(new))
+        spool_tally(&new->config, new->outcome);
+    return NULL;
+}
+
+static bool read_variable(spank_t spank, const char *name, char *value, size_t size) {
+    if (!spank_getenv(spank, name, value, (int)size))
+        return true;
+    value[0] = '\0';
+    return false;
+}
+
+/* Names come from the job's variables, since a look-up may hang. They only choose what is sampled. */
 static bool describe(spank_t spank, struct step *new, uint32_t step_id) {
     if (step_id == SLURM_BATCH_SCRIPT || step_id == SLURM_INTERACTIVE_STEP)
         snprintf(new->name, sizeof new->name,
@@ -54,53 +76,45 @@ static bool describe(spank_t spank, struct step *new, uint32_t step_id) {
     else
         snprintf(new->name, sizeof new->name, "%u", step_id);
     new->stepd = getpid();
-    return !spank_get_item(spank, S_JOB_UID, &new->uid) &&
-           !spank_get_item(spank, S_JOB_GID, &new->gid) &&
-           !spank_get_item(spank, S_JOB_ID, &new->job) &&
-           snprintf(new->folder, sizeof new->folder, "%s/%u/%u.%s-%d-%llx", new->config.spool,
-                    new->uid, new->job, new->name, new->stepd,
-                    (unsigned long long)unix_time_ns()) < (int)sizeof new->folder - 64;
-}
-
-static bool is_complete(const struct pf_config *config, char error[PF_MESSAGE_MAX]) {
-    snprintf(error, PF_MESSAGE_MAX,
-             "perflow.conf must name the runtime and python. `perflow site install` writes both.");
-    return config->runtime[0] && config->python[0];
+    new->is_asked = read_variable(spank, SPEC_VARIABLE, new->spec, sizeof new->spec) || option_text();
+    if (option_text())
+        snprintf(new->spec, sizeof new->spec, "%s", option_text());
+    read_variable(spank, "SLURM_JOB_PARTITION", new->partition, sizeof new->partition);
+    read_variable(spank, "SLURM_JOB_ACCOUNT", new->account, sizeof new->account);
+    read_variable(spank, "SLURM_JOB_USER", new->user, sizeof new->user);
+    if (spank_get_item(spank, S_JOB_UID, &new->uid) || spank_get_item(spank, S_JOB_GID, &new->gid) ||
+        spank_get_item(spank, S_JOB_ID, &new->job))
+        return false;
+    char array[16];
+    uint64_t family = 0;
+    read_variable(spank, "SLURM_ARRAY_JOB_ID", array, sizeof array);
+    new->family = pf_number(array, 0, UINT32_MAX, &family) ? (uint32_t)family : new->job;
+    return true;
 }
 
 void step_begin(spank_t spank, int argc, char **argv) {
-    static char passed_on[PF_SPEC_MAX + 2];
-    const char *text = option_text();
-    if (!text && !spank_getenv(spank, SPEC_VARIABLE, passed_on, sizeof passed_on))
-        text = passed_on;
     uint32_t step_id = 0;
     uint32_t task_count = 0;
-    if (!text || spank_get_item(spank, S_JOB_STEPID, &step_id) || step_id == SLURM_EXTERN_CONT ||
+    if (spank_get_item(spank, S_JOB_STEPID, &step_id) || step_id == SLURM_EXTERN_CONT ||
         spank_get_item(spank, S_JOB_LOCAL_TASK_COUNT, &task_count))
         return;
-
-    size_t bytes = sizeof *step + task_count * sizeof *step->tasks;
-    struct step *new = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (new == MAP_FAILED)
+    /* It is never unmapped: work that misses its deadline goes on writing to it. */
+    struct step *new = mmap(NULL, sizeof *step + task_count * sizeof *step->tasks,
+                            PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (new == MAP_FAILED || !describe(spank, new, step_id))
         return;
-    /* A user can set the option through the environment, past the check at submission. */
-    struct pf_spec spec;
-    char error[PF_MESSAGE_MAX];
-    if (pf_spec_parse(text, NULL, "--perflow=", &spec, error) && !spec.switches[PF_OFF] &&
-        pf_config_load(config_path(argc, argv), &new->config, error) &&
-        describe(spank, new, step_id) && is_complete(&new->config, error) &&
-        make_user_folder(new, error)) {
-        snprintf(new->spec, sizeof new->spec, "%.*s", PF_SPEC_MAX, text);
-        new->wraps_io = spec.switches[PF_IO] || spec.switches[PF_WAITS];
-        new->task_count = task_count;
+    new->config_path = config_path(argc, argv);
+    new->task_count = task_count;
+    const bool is_in_time = within_deadline(decide, new);
+    if (is_in_time && is_profiled(new)) {
         step = new;
         return;
     }
-    if (*error) {
-        slurm_info("perflow: %s", error);
-        snprintf(step_problem, sizeof step_problem, "%s", error);
-    }
-    munmap(new, bytes);
+    const char *problem = is_in_time ? new->problem : "perflow.conf or the spool does not answer.";
+    if (*problem)
+        slurm_info("perflow: %s", problem);
+    if (new->is_asked)
+        snprintf(step_problem, sizeof step_problem, "%s", problem);
 }
 
 bool step_task_ended(spank_t spank) {

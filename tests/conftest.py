@@ -29,6 +29,11 @@ def pytest_configure(config):
     )
 
 
+def pytest_addoption(parser):
+    parser.addoption("--soak-steps", type=int, default=28, help="how many steps the soak runs")
+    parser.addoption("--fuzz-seconds", type=int, help="fuzz each parser this long, with a new seed")
+
+
 def pytest_pyfunc_call(pyfuncitem):
     if not pyfuncitem.get_closest_marker("undisturbed"):
         return None

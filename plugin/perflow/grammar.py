@@ -10,7 +10,7 @@ from perflow.errors import PerFlowError, UsageError
 from perflow.resources import packaged
 
 MAX_TAG_BYTES = 256
-_ANSWER_BYTES = 64 * 1024
+_ANSWER_BYTES = 128 * 1024
 
 
 @dataclass(frozen=True)

@@ -52,21 +52,11 @@ void pf_setenv(const char *name, const char *value) {
     environ = grown;
 }
 
-static bool is_allowed(const char *entry, const char *patterns) {
-    for (size_t length; *(patterns += strspn(patterns, " ,\t")); patterns += length) {
-        length = strcspn(patterns, " ,\t");
-        bool any_rest = patterns[length - 1] == '*';
-        if (strncmp(entry, patterns, length - any_rest) == 0 && (any_rest || entry[length] == '='))
-            return true;
-    }
-    return false;
-}
-
 size_t pf_kept_environment(const char *patterns, char *kept, size_t size) {
     size_t used = 0;
     for (char **entry = environ; entry && *entry; entry++) {
         size_t length = strlen(*entry) + 1;
-        if (used + length <= size && is_allowed(*entry, patterns)) {
+        if (used + length <= size && pf_is_listed(*entry, strcspn(*entry, "="), patterns)) {
             memcpy(kept + used, *entry, length);
             used += length;
         }

@@ -22,6 +22,7 @@ static const char *const rank_variables[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK",
 static const char *const size_variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
                                              "MV2_COMM_WORLD_SIZE", NULL};
 
+static const char interpreters[] = "python* pypy* julia R java ruby* perl* lua* octave* MATLAB";
 static const char display_variables[] =
     "PERFLOW_MEMORY_UNITS PERFLOW_TIMING_UNITS PERFLOW_PRECISION";
 
@@ -95,6 +96,17 @@ void pf_facts_record(const struct pf_spec *spec, const char *spec_text) {
         if (record)
             *record = (struct pf_event_record){text(spec->events[i].name), pf_plan.column_of[i]};
     }
+}
+
+bool pf_facts_suggest_mpi(bool strongly) {
+    const struct pf_process *process = pf_spool_process();
+    uint32_t length = 0;
+    const char *exe = pf_spool_string(process->exe, &length);
+    const char *slash = memrchr(exe, '/', length);
+    const bool interprets = slash && pf_is_listed(slash + 1, length - (size_t)(slash + 1 - exe), interpreters);
+    const bool has_peers = process->mpi_size > 1 ||
+        pf_getenv_number((const char *const[]){"SLURM_STEP_NUM_TASKS", NULL}) > 1;
+    return strongly ? interprets && has_peers : interprets || has_peers;
 }
 
 void pf_facts_after_fork(int parent_pid) {

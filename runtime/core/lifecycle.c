@@ -5,11 +5,14 @@
 #include "core/modules.h"
 #include "core/next.h"
 #include "core/objects.h"
+#include "core/preload.h"
 #include "core/routes.h"
 #include "core/signals.h"
+#include "core/step.h"
 #include "core/system.h"
 #include "core/threads.h"
 #include "core/ticks.h"
+#include "core/weak.h"
 #include "core/workers.h"
 #include "grammar/config.h"
 #include "io/files.h"
@@ -27,6 +30,7 @@ struct pf_recording pf_recording;
 
 static int own_pid;
 static bool sampling;
+static bool is_notable; /* however brief: a task, an mpirun or an MPI rank */
 
 /* Set when the runtime was preloaded by hand, not by the plugin or `perflow run`. */
 static struct {
@@ -42,13 +46,30 @@ bool pf_is_sampling(void) {
     return PF_LOAD(sampling) && pf_is_own_process();
 }
 
+void pf_keep_process(bool even_if_brief) {
+    if (!pf_step_is_automatic())
+        return;
+    uint64_t mask = pf_signals_block();
+    is_notable |= even_if_brief;
+    pf_spool_keep();
+    pf_signals_restore(mask);
+}
+
 /* `exit_code` points to it, where it is known. */
 static void finish(const int *exit_code) {
     if (!pf_is_own_process() || !__atomic_exchange_n(&sampling, false, __ATOMIC_ACQ_REL))
         return;
     uint64_t mask = pf_signals_block();
     struct pf_process *process = pf_spool_process();
+    pf_spool_check();
     pf_threads_finish();
+    if (!is_notable && pf_step_is_brief(pf_now() - process->started_ns)) {
+        pf_spool_discard();
+        pf_step_count_brief();
+        pf_signals_restore(mask);
+        return;
+    }
+    pf_spool_keep();
     pf_modules_refresh(2 * PF_MILLISECOND);
     pf_process_usage_update(pf_now(), true);
     process->exit_code = exit_code ? *exit_code & 0xff : -1;
@@ -84,6 +105,7 @@ static void continue_in_child(void) {
     uint64_t mask = pf_signals_block();
     int parent = own_pid;
     own_pid = getpid();
+    is_notable = false;
     pf_descriptors_after_fork();
     pf_modules_after_fork();
     pf_stacks_forget();
@@ -166,6 +188,8 @@ static void start(void) {
     if (spec.switches[PF_OFF])
         return;
     const char *folder = output_folder();
+    if (!pf_step_admits(folder, &spec))
+        return;
     int kib = pf_getenv_number((const char *const[]){"PERFLOW_SPOOL_KB", NULL});
     const struct pf_recording recording = {
         .calls = true,
@@ -173,9 +197,9 @@ static void start(void) {
         .waits = spec.switches[PF_WAITS] && !spec.switches[PF_NOMPI],
         .io = spec.switches[PF_IO],
     };
-    pf_plan_make(&spec);
+    pf_plan_make(&spec, pf_step_is_automatic());
     if (!pf_spool_open(folder, (uint64_t)(kib > 0 ? kib : PF_DEFAULT_SPOOL_MB * 1024) * 1024,
-                       (struct pf_spool_needs){pf_plan.columns, recording.waits, recording.io})) {
+                       (struct pf_spool_needs){pf_plan.columns, recording.waits, recording.io, pf_step_is_automatic()})) {
         snprintf(error, sizeof error, "cannot write to %.300s. ", folder);
         complain(error, "Set PERFLOW_OUTPUT_DIR to a folder with room, and check `ulimit -f`.");
         return;
@@ -184,6 +208,9 @@ static void start(void) {
     pf_use_frame_pointers = spec.frame_pointers;
     pf_facts_record(&spec, text);
     pf_modules_refresh(0);
+    if (pf_spool_process()->flags & PF_PROCESS_MPIRUN ||
+        own_pid == pf_getenv_number((const char *const[]){"SLURM_TASK_PID", NULL}))
+        pf_keep_process(true);
     if (!follow_process() || !pf_signals_install())
         return;
     PF_STORE(sampling, true);
@@ -200,8 +227,12 @@ __attribute__((constructor)) void pf_start(void) {
     int saved = errno;
     pf_next();
     pf_routes_begin();
+    pf_preload_begin();
     if (!getauxval(AT_SECURE)) /* a setuid program must not write where its caller says */
         start();
+    pf_preload_leave_if_launcher();
+    if (!pf_recording.mpi || !pf_facts_suggest_mpi(pf_step_is_automatic()))
+        pf_weak_hide_mpi();
     errno = saved;
 }
 

@@ -11,6 +11,9 @@ bool pf_is_own_process(void);
 
 bool pf_is_sampling(void);
 
+/* In an automatic run, gives the process its spool file now. It must have one before a thread. */
+void pf_keep_process(bool even_if_brief);
+
 /* What the wrappers record. Without `calls`, they only forward. */
 extern PF_HIDDEN struct pf_recording {
     bool calls, mpi, waits, io;

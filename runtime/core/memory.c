@@ -19,6 +19,13 @@ static bool probe(uintptr_t address) {
            errno == EINVAL;
 }
 
+PF_HOT bool pf_would_fault(uintptr_t address) {
+    int saved = errno;
+    bool faults = !probe(address) && errno == EFAULT;
+    errno = saved;
+    return faults;
+}
+
 static bool is_readable(uintptr_t address) {
     static int verdict; /* whether probing tells anything: an emulator may check in another order */
     if (!PF_LOAD(verdict))

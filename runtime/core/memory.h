@@ -8,6 +8,9 @@
 /* Copies `length` bytes, all or none. */
 bool pf_copy(void *to, uintptr_t from, size_t length);
 
+/* True only where a read of it is sure to fault. */
+bool pf_would_fault(uintptr_t address);
+
 enum { PF_WINDOW_BYTES = 512, PF_WINDOW_BLOCKS = 8 };
 
 /* Copies of the blocks read last, since reads come in runs and each copy is a system call. */

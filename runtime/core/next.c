@@ -7,7 +7,7 @@
 static const char *const names[] = {
     "sigaction",           "signal",         "sysv_signal", "sigprocmask",
     "pthread_sigmask",     "pthread_create", "thrd_create", "pthread_key_create",
-    "pthread_setspecific", "dlclose",        "_exit",
+    "pthread_setspecific", "dlclose",        "_exit", "execve", "execvpe", "execv", "execvp",
 };
 enum { COUNT = sizeof names / sizeof *names };
 _Static_assert(sizeof(struct pf_next) == COUNT * sizeof(void *), "one name for each member");

@@ -18,6 +18,10 @@ struct pf_next {
     int (*pthread_setspecific)(pthread_key_t, const void *);
     int (*dlclose)(void *);
     void (*_exit)(int);
+    int (*execve)(const char *, char *const[], char *const[]);
+    int (*execvpe)(const char *, char *const[], char *const[]);
+    int (*execv)(const char *, char *const[]);
+    int (*execvp)(const char *, char *const[]);
 };
 
 /* A member is NULL where no loaded library has it: before glibc 2.34, without libpthread. */

@@ -115,6 +115,8 @@ static struct thread *prepare(const struct pf_next *next, void *(*routine)(void 
     pf_start();
     int saved = errno;
     struct thread *thread = pf_is_sampling() && make_exit_key(next) ? take_thread() : NULL;
+    if (thread)
+        pf_keep_process(false);
     errno = saved;
     if (thread) {
         thread->routine = routine;

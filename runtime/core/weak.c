@@ -66,3 +66,42 @@ void pf_weak_withdraw(void) {
     if (pf_object_at((uintptr_t)pf_weak_withdraw, &us))
         pf_objects_visit(withdraw, &us);
 }
+
+static uint32_t symbol_count(const struct pf_object *object) {
+    const uint32_t *table = object->gnu_hash;
+    if (!table)
+        return 0;
+    /* The last symbol ends the chain that starts last. */
+    const uint32_t *buckets = table + 4 + 2 * (size_t)table[2];
+    uint32_t last = table[1];
+    for (uint32_t i = 0; i < table[0]; i++)
+        last = (uint32_t)pf_max(last, buckets[i]);
+    while (!(buckets[table[0] + last - table[1]] & 1))
+        last++;
+    return last + 1;
+}
+
+void pf_weak_hide_mpi(void) {
+    static const char *const names[] = {"MPI_Init", "PMPI_Init"};
+    void *real[2] = {NULL, NULL};
+    struct pf_object us;
+    pf_find_next(names, real, 2);
+    if (real[0] || real[1] || !pf_object_at((uintptr_t)pf_weak_hide_mpi, &us))
+        return;
+    Elf64_Sym *symbols = (Elf64_Sym *)us.symbols;
+    const uint32_t count = symbol_count(&us);
+    const uintptr_t first = (uintptr_t)symbols & -getauxval(AT_PAGESZ);
+    const size_t bytes = (uintptr_t)(symbols + count) - first;
+    /* Some linkers put them in one segment with the code. */
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)us.start;
+    const Elf64_Phdr *segment = (const Elf64_Phdr *)(us.start + header->e_phoff);
+    while (segment->p_type != PT_LOAD)
+        segment++;
+    const int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    if (!count || mprotect((void *)first, bytes, protection | PROT_WRITE) != 0)
+        return;
+    for (uint32_t index = us.gnu_hash[1]; index < count; index++)
+        if (pf_family_of(us.names + symbols[index].st_name) == PF_MPI_FAMILY)
+            symbols[index].st_value = 0; /* which loaders take for no definition */
+    mprotect((void *)first, bytes, protection);
+}

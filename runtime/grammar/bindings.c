@@ -42,7 +42,9 @@ EXPORT bool perflow_explain_config(const char *path, char *answer, size_t size) 
     for (size_t i = 0; i < pf_config_key_count; i++) {
         const struct pf_config_key *key = &pf_config_keys[i];
         const void *field = (const char *)&config + key->offset;
-        if (key->type == PF_CONFIG_NUMBER)
+        if (key->type == PF_CONFIG_CHOICE)
+            fprintf(out, "%s\t%s\n", key->name, key->choices[*(const uint64_t *)field]);
+        else if (key->type == PF_CONFIG_NUMBER)
             fprintf(out, "%s\t%llu\n", key->name, (unsigned long long)*(const uint64_t *)field);
         else
             fprintf(out, "%s\t%s\n", key->name, (const char *)field);

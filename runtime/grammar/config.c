@@ -1,31 +1,81 @@
 #include "grammar/config.h"
 
+#include "grammar/spec.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define FIELD(name) #name, offsetof(struct pf_config, name)
+#define KEY(field, kind, text) .name = #field, .offset = offsetof(struct pf_config, field), .type = PF_CONFIG_##kind, .preset = text
+
+enum { MOST_MB = 1 << 30, MOST_DAYS = 100000 };
+
+static const char *const modes[] = {"off", "request", "auto", NULL};
+static const char *const answers[] = {"no", "yes", NULL};
 
 const struct pf_config_key pf_config_keys[] = {
-    {FIELD(store), PF_CONFIG_PATH, "", 0, 0},
-    {FIELD(spool), PF_CONFIG_PATH, "/var/spool/perflow", 0, 0},
-    {FIELD(runtime), PF_CONFIG_PATH, "", 0, 0},
-    {FIELD(python), PF_CONFIG_PATH, "", 0, 0},
-    {FIELD(slurm_bin), PF_CONFIG_PATH, "/usr/bin", 0, 0},
-    {FIELD(keep_environment), PF_CONFIG_TEXT, PF_DEFAULT_KEPT_ENVIRONMENT, 0, 0},
-    {FIELD(spool_mb), PF_CONFIG_NUMBER, "64", 1, 4096},
+    {KEY(mode, CHOICE, "request"), .choices = modes},
+    {KEY(kill_switch, PATH, "")},
+    {KEY(auto_spec, SPEC, "freq=100")},
+    {KEY(auto_partitions, TEXT, "*")},
+    {KEY(auto_accounts, TEXT, "*")},
+    {KEY(auto_users, TEXT, "*")},
+    {KEY(auto_percent, NUMBER, "100"), .most = 100},
+    {KEY(min_seconds, NUMBER, "60"), .most = 1000000},
+    {KEY(exclude_programs, TEXT, "")},
+    {KEY(container_launchers, TEXT, PF_DEFAULT_CONTAINER_LAUNCHERS)},
+    {KEY(store, PATH, "")},
+    {KEY(staff_group, TEXT, "")},
+    {KEY(keep_environment, TEXT, PF_DEFAULT_KEPT_ENVIRONMENT)},
+    {KEY(keep_arguments, CHOICE, "yes"), .choices = answers},
+    {KEY(spool, PATH, "/var/spool/perflow")},
+    {KEY(max_freq, NUMBER, "10000"), .least = 1, .most = PF_MAX_HZ},
+    {KEY(spool_mb, NUMBER, "64"), .least = 1, .most = 4096},
+    {KEY(spool_user_mb, NUMBER, "8192"), .least = 1, .most = MOST_MB},
+    {KEY(store_user_mb, NUMBER, "0"), .most = MOST_MB},
+    {KEY(binaries_mb, NUMBER, "4096"), .most = MOST_MB},
+    {KEY(keep_samples_days, NUMBER, "0"), .most = MOST_DAYS},
+    {KEY(keep_summaries_days, NUMBER, "0"), .most = MOST_DAYS},
     /* Slurm drains a node whose hook blocks for about 65 s. */
-    {FIELD(collect_seconds), PF_CONFIG_NUMBER, "30", 0, 50},
-    {FIELD(binaries_mb), PF_CONFIG_NUMBER, "4096", 0, 1U << 30},
+    {KEY(collect_seconds, NUMBER, "30"), .most = 50},
+    {KEY(runtime, PATH, "")},
+    {KEY(python, PATH, "")},
+    {KEY(slurm_bin, PATH, "/usr/bin")},
 };
 const size_t pf_config_key_count = sizeof pf_config_keys / sizeof *pf_config_keys;
 
 enum { REASON_MAX = 256 };
 
+static bool choose(const struct pf_config_key *key, const char *value, char *field,
+                   char reason[REASON_MAX]) {
+    int used = snprintf(reason, REASON_MAX, "%s is \"%.40s\". Give one of:", key->name, value);
+    for (uint64_t place = 0; key->choices[place]; place++) {
+        if (pf_same(value, key->choices[place])) {
+            memcpy(field, &place, sizeof place);
+            return true;
+        }
+        used += snprintf(reason + used, REASON_MAX - (size_t)used, " %s%c", key->choices[place],
+                         key->choices[place + 1] ? ',' : '.');
+    }
+    return false;
+}
+
+static bool is_spec(const char *value, char reason[REASON_MAX]) {
+    struct pf_spec spec;
+    char error[PF_MESSAGE_MAX];
+    bool valid = pf_spec_parse(value, NULL, "", &spec, error);
+    snprintf(reason, REASON_MAX, "%.*s", REASON_MAX - 1, error);
+    return valid;
+}
+
 static bool assign(struct pf_config *config, const struct pf_config_key *key, const char *value,
                    char reason[REASON_MAX]) {
     char *field = (char *)config + key->offset;
+    if (key->type == PF_CONFIG_CHOICE)
+        return choose(key, value, field, reason);
+    if (key->type == PF_CONFIG_SPEC && !is_spec(value, reason))
+        return false;
     if (key->type == PF_CONFIG_NUMBER) {
         uint64_t number = 0;
         snprintf(reason, REASON_MAX, "%s is \"%.40s\". Give a whole number from %llu to %llu.",

@@ -12,7 +12,29 @@ enum { PF_CONFIG_MAX = 64 * 1024, PF_DEFAULT_SPOOL_MB = 64 };
     "OMP_* GOMP_* KMP_* MKL_* OPENBLAS_* BLIS_* OMPI_MCA_pml OMPI_MCA_btl OMPI_MCA_mtl UCX_TLS "   \
     "FI_PROVIDER I_MPI_FABRICS MALLOC_* GLIBC_TUNABLES CUDA_VISIBLE_DEVICES LOADEDMODULES"
 
+/* What these start may not see PerFlow's libraries, and its loader would complain. */
+#define PF_DEFAULT_CONTAINER_LAUNCHERS "apptainer singularity podman podman-hpc docker enroot ch-run shifter sarus runc crun bwrap udocker"
+
+enum pf_mode { PF_MODE_OFF, PF_MODE_REQUEST, PF_MODE_AUTO };
+
 struct pf_config {
+    uint64_t mode;
+    char kill_switch[PATH_MAX];
+    char auto_spec[PATH_MAX];
+    char auto_partitions[PATH_MAX];
+    char auto_accounts[PATH_MAX];
+    char auto_users[PATH_MAX];
+    uint64_t auto_percent;
+    uint64_t min_seconds;
+    char exclude_programs[PATH_MAX];
+    char container_launchers[PATH_MAX];
+    char staff_group[PATH_MAX];
+    uint64_t keep_arguments;
+    uint64_t max_freq;
+    uint64_t spool_user_mb;
+    uint64_t store_user_mb;
+    uint64_t keep_samples_days;
+    uint64_t keep_summaries_days;
     char store[PATH_MAX];
     char spool[PATH_MAX];
     char runtime[PATH_MAX];
@@ -24,7 +46,7 @@ struct pf_config {
     uint64_t binaries_mb;
 };
 
-enum pf_config_type { PF_CONFIG_PATH, PF_CONFIG_TEXT, PF_CONFIG_NUMBER };
+enum pf_config_type { PF_CONFIG_PATH, PF_CONFIG_TEXT, PF_CONFIG_SPEC, PF_CONFIG_NUMBER, PF_CONFIG_CHOICE };
 
 struct pf_config_key {
     const char *name;
@@ -32,6 +54,7 @@ struct pf_config_key {
     enum pf_config_type type;
     const char *preset;
     uint64_t least, most;
+    const char *const *choices; /* the field is the place of one */
 };
 
 extern const struct pf_config_key pf_config_keys[];

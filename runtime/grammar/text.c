@@ -98,3 +98,45 @@ void pf_nearest_offer(struct pf_nearest *nearest, const char *word) {
     nearest->distance = distance;
     memcpy(nearest->word, word, length + 1);
 }
+
+bool pf_is_listed(const char *name, size_t length, const char *list) {
+    bool named = false;
+    bool includes = false;
+    bool excludes = false;
+    for (size_t size; *(list += strspn(list, " ,\t")); list += size) {
+        const bool is_left_out = *list == '!';
+        list += is_left_out;
+        size = strcspn(list, " ,\t");
+        const bool any_rest = size && list[size - 1] == '*';
+        const size_t fixed = size - any_rest;
+        const bool matches = (any_rest ? length >= fixed : length == fixed) && !memcmp(name, list, fixed);
+        if (matches && is_left_out)
+            return false;
+        named |= matches;
+        includes |= !is_left_out;
+        excludes |= is_left_out;
+    }
+    return includes ? named : excludes;
+}
+
+bool pf_is_listed_program(const char *path, const char *list) {
+    const char *slash = strrchr(path, '/');
+    return pf_is_listed(path, strlen(path), list) ||
+           (slash && pf_is_listed(slash + 1, strlen(slash + 1), list));
+}
+
+void pf_remove_own_preloads(char *value) {
+    char *kept = value;
+    for (const char *entry = value; *(entry += strspn(entry, ": "));) {
+        const size_t length = strcspn(entry, ": ");
+        const char *slash = memrchr(entry, '/', length);
+        if (!pf_after(slash ? slash + 1 : entry, "libperflow_")) {
+            if (kept > value)
+                *kept++ = ':';
+            memmove(kept, entry, length);
+            kept += length;
+        }
+        entry += length;
+    }
+    *kept = '\0';
+}

@@ -22,6 +22,19 @@ const char *pf_digits(const char *text, unsigned base, uint64_t *value);
 /* Whether all of `text` is a decimal number from `least` to `most`. */
 bool pf_number(const char *text, uint64_t least, uint64_t most, uint64_t *value);
 
+/*
+ * Whether the first `length` bytes of `name` are in a list, which has blanks or commas between its
+ * words. A final * matches any rest. A word that starts with ! leaves names out, and a list of only
+ * those has all others.
+ */
+bool pf_is_listed(const char *name, size_t length, const char *list);
+
+/* Whether a program is in a list, by its path or by the last part of that. */
+bool pf_is_listed_program(const char *path, const char *list);
+
+/* Takes PerFlow's libraries out of a value of LD_PRELOAD, in place. */
+void pf_remove_own_preloads(char *value);
+
 /* Finds the known word that a mistyped one is closest to. */
 struct pf_nearest {
     const char *typed;

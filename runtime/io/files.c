@@ -68,7 +68,7 @@ static uint32_t number_of(struct table *files, bool is_stdio, bool is_open) {
     for (const char *c = path; *c; c++)
         hash = pf_mix(hash ^ hash >> 32) + (unsigned char)*c;
     uint32_t *bucket = &files->buckets[pf_mix(hash) >> (64 - BUCKET_BITS)];
-    for (uint32_t number = *bucket; number; number = record(number)->next)
+    for (uint32_t number = *bucket; number; number = pf_spool_link(number, record(number)->next))
         if (record(number)->hash == hash)
             return number;
     if (!has_room(is_open)) {

@@ -3,6 +3,7 @@
 #include "mpi/events.h"
 
 int pf_handle_init(struct pf_call *call, void *comm_rank, bool is_linked) {
+    pf_keep_process(true);
     int result = pf_call_forward(call);
     pf_call_count(call);
     if (result || pf_world.handle || !pf_mpi_identify(comm_rank) || !pf_groups_begin())

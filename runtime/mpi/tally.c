@@ -24,7 +24,8 @@ static uint32_t sizes_for(struct pf_tally *tally, uint32_t call, enum pf_operati
         return 0;
     sizes->operation = operation;
     PF_STORE(sizes->call, call);
-    return tally->own_sizes[tally->size_count++] = (uint32_t)(sizes - tally->sizes) + 1;
+    tally->last_sizes = (uint32_t)(sizes - tally->sizes) + 1;
+    return tally->own_sizes[tally->size_count++] = tally->last_sizes;
 }
 
 /* Tags may take a quarter of the section, and peers leave an eighth, so totals always have room. */

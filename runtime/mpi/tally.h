@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/system.h"
-#include "spool/format.h"
+#include "spool/spool.h"
 
 enum { PF_TALLY_BITS = 12, PF_TALLY_SIZES = 256, PF_SIZE_CLASSES = 40 };
 
@@ -11,6 +11,7 @@ struct pf_tally {
     struct pf_mpi_sizes *sizes;
     struct pf_mpi_row spare; /* for when even the reserve is spent */
     unsigned size_count;
+    uint32_t last_sizes; /* the highest number that one of its rows can have */
     uint32_t own_sizes[PF_TALLY_SIZES];
     uint32_t buckets[1 << PF_TALLY_BITS];
 };
@@ -25,7 +26,7 @@ PF_INLINE struct pf_mpi_row *pf_tally_row(struct pf_tally *tally, uint32_t call,
                                           enum pf_operation operation, int peer, int tag) {
     uint64_t key = ((uint64_t)(uint32_t)peer << 32 | (uint32_t)tag) ^ (uint64_t)call << 20;
     uint32_t *bucket = &tally->buckets[pf_mix(key + operation) >> (64 - PF_TALLY_BITS)];
-    for (uint32_t number = *bucket; number; number = tally->rows[number - 1].next) {
+    for (uint32_t number = *bucket; number; number = pf_spool_link(number, tally->rows[number - 1].next)) {
         struct pf_mpi_row *row = &tally->rows[number - 1];
         if (row->call == call && row->peer == peer && row->tag == tag &&
             row->operation == operation)
@@ -60,6 +61,6 @@ PF_INLINE void pf_tally_transfer(struct pf_tally *tally, struct pf_mpi_row *row,
     row->least_bytes = pf_min(row->least_bytes, bytes);
     row->most_bytes = pf_max(row->most_bytes, bytes);
     row->squared_bytes += (double)(int64_t)bytes * (double)((int64_t)bytes * sign);
-    if (row->sizes)
+    if (row->sizes - 1 < tally->last_sizes)
         tally->sizes[row->sizes - 1].transfers[pf_size_class(bytes)] += sign;
 }

@@ -31,6 +31,8 @@ struct pf_pacer {
 };
 
 void pf_pacer_start(struct pf_pacer *pacer, enum pf_pace best, uint64_t interval_ns);
+/* On the timer alone, with no perf event. */
+void pf_pacer_start_bare(struct pf_pacer *pacer, uint64_t interval_ns);
 void pf_pacer_stop(struct pf_pacer *pacer);
 
 /* In a forked child, where the descriptors are the parent's and the timer is gone. */

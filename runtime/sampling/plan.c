@@ -41,14 +41,15 @@ static enum pf_lead role_of(struct perf_event_attr attr) {
  * A group is read in one call, and its members count at the same times, so ratios within it are
  * exact. Software events stay apart, where the hardware's multiplexing cannot stop them.
  */
-static int join_group(const struct perf_event_attr *attr, const int *fds, unsigned *leader) {
-    for (unsigned column = pf_plan.columns; column-- > (pf_plan.lead == PF_LEAD_OTHER);) {
+static int join_group(unsigned newest, const int *fds) {
+    const struct perf_event_attr *attr = &pf_plan.attrs[newest];
+    for (unsigned column = newest; column-- > (pf_plan.lead == PF_LEAD_OTHER);) {
         bool software = pf_plan.attrs[column].type == PERF_TYPE_SOFTWARE;
         if (pf_plan.leader[column] != column || software != (attr->type == PERF_TYPE_SOFTWARE))
             continue;
         int fd = pf_perf_open(attr, fds[column]);
         if (fd >= 0 && (software || is_running(fds[column]))) {
-            *leader = column;
+            pf_plan.leader[newest] = column;
             return fd;
         }
         if (fd >= 0)
@@ -58,34 +59,64 @@ static int join_group(const struct perf_event_attr *attr, const int *fds, unsign
     return -1;
 }
 
-void pf_plan_make(const struct pf_spec *spec) {
-    int fds[PF_MAX_EVENTS];
+/* The columns before it are open in `fds`. */
+static bool try_column(unsigned column, int *fds) {
+    struct perf_event_attr *attr = &pf_plan.attrs[column];
+    fds[column] = join_group(column, fds);
+    if (fds[column] < 0) {
+        fds[column] = pf_perf_open(attr, -1);
+        pf_plan.leader[column] = fds[column] < 0 ? PF_UNUSED_COLUMN : column;
+    }
+    /* Earlier groups would hold the counters that a new one is tried on. */
+    if (attr->type != PERF_TYPE_SOFTWARE && pf_plan.leader[column] == column)
+        for (unsigned other = 0; other < column; other++)
+            syscall(SYS_ioctl, fds[other], PERF_EVENT_IOC_DISABLE, 0);
+    if (fds[column] >= 0 && pf_plan.column_of[0] == (int)column)
+        pf_plan.lead = role_of(*attr);
+    return fds[column] >= 0;
+}
+
+static void close_columns(const int *fds) {
+    for (unsigned column = pf_plan.columns; column-- > 0;)
+        if (pf_plan.leader[column] != PF_UNUSED_COLUMN)
+            pf_close(fds[column]);
+}
+
+void pf_plan_make(const struct pf_spec *spec, bool deferred) {
+    int fds[PF_MAX_EVENTS] = {0};
     /*
      * A little off the round figure. In step with the kernel's tick, every tick could land in a
      * sample's delivery, and the kernel would book the program's user time as system time.
      */
-    pf_plan = (struct pf_plan){.interval_ns = 993000 / spec->hz * UINT64_C(1000)};
+    pf_plan = (struct pf_plan){.is_deferred = deferred, .interval_ns = 993000 / spec->hz * UINT64_C(1000)};
     for (unsigned i = 0; i < spec->event_count; i++) {
-        unsigned column = pf_plan.columns;
-        struct perf_event_attr *attr = &pf_plan.attrs[column];
-        pf_plan.column_of[i] = -1;
-        if (!pf_perf_encode(&spec->events[i], attr))
-            continue;
-        fds[column] = join_group(attr, fds, &pf_plan.leader[column]);
-        if (fds[column] < 0) {
-            fds[column] = pf_perf_open(attr, -1);
-            pf_plan.leader[column] = column;
-        }
-        if (fds[column] < 0)
-            continue;
-        /* Earlier groups would hold the counters that a new one is tried on. */
-        if (attr->type != PERF_TYPE_SOFTWARE && pf_plan.leader[column] == column)
-            for (unsigned other = 0; other < column; other++)
-                syscall(SYS_ioctl, fds[other], PERF_EVENT_IOC_DISABLE, 0);
-        if (i == 0)
-            pf_plan.lead = role_of(*attr);
-        pf_plan.column_of[i] = (int)pf_plan.columns++;
+        const unsigned column = pf_plan.columns;
+        pf_plan.column_of[i] = (int)column;
+        pf_plan.leader[column] = PF_UNUSED_COLUMN;
+        if (pf_perf_encode(&spec->events[i], &pf_plan.attrs[column]) && (deferred || try_column(column, fds)))
+            pf_plan.columns++;
+        else
+            pf_plan.column_of[i] = -1;
     }
-    for (unsigned column = pf_plan.columns; column-- > 0;)
-        pf_close(fds[column]);
+    close_columns(fds);
+}
+
+bool pf_plan_complete(void) {
+    static bool begun;
+    static bool complete;
+    if (pf_plan.is_deferred && PF_TRY_LOCK(begun)) {
+        int fds[PF_MAX_EVENTS] = {0};
+        for (unsigned column = 0; column < pf_plan.columns; column++)
+            try_column(column, fds);
+        close_columns(fds);
+        PF_STORE(complete, true);
+    }
+    return !pf_plan.is_deferred || PF_LOAD(complete);
+}
+
+bool pf_plan_has_counters(void) {
+    for (unsigned column = 0; column < pf_plan.columns; column++)
+        if (pf_plan.leader[column] != PF_UNUSED_COLUMN)
+            return true;
+    return false;
 }

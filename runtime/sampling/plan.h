@@ -15,7 +15,10 @@ enum pf_lead {
     PF_LEAD_OTHER,
 };
 
+enum { PF_UNUSED_COLUMN = PF_MAX_EVENTS }; /* as a leader: the machine lacks its event */
+
 struct pf_plan {
+    bool is_deferred;
     uint64_t interval_ns;
     enum pf_lead lead;
     unsigned columns;
@@ -26,7 +29,16 @@ struct pf_plan {
 
 extern struct pf_plan pf_plan;
 
-void pf_plan_make(const struct pf_spec *spec);
+/*
+ * A node's first perf_event_open takes up to 25 ms. So a plan may be `deferred`: every event gets a
+ * column, and none is tried before pf_plan_complete.
+ */
+void pf_plan_make(const struct pf_spec *spec, bool deferred);
+
+/* False while another thread is at it. Safe in a signal handler. */
+bool pf_plan_complete(void);
+
+bool pf_plan_has_counters(void);
 
 /* What reading a group gives. */
 struct pf_reading {

@@ -2,6 +2,7 @@
 #include "sampling/sampler.h"
 
 #include "core/modules.h"
+#include "core/step.h"
 #include "core/system.h"
 #include "spool/spool.h"
 
@@ -20,10 +21,13 @@ enum {
     REVIEW_TICKS = 32,
     REVIEW_NS = 100 * 1000 * 1000,
     LONGEST_WEIGHT_US = 2000 * 1000 * 1000,
+    YOUNG_NS = 100 * 1000 * 1000,
+    /* The kernel ticks at 100 Hz at least, and a timer that rides on its tick costs no interrupt. */
+    TICK_NS = 9 * 1000 * 1000,
 };
 
 static uint64_t record_interval(void) {
-    return pf_plan.interval_ns << pf_spool_process()->slowdown;
+    return pf_plan.interval_ns << pf_spool_process()->slowdown % PARTS;
 }
 
 static uint64_t signal_interval(void) {
@@ -97,6 +101,26 @@ static void record(struct pf_sampler *sampler, enum pf_tick tick, uint64_t weigh
     PF_STORE(sample->status, (uint16_t)status);
 }
 
+static void start_pacer(struct pf_sampler *sampler) {
+    if (pf_plan.is_deferred && (sampler->is_young || (!pf_plan_has_counters() && pf_plan.interval_ns >= TICK_NS)))
+        pf_pacer_start_bare(&sampler->pacer, signal_interval());
+    else
+        pf_pacer_start(&sampler->pacer, PF_PACE_CYCLES, signal_interval());
+}
+
+static void come_of_age(struct pf_sampler *sampler) {
+    const uint64_t spent_ns = sampler->usage.record->user_ns + sampler->usage.record->system_ns;
+    if (spent_ns < YOUNG_NS || !pf_plan_complete())
+        return;
+    sampler->is_young = false;
+    pf_pacer_stop(&sampler->pacer);
+    start_pacer(sampler);
+    sampler->next_review = sampler->ticks = 0;
+    /* So that its counts are scaled up for the time that they missed. */
+    for (unsigned column = 0; column < pf_plan.columns; column++)
+        PF_ADD(sampler->pacer.counters.totals[column].enabled_ns, spent_ns);
+}
+
 /* What is too slow for every sample. It comes sooner where an event's period is a guess. */
 static void review(struct pf_sampler *sampler, uint64_t now) {
     sampler->next_review =
@@ -115,12 +139,17 @@ static void review(struct pf_sampler *sampler, uint64_t now) {
     sampler->handler_ns = 0;
     pf_process_usage_update(now, false);
     pf_modules_refresh_rarely(now);
+    if (pf_plan.is_deferred && !pf_step_is_brief(0))
+        pf_spool_keep();
+    if (sampler->is_young)
+        come_of_age(sampler);
 }
 
 PF_HOT void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info,
                               const ucontext_t *context) {
     if (!PF_TRY_LOCK(sampler->busy))
         return;
+    pf_spool_check();
     __builtin_prefetch(pf_spool_process());
     __builtin_prefetch(pf_spool_section(PF_SECTION_SAMPLES));
     __builtin_prefetch(sampler->newest);
@@ -149,6 +178,7 @@ static struct pf_thread_record *claim_thread_record(void) {
 }
 
 void pf_sampler_start(struct pf_sampler *sampler) {
+    pf_spool_check();
     struct pf_thread_record *record = claim_thread_record();
     if (!record)
         return;
@@ -159,7 +189,8 @@ void pf_sampler_start(struct pf_sampler *sampler) {
     memset(sampler->pending, 0, sizeof sampler->pending);
     sampler->pacer.counters.totals = (struct pf_count *)(record + 1);
     pf_thread_usage_begin(&sampler->usage, record);
-    pf_pacer_start(&sampler->pacer, PF_PACE_CYCLES, signal_interval());
+    sampler->is_young = pf_plan.is_deferred;
+    start_pacer(sampler);
     memset(sampler->source_ns, 0, sizeof sampler->source_ns);
     record->source = sampler->source = pf_pacer_source(&sampler->pacer);
     PF_STORE(sampler->running, true);
@@ -177,7 +208,7 @@ void pf_sampler_pause(struct pf_sampler *sampler, bool paused) {
         read_last_counts(sampler);
         pf_pacer_stop(&sampler->pacer);
         if (!paused)
-            pf_pacer_start(&sampler->pacer, PF_PACE_CYCLES, signal_interval());
+            start_pacer(sampler);
     }
     PF_UNLOCK(sampler->busy);
 }
@@ -191,6 +222,7 @@ void pf_sampler_finish(struct pf_sampler *sampler) {
     }
     if (PF_LOAD(sampler->running)) {
         sampler->running = false;
+        pf_spool_check();
         read_last_counts(sampler);
         pf_pacer_stop(&sampler->pacer);
         pf_thread_usage_update(&sampler->usage, pf_now(), true);

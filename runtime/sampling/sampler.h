@@ -9,6 +9,7 @@
 struct pf_sampler {
     bool busy; /* held by its own thread in the handler, and by the thread that ends the process */
     bool running;
+    bool is_young; /* in an automatic run: too young yet to be worth perf events */
     uint32_t number;
     struct pf_thread_usage usage;
     struct pf_pacer pacer;

@@ -308,3 +308,21 @@ struct pf_file {
     uint32_t next;
     uint32_t padding;
 };
+
+/* Why some of a step's programs were not sampled. */
+enum pf_omission { PF_OMITTED_EXCLUDED = 1, PF_OMITTED_CONTAINER = 2, PF_OMITTED_STOPPED = 4, PF_OMITTED_NO_ROOM = 8 };
+
+/* step.shared, which the plugin writes beside the spool files, and all the step's processes map. */
+struct pf_step {
+    uint32_t version; /* PF_SPOOL_VERSION */
+    uint32_t is_automatic;
+    uint32_t max_hz;
+    uint32_t omissions;
+    int64_t room; /* the bytes that its spool files may still take */
+    uint64_t files;
+    uint64_t brief_processes; /* that were only counted */
+    uint64_t brief_cpu_ns;
+    uint8_t kill_switch[4096]; /* as in perflow.conf, as are the next two */
+    uint8_t exclude_programs[4096];
+    uint8_t container_launchers[4096];
+};

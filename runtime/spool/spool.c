@@ -1,11 +1,12 @@
 /* Runs in a signal handler. */
 #include "spool/spool.h"
 
+#include "core/memory.h"
+#include "core/step.h"
 #include "core/system.h"
+#include "spool/file.h"
 
-#include <limits.h>
 #include <linux/futex.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -23,15 +24,22 @@ enum {
     RESIDENT_WINDOW = 256 * 1024,
 };
 
+/* The program can scribble on the file, so no address is ever taken from its directory. */
+struct extent {
+    uint64_t offset, length, record_size, used;
+    uint64_t backed; /* bytes that are known to have storage */
+};
+
 static struct spool {
     char *base;
     uint64_t size;
+    uint64_t last_backed; /* the offset of the last block that has storage */
     struct pf_spool_needs needs;
+    bool is_file;
+    bool is_frozen; /* it has no file and will get none, so it must not grow */
     struct pf_section *sections;
-    uint64_t backed[KINDS]; /* bytes of each section that are known to have storage */
+    struct extent extents[KINDS];
 } spool PF_HOT_DATA;
-
-static char spool_folder[PATH_MAX];
 
 /*
  * A store to a sparse file on a full disk raises SIGBUS. So the kernel makes the first one, as an
@@ -43,28 +51,33 @@ static bool back(char *block) {
                    FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
 }
 
-static bool back_up_to(unsigned index, uint64_t end) {
-    uint64_t backed = PF_LOAD(spool.backed[index]);
+static bool back_up_to(struct extent *extent, uint64_t end) {
+    uint64_t backed = PF_LOAD(extent->backed);
     if (backed >= end)
         return true;
     /* The first of these faults finds the file system's code cold, and costs ten times the rest. */
-    const struct pf_section *section = &spool.sections[index];
-    uint64_t ahead = pf_min(section->length, end + pf_min(2 * backed, BACKED_AHEAD));
-    while (backed < ahead && back(spool.base + section->offset + backed))
-        backed += BLOCK;
-    PF_STORE(spool.backed[index], backed);
+    uint64_t ahead = pf_min(extent->length, end + pf_min(2 * backed, BACKED_AHEAD));
+    for (; backed < ahead && !spool.is_frozen; backed += BLOCK) {
+        if (spool.is_file && !pf_step_spend(BLOCK))
+            break;
+        if (!back(spool.base + extent->offset + backed))
+            break;
+        spool.last_backed = pf_max(spool.last_backed, extent->offset + backed);
+    }
+    PF_STORE(extent->backed, backed);
     return backed >= end;
 }
 
 PF_HOT static void *claim(enum pf_section_kind kind, uint64_t bytes) {
-    struct pf_section *section = &spool.sections[kind - 1];
+    struct extent *section = &spool.extents[kind - 1];
     uint64_t used = PF_LOAD(section->used);
     do {
-        if (used + bytes > section->length || !back_up_to(kind - 1, used + bytes)) {
-            PF_ADD(section->lost, 1);
+        if (used + bytes > section->length || !back_up_to(section, used + bytes)) {
+            PF_ADD(spool.sections[kind - 1].lost, 1);
             return NULL;
         }
     } while (!PF_SWAP_IF(section->used, used, used + bytes));
+    PF_ADD(spool.sections[kind - 1].used, bytes);
 
     uint64_t window = (section->offset + used) / RESIDENT_WINDOW;
     bool is_stream = kind == PF_SECTION_SAMPLES || kind == PF_SECTION_MPI_EVENT;
@@ -75,7 +88,7 @@ PF_HOT static void *claim(enum pf_section_kind kind, uint64_t bytes) {
 }
 
 PF_HOT void *pf_spool_claim(enum pf_section_kind kind) {
-    return claim(kind, spool.sections[kind - 1].record_size);
+    return claim(kind, spool.extents[kind - 1].record_size);
 }
 
 uint32_t pf_spool_text(const char *text, size_t length) {
@@ -98,16 +111,16 @@ PF_HOT const struct pf_section *pf_spool_section(enum pf_section_kind kind) {
 }
 
 uint64_t pf_spool_count(enum pf_section_kind kind) {
-    return PF_LOAD(spool.sections[kind - 1].used) / spool.sections[kind - 1].record_size;
+    return PF_LOAD(spool.extents[kind - 1].used) / spool.extents[kind - 1].record_size;
 }
 
 PF_HOT void *pf_spool_record(enum pf_section_kind kind, uint64_t index) {
-    const struct pf_section *section = &spool.sections[kind - 1];
+    const struct extent *section = &spool.extents[kind - 1];
     return spool.base + section->offset + index * section->record_size;
 }
 
 uint64_t pf_spool_index(enum pf_section_kind kind, const void *record) {
-    const struct pf_section *section = &spool.sections[kind - 1];
+    const struct extent *section = &spool.extents[kind - 1];
     return ((uint64_t)((const char *)record - spool.base) - section->offset) / section->record_size;
 }
 
@@ -148,35 +161,89 @@ static void lay_out(void) {
             length = pf_max(length / BLOCK, 1) * BLOCK;
         spool.sections[plan[i].kind - 1] =
             (struct pf_section){plan[i].kind, (uint32_t)plan[i].record_size, offset, length, 0, 0};
-        spool.backed[plan[i].kind - 1] = offset < BLOCK ? length : 0;
+        spool.extents[plan[i].kind - 1] = (struct extent){offset, length, plan[i].record_size, 0, offset < BLOCK ? length : 0};
         offset += length;
     }
     *header = (struct pf_spool_header){0, PF_SPOOL_VERSION, KINDS, sizeof(struct pf_section)};
     PF_STORE(header->magic, PF_SPOOL_MAGIC);
 }
 
-static bool create(uint64_t size, struct pf_spool_needs needs) {
-    char path[PATH_MAX + 64];
-    snprintf(path, sizeof path, "%s/%d-%llx.spool", spool_folder, getpid(),
-             (unsigned long long)pf_clock(CLOCK_REALTIME));
-    int fd = pf_open(path, O_RDWR | O_CREAT | O_EXCL);
-    if (fd < 0)
-        return false;
-    char *base = MAP_FAILED;
-    if (syscall(SYS_ftruncate, fd, size) == 0)
-        base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    pf_close(fd);
-    if (base == MAP_FAILED)
-        return false;                 /* the collector counts the file that stays as a loss */
+static void advise(char *base, uint64_t size) {
     madvise(base, size, MADV_RANDOM); /* or each fault would read ahead through the holes */
     madvise(base, size, MADV_DONTDUMP);
+}
+
+/* Shared, since private memory counts against `ulimit -d`. */
+static char *map_memory(char *place, uint64_t size) {
+    return mmap(place, size, PROT_READ | PROT_WRITE,
+                MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | (place ? MAP_FIXED : 0), -1, 0);
+}
+
+static char *map_file(uint64_t size) {
+    int fd = pf_step_spend(BLOCK) ? pf_spool_file_create(size) : -1;
+    if (fd < 0)
+        return MAP_FAILED;
+    char *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    pf_close(fd);
+    return base; /* if it failed, the collector counts the file that stays as a loss */
+}
+
+static bool create(uint64_t size, struct pf_spool_needs needs) {
+    char *base = needs.may_be_brief ? map_memory(NULL, size) : map_file(size);
+    if (base == MAP_FAILED)
+        return false;
+    advise(base, size);
     if (!back(base)) {
         munmap(base, size);
         return false;
     }
-    spool = (struct spool){.base = base, .size = size, .needs = needs};
+    spool = (struct spool){.base = base, .size = size, .needs = needs, .is_file = !needs.may_be_brief};
     lay_out();
     return true;
+}
+
+static bool copy_out(char *file, uint64_t offset, uint64_t bytes) {
+    for (uint64_t at = offset; at < offset + bytes; at += BLOCK) {
+        if (!pf_step_spend(BLOCK) || !back(file + at))
+            return false;
+        memcpy(file + at, spool.base + at, BLOCK);
+    }
+    return true;
+}
+
+void pf_spool_keep(void) {
+    if (spool.is_file || spool.is_frozen)
+        return;
+    char *file = map_file(spool.size);
+    bool whole = file != MAP_FAILED;
+    if (whole)
+        advise(file, spool.size);
+    for (const struct extent *extent = spool.extents; extent < spool.extents + KINDS; extent++)
+        whole = whole && (extent->offset < BLOCK || copy_out(file, extent->offset, extent->backed));
+    /* Records keep their addresses, which the interrupted thread may hold. */
+    spool.is_file = whole && copy_out(file, 0, BLOCK) &&
+                    mremap(file, spool.size, spool.size, MREMAP_MAYMOVE | MREMAP_FIXED, spool.base) != MAP_FAILED;
+    spool.is_frozen = !spool.is_file;
+    if (spool.is_frozen && file != MAP_FAILED)
+        munmap(file, spool.size);
+}
+
+void pf_spool_discard(void) {
+    if (!spool.is_file)
+        return;
+    pf_spool_file_remove();
+    int64_t bytes = 0;
+    for (const struct extent *extent = spool.extents; extent < spool.extents + KINDS; extent++)
+        bytes += (int64_t)extent->backed;
+    pf_step_spend(-bytes);
+}
+
+PF_HOT void pf_spool_check(void) {
+    if (PF_UNLIKELY(spool.is_file && pf_would_fault((uintptr_t)spool.base + spool.last_backed)) &&
+        map_memory(spool.base, spool.size) != MAP_FAILED) {
+        spool.is_file = false;
+        spool.is_frozen = true;
+    }
 }
 
 /* Growing a file past `ulimit -f` raises SIGXFSZ, and address space is the program's. */
@@ -190,7 +257,7 @@ static uint64_t within_limits(uint64_t bytes) {
 }
 
 bool pf_spool_open(const char *folder, uint64_t bytes, struct pf_spool_needs needs) {
-    snprintf(spool_folder, sizeof spool_folder, "%s", folder);
+    pf_spool_file_place(folder);
     bytes = within_limits(bytes);
     /* The empty string takes offset 0, which means "none". */
     return bytes >= LEAST_BYTES && create(bytes, needs) && pf_spool_claim(PF_SECTION_PROCESS) &&
@@ -200,7 +267,7 @@ bool pf_spool_open(const char *folder, uint64_t bytes, struct pf_spool_needs nee
 static bool copy_from(const struct spool *parent) {
     /* The parent still writes. In this order, every string that the copy names is in it. */
     for (unsigned kind = PF_SECTION_MODULES; kind >= PF_SECTION_PROCESS; kind--) {
-        const struct pf_section *section = &parent->sections[kind - 1];
+        const struct extent *section = &parent->extents[kind - 1];
         uint64_t used = PF_LOAD(section->used);
         void *copy = claim(kind, used);
         if (!copy)
@@ -211,10 +278,11 @@ static bool copy_from(const struct spool *parent) {
 }
 
 bool pf_spool_reopen(void) {
+    pf_spool_check();
     const struct spool parent = spool;
     const bool has_calls = pf_spool_count(PF_SECTION_ACTIVITY) > 0;
     uint64_t bytes = within_limits(parent.size);
-    bool whole = bytes >= LEAST_BYTES && create(bytes, parent.needs) && copy_from(&parent);
+    bool whole = !parent.is_frozen && bytes >= LEAST_BYTES && create(bytes, parent.needs) && copy_from(&parent);
     /* A timed call that the fork was made in still holds records, and will write to them. */
     if (has_calls)
         whole &= mmap(parent.base, parent.size, PROT_READ | PROT_WRITE,

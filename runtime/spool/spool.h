@@ -12,6 +12,7 @@
 struct pf_spool_needs {
     unsigned columns; /* the counted events */
     bool waits, io;
+    bool may_be_brief; /* it stays in memory, with no file, until pf_spool_keep */
 };
 
 /* Creates this image's file in `folder`, `bytes` long at most. */
@@ -19,6 +20,15 @@ bool pf_spool_open(const char *folder, uint64_t bytes, struct pf_spool_needs nee
 
 /* In a forked child: moves to a file of its own, keeping the facts, strings and modules. */
 bool pf_spool_reopen(void);
+
+/* Gives it a file, if it has none. Only with one thread, and its signals blocked. */
+void pf_spool_keep(void);
+
+/* At the end: removes any file. */
+void pf_spool_discard(void);
+
+/* A write to a file that has been cut short raises SIGBUS. This moves such a spool into memory. */
+void pf_spool_check(void);
 
 /* Makes room for one more record, or counts a loss and returns NULL. */
 void *pf_spool_claim(enum pf_section_kind kind);
@@ -32,6 +42,11 @@ void *pf_spool_record(enum pf_section_kind kind, uint64_t index);
 uint64_t pf_spool_index(enum pf_section_kind kind, const void *record);
 const char *pf_spool_string(uint32_t text, uint32_t *length);
 struct pf_process *pf_spool_process(void);
+
+/* The next of a chain whose numbers fall. It ends where the program has scribbled on a link. */
+static inline uint32_t pf_spool_link(uint32_t number, uint32_t next) {
+    return next < number ? next : 0;
+}
 
 static inline uint64_t pf_frame(uint32_t module, uint64_t address) {
     return (uint64_t)module << PF_ADDRESS_BITS | (address & ((1ULL << PF_ADDRESS_BITS) - 1));

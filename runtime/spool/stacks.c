@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { BUCKET_BITS = 15, SPREAD_BITS = 10 };
+enum { BUCKET_BITS = 15, SPREAD_BITS = 10, LONGEST_CHAIN = 1024 };
 
 static uint32_t buckets[1U << BUCKET_BITS];
 static bool dirty;
@@ -17,9 +17,13 @@ static uint32_t child_of(struct pf_stack_node *nodes, uint32_t parent, uint64_t 
     uint32_t *bucket =
         &buckets[(parent + (pf_mix(frame) >> (64 - SPREAD_BITS))) % (1U << BUCKET_BITS)];
     uint32_t head = PF_LOAD(*bucket);
-    for (uint32_t number = head; number; number = nodes[number - 1].next)
-        if (nodes[number - 1].frame == frame && nodes[number - 1].parent == parent)
-            return number;
+    const uint64_t count = pf_spool_count(PF_SECTION_STACKS);
+    uint32_t link = head;
+    for (int step = 0; link && link <= count && step < LONGEST_CHAIN; step++) {
+        if (nodes[link - 1].frame == frame && nodes[link - 1].parent == parent)
+            return link;
+        link = nodes[link - 1].next;
+    }
 
     struct pf_stack_node *node = pf_spool_claim(PF_SECTION_STACKS);
     if (!node)

@@ -2,10 +2,7 @@
 
 import contextlib
 import os
-import pwd
-import shutil
 import signal
-import subprocess
 import sys
 import sysconfig
 import tempfile
@@ -14,45 +11,9 @@ from pathlib import Path
 import pytest
 
 from harness.apps import ROOT, compile_app, need
-from harness.cluster import ClusterUser, sandbox
-from harness.user import User, needs_root
+from harness.site import pip, stranger
+from harness.user import User
 from perflow.grammar import parse_config
-from perflow.site.install import is_open_to_all
-
-
-@pytest.fixture(scope="module")
-def public():
-    """A folder that other users can reach, which pytest's own are not."""
-    with tempfile.TemporaryDirectory() as name:
-        os.chmod(name, 0o755)
-        yield Path(name)
-
-
-@pytest.fixture(scope="module")
-def repository(public):
-    """The checkout's files as they are now, committed, and nothing that git ignores."""
-    listing = [need("git"), "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    folder = public / "repository"
-    for name in subprocess.check_output(listing, cwd=ROOT, text=True).split("\0"):
-        if (ROOT / name).is_file():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name)
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "test"]):
-        subprocess.run([*git, *arguments], cwd=folder, check=True)
-    return folder
-
-
-def pip(environment, *arguments):
-    if not environment.exists():
-        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-    subprocess.run([environment / "bin/pip", "-q", *arguments], cwd="/", check=True)
-
-
-@pytest.fixture(scope="module")
-def from_git(public, repository):
-    pip(public / "git", "install", f"git+file://{repository}")
-    return public / "git"
 
 
 @pytest.fixture(scope="module")
@@ -63,19 +24,6 @@ def from_wheel(public, repository, from_git):
     packages = Path(sysconfig.get_path("purelib")).relative_to(sys.prefix)
     (public / "wheel" / packages / "borrowed.pth").write_text(f"{from_git / packages}\n")
     return public / "wheel"
-
-
-def stranger(public, name, environment=None):
-    """A user who is not root, in a folder of their own."""
-    if not is_open_to_all(Path(sys.executable).resolve()):
-        pytest.skip("other users cannot run this Python")
-    entry = pwd.getpwnam(name)
-    user = ClusterUser(Path(tempfile.mkdtemp(dir=public)), environment)
-    for path in (user.folder, user.folder / "tmp"):
-        os.chown(path, entry.pw_uid, entry.pw_gid)
-    user.environment["HOME"] = str(user.folder)
-    user.identity = {"user": entry.pw_uid, "group": entry.pw_gid, "extra_groups": []}
-    return user
 
 
 def processes_of(marker):
@@ -104,36 +52,6 @@ def test_an_installation_runs_the_main_job_for_a_user_who_is_not_root(request, p
     assert user.perflow("sandbox", "--", *job).stdout.startswith("2 ranks, 10 rounds")
     assert "published 1 run" in user.perflow("process").stderr
     assert "multiply_matrices" in user.perflow("report").stdout
-
-
-@needs_root
-def test_under_root_s_cluster_each_user_s_run_is_their_own(public, from_git):
-    administrator = User(Path(tempfile.mkdtemp(dir=public)))
-    administrator.folder.chmod(0o755)
-    administrator.store.mkdir()
-    administrator.store.chmod(0o1777)
-    with sandbox(administrator, from_git / "bin/perflow") as environment:
-        first, second = (stranger(public, name, environment) for name in ("nobody", "daemon"))
-        for user in (first, second):
-            user.store = administrator.store
-            user.environment |= {
-                "PERFLOW_STORE": str(user.store),
-                "PATH": f"{from_git}/bin:/usr/bin",
-            }
-        first.srun("--perflow", "sleep", 0)
-        with second.site_settings(python="/nonexistent"):
-            second.srun("--perflow", "true")
-        ClusterUser(administrator.folder, environment).execute(
-            from_git / "bin/perflow", "collect", "--all-users"
-        )
-
-        query = "sql", "select user_name, app from runs order by 1", "--format", "csv"
-        assert first.perflow(*query).stdout.split()[1:] == ["nobody,sleep"]
-        assert second.perflow(*query).stdout.split()[1:] == ["daemon,true"]
-        for path in administrator.store.glob("*/**/*"):
-            assert path.owner() == path.relative_to(administrator.store).parts[0]
-        assert "Permission denied" in second.execute("ls", second.store / "nobody", code=2).stderr
-    assert administrator.value("select count(*) from runs") == 2
 
 
 def test_the_sandbox_ends_its_jobs_keeps_their_runs_and_leaves_nothing(user, apps):

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -59,6 +60,25 @@ class ClusterUser(User):
         job = self.submit(script, *arguments)
         self.wait_for(job)
         return job
+
+    def leave_idle(self):
+        self.execute("scancel", "--partition=main")
+        wait_until(lambda: not self.execute("squeue", "-h").stdout)
+        assert "drain" not in self.execute("sinfo", "-h", "-o", "%T").stdout
+
+    def settle(self):
+        """Until no collector is at work: an automatic step does not wait for its own."""
+        wait_until(lambda: not list(self.spool.glob("*/*/step.facts")))
+
+    def tally(self):
+        return Counter("".join(path.read_text() for path in self.spool.glob("tally.*")))
+
+    @contextmanager
+    def counting(self):
+        """Yields what the block adds to the tally, which is filled in at its end."""
+        before, added = self.tally(), Counter()
+        yield added
+        added.update(self.tally() - before)
 
     def node_files(self):
         return sorted(self.store.glob("*/nodes/*/*.parquet"))

@@ -156,7 +156,7 @@ def test_the_next_command_recovers_a_run_whose_perflow_was_killed(user, apps):
 def test_a_static_program_runs_and_the_report_says_why_it_has_no_stacks(user, apps):
     assert user.profile(apps.build("static", "split.c", "-static"), 0.1).stdout == "done\n"
     assert user.row("select app, ranks, samples, state from runs") == ("static", 1, 0, "COMPLETED")
-    assert "did not load the sampler" in user.perflow("report").stdout
+    assert "linked statically" in user.perflow("report").stdout
 
 
 def test_a_musl_program(user, apps):
@@ -207,7 +207,7 @@ def test_the_runtime_needs_only_an_old_libc_and_exports_only_what_it_wraps():
     assert not re.search(r"_chk\b|malloc|__tls_get_addr", imported)
     exported = tool("nm", "-D", "--defined-only").split()[2::3]
     assert {name for name in exported if not re.match("P?MPI_|GOMP_", name)} == {
-        *("ompt_start_tool", "perflow_io_hooks"),
+        *("ompt_start_tool", "perflow_io_hooks", "execve", "execvpe", "execv", "execvp"),
         *("pthread_create", "thrd_create", "dlclose", "_exit", "_Exit", "__asan_default_options"),
         *("sigaction", "signal", "__sysv_signal", "sigprocmask", "pthread_sigmask"),
     }

@@ -9,6 +9,15 @@ from perflow.grammar import parse_spec
 # SPEC items that are valid, and that the runtime records nothing for.
 _NOT_RECORDED = ("mem", "heap", "heap=exact")
 _ENOUGH_SAMPLES = 100
+_OMISSIONS = {
+    "static": "The program is linked statically, so it has no stacks. Link it dynamically.",
+    "setuid": "The program is setuid or setgid, so it loads no sampler and has no stacks.",
+    "32-bit": "The program is a 32-bit one, so it has no stacks. The sampler is 64-bit.",
+    "container": "What ran in a container has no stacks, since the sampler is not inside it.",
+    "excluded": "The site excludes a program of this run from profiling, so it has no stacks.",
+    "stopped": "The site turned profiling off during the run. Later processes have no stacks.",
+    "no_room": "The spool reached the site's cap, so later samples and processes are missing.",
+}
 
 
 @dataclass(frozen=True)
@@ -33,18 +42,25 @@ def _share(part: float, whole: float) -> str:
 
 
 def _gaps(run: Run, quality: Quality) -> list[str]:
-    notes = []
+    notes = [_OMISSIONS[why] for why in run.omissions if why in _OMISSIONS]
+    if run.brief_processes:
+        notes.append(
+            f"{run.brief_processes:,} brief processes, with {run.brief_cpu_s:.2f} s of CPU time, "
+            "were only counted. --perflow samples them too."
+        )
     if run.nodes_reported < run.nodes:
         notes.append(
             f"Only {run.nodes_reported} of {run.nodes} nodes have reported. The others join "
             "when their steps end, or when `perflow collect` runs on them."
+            + " One whose part was briefer than the site's minimum never does."
+            * run.automatic
         )
-    elif missing := run.ranks - quality.ranks_profiled:
+    elif (missing := run.ranks - quality.ranks_profiled) and not run.omissions:
         notes.append(
             f"{missing} of {run.ranks} ranks did not load the sampler. A static or setuid program "
             "cannot, nor one that is started without LD_PRELOAD or out of the spool's reach."
         )
-    elif run.samples < _ENOUGH_SAMPLES:
+    elif run.samples < _ENOUGH_SAMPLES and not missing:
         notes.append(
             f"With {run.samples} samples, shares are rough. Only time on a CPU is sampled: "
             "run for longer, or raise freq=."
@@ -116,7 +132,11 @@ def _sampling(run: Run, quality: Quality) -> list[str]:
     except UsageError:
         return []
     notes = []
-    if len(quality.sampled_events) > 1:
+    if "freq" in (run.spec or "").lower() and spec.hz > (run.requested_hz or spec.hz):
+        notes.append(f"The site caps the rate at {run.requested_hz:,} Hz.")
+    if run.automatic:
+        notes.append("The site profiled this run automatically. --perflow=off opts out.")
+    elif len(quality.sampled_events) > 1:
         notes.append(
             f"Threads were sampled by different events: {', '.join(quality.sampled_events)}. The "
             "timer takes over where a thread gets no descriptor, or is switched out very often."

@@ -230,3 +230,24 @@ WHERE run_id = $run AND rank IS NOT NULL AND ($rank IS NULL OR rank = $rank)
 GROUP BY path
 ORDER BY total DESC, path
 LIMIT $top;
+
+-- name: site_runs
+WITH recent AS (FROM runs WHERE epoch(stored_at) > epoch(now()) - $days * 86400),
+    used AS (FROM processes SEMI JOIN recent USING (run_id))
+SELECT count(*), count(*) FILTER (automatic), count(DISTINCT user_name),
+    coalesce(sum(elapsed_s * cpus_allocated) FILTER (NOT only_launched), 0) / 3600,
+    coalesce(sum(samples), 0)::BIGINT, coalesce(sum(lost_samples), 0)::BIGINT,
+    coalesce(sum(lost_processes), 0)::BIGINT, count(*) FILTER (nodes_reported < nodes),
+    coalesce(sum(brief_processes), 0)::BIGINT,
+    (SELECT coalesce(sum(handler_s), 0) FROM used),
+    (SELECT coalesce(sum(user_s + system_s), 0) FROM used)
+FROM recent;
+
+-- name: site_omissions
+SELECT reason, count(*)
+FROM (SELECT unnest(omissions) AS reason FROM runs WHERE epoch(stored_at) > epoch(now()) - $days * 86400)
+GROUP BY reason
+ORDER BY 2 DESC, 1;
+
+-- name: node_bytes
+SELECT coalesce(sum(node_bytes), 0)::BIGINT FROM runs WHERE user_name = $user AND epoch(stored_at) > $since;

@@ -70,6 +70,10 @@ class Run:
     memory_units: str | None
     timing_units: str | None
     display_precision: str | None
+    automatic: bool
+    omissions: list[str]
+    brief_processes: int | None
+    brief_cpu_s: float | None
 
     @property
     def job(self) -> str | None:

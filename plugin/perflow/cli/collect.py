@@ -1,15 +1,16 @@
-import os
 import sys
 from pathlib import Path
 
 import click
 
 from perflow.cli.messages import tell
-from perflow.errors import UsageError
+from perflow.cli.options import all_users_option, begin_for_all_users
+
+_PUBLISHING_S = 60
 
 
 @click.command("collect")
-@click.option("--all-users", is_flag=True, help="As root: do it for each user, as that user.")
+@all_users_option
 def command(all_users: bool) -> None:
     """Deliver the profiles that are left in this node's spool.
 
@@ -17,14 +18,18 @@ def command(all_users: bool) -> None:
     """
     from perflow.collect.delivery import deliver_leftovers, own_spools
     from perflow.render.text import plural
+    from perflow.site import tally
     from perflow.site.config import site_config
-    from perflow.site.sweep import deliver_for_everyone
+    from perflow.site.sweep import deliver_for_everyone, run_as
 
     spool = site_config()["spool"]
     if all_users:
-        if os.geteuid() != 0:
-            raise UsageError("--all-users needs root. Without it, your own profiles are delivered.")
+        begin_for_all_users()
         failures = deliver_for_everyone(Path(spool))
+        tally.remove_old(Path(spool))
+        if site_config()["store"]:
+            waiting = str(tally.count_waiting(Path(spool)))
+            run_as(tally.REPORTER, [tally.__name__, waiting], _PUBLISHING_S)
     else:
         run_ids, failures = deliver_leftovers(own_spools(spool))
         tell(f"delivered this node's part of {plural(len(set(run_ids)), 'run')}.")

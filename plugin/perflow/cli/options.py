@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from perflow.cli import messages
+from perflow.errors import UsageError
 
 if TYPE_CHECKING:
     import duckdb
@@ -21,6 +24,10 @@ format_option = click.option(
     help="How to print the result.",
 )
 
+all_users_option = click.option(
+    "--all-users", is_flag=True, help="As root: do it for each user, as that user."
+)
+
 INDEX = click.IntRange(0, 2**31 - 1)
 
 # Options end at the command's first word, so that its own are left to it.
@@ -32,6 +39,16 @@ RUN is one of:
   a job or step             12, 12.0, 12.batch, 12_3, 12+1
   your runs with a tag      tag:baseline
   one of your latest        last, last~1"""
+
+
+def begin_for_all_users() -> None:
+    from perflow.site.config import is_stopped, site_config
+
+    if os.geteuid() != 0:
+        raise UsageError("--all-users needs root. Without it, this is done for your own runs.")
+    if is_stopped(site_config()):
+        messages.tell(f"nothing is done while {site_config()['kill_switch']} exists.")
+        sys.exit(0)
 
 
 def open_store() -> duckdb.DuckDBPyConnection:

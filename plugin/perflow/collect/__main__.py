@@ -21,14 +21,22 @@ def main(folder: Path) -> None:
     os.chdir("/")
     try:
         from perflow.collect.delivery import deliver, deliver_leftovers
+        from perflow.collect.job import job_facts
+        from perflow.collect.step import Step
 
+        with suppress(FileNotFoundError):  # another collector was first
+            if (step := Step.read(folder)).is_automatic:
+                # Nobody is waiting for this profile, so the job waits only for what is soon gone.
+                job_facts(step)
+                _answer("done")
+                os.nice(19)
         deliver(folder)
     except PerFlowError as error:
         _answer(str(error))
     except Exception as error:
         _answer(f"the collector failed with {error!r}.")
     else:
-        _answer("delivered")
+        _answer("done")
         deliver_leftovers([folder.parent])
 
 

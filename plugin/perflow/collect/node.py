@@ -3,15 +3,17 @@
 from collections import defaultdict
 
 from perflow.collect.binaries import Binary, keep_binaries
-from perflow.collect.host import host_facts, memory_facts
+from perflow.collect.host import host_facts
 from perflow.collect.images import Image, assign_ranks, end_with_tasks, read_images
+from perflow.collect.job import job_facts
+from perflow.collect.omissions import omitted_facts
 from perflow.collect.step import Step
 from perflow.collect.tables import NodeTables
 from perflow.errors import UsageError
 from perflow.grammar import Spec, parse_spec
-from perflow.slurm.job import count_cpus, query_job
 from perflow.store.nodefile import part_name, write_node
 from perflow.store.paths import UserFolder
+from perflow.store.retention import check_room
 from perflow.store.schema import Row
 
 _MIB = 1 << 20
@@ -46,34 +48,6 @@ def write_part(
     return tables.tree.sampled()
 
 
-def _job_facts(step: Step) -> Row:
-    nodes, cpus = count_cpus(step.text("SLURM_JOB_CPUS_PER_NODE") or "")
-    memory_mb = step.number("memory_mb") or step.number("job_memory_mb") or 0
-    facts = {
-        "cluster": step.text("SLURM_CLUSTER_NAME"),
-        "job_id": step.number("job_id"),
-        "array_job_id": step.number("SLURM_ARRAY_JOB_ID"),
-        "array_task_id": step.number("SLURM_ARRAY_TASK_ID"),
-        "restart": step.restart,
-        "account": step.text("SLURM_JOB_ACCOUNT"),
-        "partition": step.text("SLURM_JOB_PARTITION"),
-        "job_name": step.text("SLURM_JOB_NAME"),
-        "job_nodes": nodes,
-        "job_cpus": cpus,
-        "mem_limit_bytes": memory_mb * _MIB if 0 < memory_mb < 1 << 40 else None,
-    } | memory_facts(step.entries.get("cgroup", []))
-    # One node asks the controller, however many the step has.
-    if not step.number("node_index"):
-        job = query_job(step.text("slurm_bin") or "", step.number("job_id") or 0)
-        script = job.pop("command", None)
-        # Late delivery may meet the next attempt, or another job with the same id.
-        if job.get("submitted_ns", 0) <= (step.number("started_ns") or 0) + 5e9:
-            facts |= job
-            if script and step.text("step_id") == "batch":
-                facts["command"] = script
-    return facts
-
-
 def _step_facts(step: Step, tasks: list[Row]) -> Row:
     facts = {
         "kind": "step" if step.in_slurm else "local",
@@ -81,6 +55,7 @@ def _step_facts(step: Step, tasks: list[Row]) -> Row:
         "host": step.host,
         "command": step.command,
         "spec": step.text("spec") or "",
+        "automatic": step.is_automatic,
         "nodes": 1 if step.text("step_id") == "batch" else step.number("nodes") or 1,
         # A batch script is one task, whatever number the job asked for.
         "tasks": 1 if step.text("step_id") == "batch" else step.number("tasks"),
@@ -90,29 +65,54 @@ def _step_facts(step: Step, tasks: list[Row]) -> Row:
         ),
         "ended_ns": max((task["ended_ns"] for task in tasks), default=None),
     }
-    return facts | host_facts() | (_job_facts(step) if step.in_slurm else {})
+    return facts | host_facts() | (job_facts(step) if step.in_slurm else {})
+
+
+def _lasted_s(images: list[Image]) -> float:
+    rows = [image.row for image in images]
+    return (
+        float(max(row["ended_ns"] for row in rows) - min(row["started_ns"] for row in rows)) / 1e9
+    )
+
+
+def _by_launch(step: Step, images: list[Image], facts: Row) -> dict[str | None, list[Image]]:
+    """The step's own come first. A step that mpirun made for its daemons is no run of its own."""
+    own_launch = step.text("PERFLOW_LAUNCH")
+    by_launch: dict[str | None, list[Image]] = defaultdict(list, {own_launch: []})
+    for image in images:
+        by_launch[(image.launch or own_launch) if step.in_slurm else None].append(image)
+    for launch, members in list(by_launch.items())[1:]:
+        if _lasted_s(members) < step.min_seconds:  # it is only counted, as a brief step is
+            del by_launch[launch]
+            facts["brief_processes"] = facts.get("brief_processes", 0) + len(members)
+            spent_s = sum(image.row["user_s"] + image.row["system_s"] for image in members)
+            facts["brief_cpu_s"] = facts.get("brief_cpu_s", 0) + spent_s
+    return by_launch
 
 
 def collect_step(step: Step) -> list[str]:
     """Returns the ids of the runs, the step's own first."""
     tasks = step.tasks()
     facts = _step_facts(step, tasks)
+    if tasks and facts["ended_ns"] - facts["started_ns"] < step.min_seconds * 1e9:
+        return []
+    folder = step.store.own.prepare()
+    if (cap_mb := step.number("store_user_mb")) and step.is_in_site_store:
+        check_room(folder, cap_mb * _MIB, measures=not step.number("node_index"))
     images, unreadable = read_images(step.spool_files())
     end_with_tasks(images, tasks)
+    for image in images if step.drops_arguments else ():
+        del image.row["arguments"][1:]
+    pids = {image.row["pid"] for image in images}
+    own = omitted_facts(step, has_silent_task=any(task["pid"] not in pids for task in tasks))
+    own["lost_processes"] = unreadable
+    by_launch = _by_launch(step, images, own)
 
-    # A step that mpirun made for its daemons is no run of its own.
-    own_launch = step.text("PERFLOW_LAUNCH")
-    by_launch: dict[str | None, list[Image]] = defaultdict(list, {own_launch: []})
-    for image in images:
-        by_launch[(image.launch or own_launch) if step.in_slurm else None].append(image)
-
-    folder = step.store.own.prepare()
     sampled: dict[Binary, None] = {}
     for launch, members in by_launch.items():
-        part = facts | {
-            "run_id": step.run_id(launch),
-            "lost_processes": unreadable if launch == own_launch else 0,
-        }
+        part = facts | {"run_id": step.run_id(launch), "lost_processes": 0}
+        if launch == step.text("PERFLOW_LAUNCH"):
+            part |= own
         if launch:
             part["kind"] = "mpirun"
         elif step.in_slurm:

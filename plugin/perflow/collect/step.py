@@ -113,7 +113,23 @@ class Step:
 
     @property
     def command(self) -> str:
-        return shlex.join(self.entries.get("argument", []))
+        return shlex.join(self.entries.get("argument", [])[: 1 if self.drops_arguments else None])
+
+    @property
+    def drops_arguments(self) -> bool:
+        return bool(self.number("drop_arguments"))
+
+    @property
+    def is_automatic(self) -> bool:
+        return bool(self.number("automatic"))
+
+    @property
+    def min_seconds(self) -> int:
+        return self.number("min_seconds") or 0
+
+    @property
+    def is_in_site_store(self) -> bool:
+        return self.store.root == Path(self.text("site_store") or "")
 
     @property
     def store(self) -> Store:
@@ -130,7 +146,9 @@ class Step:
         job = [self.text("SLURM_CLUSTER_NAME"), self.number("job_id"), self.restart]
         if launch:
             return derive_run_id(*job, launch)
-        return derive_run_id(*job, self.text("step_id"), self.text("SLURM_PERFLOW_NONCE"))
+        # A script has one node, and may have been submitted by something that loads no plugin.
+        own = self.folder.name if self.text("step_id") == "batch" else None
+        return derive_run_id(*job, self.text("step_id"), own or self.text("SLURM_PERFLOW_NONCE"))
 
     @property
     def restart(self) -> int:

@@ -217,7 +217,11 @@ class RunFacts:
             "samples": samples,
             "cpu_s": cpu_s,
             "lost_samples": _sum(self.processes, "lost_samples"),
-            "lost_processes": _sum(self.steps, "lost_processes"),
+            "automatic": any(_known(self.steps, "automatic")),
+            "omissions": sorted({why for each in _known(self.steps, "omissions") for why in each}),
+        } | {
+            key: _sum(self.steps, key)
+            for key in ("lost_processes", "brief_processes", "brief_cpu_s")
         }
 
     def _calls(self) -> Row:
@@ -240,10 +244,13 @@ class RunFacts:
         started_ns = span_ns[0] if span_ns else _first(self.steps, "started_ns")
         submitted_ns = _first(self.steps, "submitted_ns")
         own_s = sum(process["user_s"] or 0 for process in self.processes if not process["role"])
+        files = [node.path.stat() for node in self.nodes]
         row |= {
             "steps": sorted(set(_known(self.steps, "step_id"))),
             "parts": [node.path.stem for node in self.nodes],
-            "user_name": user_name(self.nodes[0].path.stat().st_uid),
+            "user_name": user_name(files[0].st_uid),
+            "stored_at": max(file.st_mtime_ns for file in files) // 1000,
+            "node_bytes": sum(file.st_size for file in files),
             "submitted_at": submitted_ns and submitted_ns // 1000,
             "started_at": started_ns and started_ns // 1000,
             "elapsed_s": elapsed_s,

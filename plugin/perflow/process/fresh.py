@@ -41,7 +41,7 @@ def process_now(batch: Batch) -> None:
 def gather(store: Store) -> list[str]:
     """Deliver what this node's spool still holds for the caller, and list the runs that are new."""
     deliver_leftovers(own_spools(site_config()["spool"]), store)
-    return pending.pending_runs(store.own)
+    return pending.pending_runs(store.own.check())
 
 
 def open_fresh(store: Store) -> duckdb.DuckDBPyConnection:

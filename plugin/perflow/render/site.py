@@ -1,17 +1,124 @@
 """What an administrator is told."""
 
-from perflow.render.terminal import heading, say
-from perflow.site.install import Installation
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from perflow.render.terminal import heading, print_table, say
+from perflow.render.text import percent, plural, seconds, size
+
+if TYPE_CHECKING:
+    from perflow.analysis.status import Status
+    from perflow.site.checks import Check
+    from perflow.site.install import Installation
+
+_STYLES = {"warning": "yellow", "failed": "bold red"}
+_USERS_SHOWN = 10
 
 
 def print_installation(site: Installation) -> None:
+    def enable(job: str) -> str:
+        return f"systemctl enable --now {site.units}/perflow-{job}.{{service,timer}}"
+
     say(f"Installed for Slurm {site.slurm_release}", "bold")
     say(f"Settings    {site.config}", indent=2)
     say(f"Store       {site.store or 'in the home of each user'}", indent=2)
     say(f"Spool       {site.spool}", indent=2)
     say(f"Modulefile  {site.modulefile}", indent=2)
-    heading("To turn it on, on every login and compute node")
-    say(f"1. Add to Slurm's plugstack.conf: include {site.plugstack}", indent=2)
-    units = f"{site.timer.with_suffix('.service')} {site.timer}"
-    say(f"2. For profiles that miss their deadline: systemctl enable --now {units}", indent=2)
-    say("3. Try: srun --perflow sleep 1 && perflow list", indent=2)
+    heading("To turn it on")
+    say(f"1. On every node, add to Slurm's plugstack.conf: include {site.plugstack}", indent=2)
+    say(f"2. On every compute node, for late profiles: {enable('collect')}", indent=2)
+    say(f"3. On one host, for processing and retention: {enable('process')}", indent=2)
+    say("4. Run: perflow site check", indent=2)
+
+
+def print_check(check: Check) -> None:
+    say(f"{check.result:8} {check.name:12} {check.found}", _STYLES.get(check.result, ""))
+    if check.remedy:
+        say(check.remedy, indent=22)
+
+
+def _print_coverage(status: Status) -> None:
+    total = sum(status.steps.values())
+    heading(f"Coverage: steps on {plural(status.nodes, 'node')}, once for each node of a step")
+    if total:
+        rows = [[f"{n:,}", percent(n, total), name] for name, n in status.steps.items() if n]
+        print_table(["STEPS", "SHARE", "OUTCOME"], rows, right=[0, 1], indent=2)
+    else:
+        say("None are counted. Each node's perflow-collect.timer reports them.", indent=2)
+    if status.silent_nodes:
+        names = ", ".join(status.silent_nodes[:_USERS_SHOWN])
+        say(
+            f"{plural(len(status.silent_nodes), 'node')} did not report in the last hour: {names}.",
+            indent=2,
+        )
+    runs = status.runs
+    say(
+        f"Published: {plural(runs.runs, 'run')} of {plural(runs.users, 'user')}, "
+        f"{runs.automatic:,} of them automatic, over {runs.core_hours:,.2f} core-hours.",
+        indent=2,
+    )
+    if status.omissions:
+        reasons = ", ".join(f"{each.reason} {each.runs:,}" for each in status.omissions)
+        say(f"Runs with programs that have no stacks: {reasons}.", indent=2)
+    if runs.brief_processes:
+        say(f"Brief processes that were only counted: {runs.brief_processes:,}.", indent=2)
+
+
+def _print_storage(status: Status) -> None:
+    heading(f"Storage: {size(sum(each.bytes for each in status.storage))}")
+    rows = [
+        [
+            *map(size, (each.bytes, each.tables_bytes, each.samples_bytes, each.binaries_bytes)),
+            each.user_name + " (at the cap)" * each.is_full,
+        ]
+        for place, each in enumerate(status.storage)
+        if place < _USERS_SHOWN or each.is_full
+    ]
+    if rows:
+        print_table(
+            ["ALL", "TABLES", "SAMPLES", "BINARIES", "USER"], rows, right=range(4), indent=2
+        )
+    if status.unreadable_users:
+        say(
+            f"Left out: {plural(status.unreadable_users, 'user')} whose runs only staff can read.",
+            indent=2,
+        )
+
+
+def print_status(status: Status) -> None:
+    stopped = ", and the kill switch is on" * status.is_stopped
+    say(
+        f"The mode is {status.mode}{stopped}. These are the last {plural(status.days, 'day')}.",
+        "bold",
+    )
+    _print_coverage(status)
+    runs = status.runs
+    heading("Lost")
+    say(
+        f"{runs.lost_samples:,} of {runs.samples + runs.lost_samples:,} samples; the spool files "
+        f"of {runs.lost_processes:,} processes; a node of {plural(runs.missing_nodes, 'run')}.",
+        indent=2,
+    )
+    heading("Overhead")
+    say(
+        f"Taking samples took {seconds(runs.handler_s)} of {seconds(runs.cpu_s)} of CPU time"
+        + (f", or {100 * runs.handler_s / runs.cpu_s:.3f} %" if runs.cpu_s else "")
+        + ". The kernel's delivery of each comes on top.",
+        indent=2,
+    )
+    heading("Backlog")
+    if status.steps_in_spools is not None:
+        say(
+            "In the nodes' spools, running or undelivered: "
+            f"{plural(status.steps_in_spools, 'step')}.",
+            indent=2,
+        )
+    ages = [each.oldest_waiting_s for each in status.storage if each.oldest_waiting_s is not None]
+    waiting = plural(sum(each.waiting_runs for each in status.storage), "run")
+    say(
+        "In the store, not processed: "
+        f"{waiting}{f', the oldest for {seconds(max(ages))}' if ages else ''}.",
+        indent=2,
+    )
+    _print_storage(status)

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import shlex
+import shutil
 import stat
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from string import Template
 from perflow.errors import UsageError
 from perflow.grammar import parse_config
 from perflow.resources import IO_NAME, RUNTIME_NAME, io_library, packaged, runtime_library
+from perflow.site import platforms
 from perflow.site.plugin import PLUGIN_NAME, Slurm, compile_plugin
 
 logger = logging.getLogger(__name__)
@@ -25,7 +27,7 @@ class Installation:
     plugstack: Path
     config: Path
     modulefile: Path
-    timer: Path
+    units: Path
     store: str
     spool: str
 
@@ -45,6 +47,34 @@ def _put(path: Path, content: bytes) -> None:
     partial.write_bytes(content)
     partial.chmod(0o644)
     partial.replace(path)
+
+
+def _put_platforms(folder: Path) -> None:
+    if not platforms.has_narrow_programs():
+        return
+    for name in platforms.NARROW:
+        for library in (RUNTIME_NAME, IO_NAME):
+            _put(folder / name / library, platforms.empty_i386_library())
+    for name in platforms.NATIVE:
+        if not (folder / name).is_symlink():
+            (folder / name).symlink_to(".")
+
+
+def _make_store(path: Path, staff_group: str) -> None:
+    _make_public_folder(path, 0o1777)
+    if not staff_group:
+        return
+    try:
+        shutil.chown(path, group=staff_group)
+        path.chmod(0o3777)
+    except LookupError:
+        raise UsageError(
+            f'there is no group "{staff_group}". Make it, or correct staff_group.'
+        ) from None
+    except PermissionError:
+        logger.warning(
+            "as the store's owner, run: chgrp %s %s; chmod 3777 %s", staff_group, path, path
+        )
 
 
 def _read(path: Path) -> str:
@@ -79,7 +109,13 @@ def is_open_to_all(path: Path) -> bool:
 
 
 def install(
-    prefix: Path, slurm: Slurm, store: Path | None, spool: Path | None, *, shared: bool = True
+    prefix: Path,
+    slurm: Slurm,
+    store: Path | None,
+    spool: Path | None,
+    *,
+    staff_group: str | None = None,
+    shared: bool = True,
 ) -> Installation:
     """Run again, it keeps the administrator's settings. `shared` makes a store for all users."""
     prefix = Path(os.path.abspath(prefix))
@@ -95,10 +131,12 @@ def install(
         "python": sys.executable,
         "slurm_bin": slurm.bin,
     }
-    if config.exists():
-        parse_config(config)
-    elif not spool and os.geteuid() != 0:
+    if not parse_config(config if config.exists() else None)["kill_switch"]:
+        settings["kill_switch"] = prefix / "etc/perflow.off"
+    if not config.exists() and not spool and os.geteuid() != 0:
         spool = prefix / "var/spool"
+    if staff_group:
+        settings["staff_group"] = staff_group
     chosen = {"store": store, "spool": spool}
     settings |= {key: os.path.abspath(path) for key, path in chosen.items() if path}
     if any(re.search(r"[\r\n]", str(value)) for value in settings.values()):
@@ -109,6 +147,7 @@ def install(
         _put(plugin, Path(directory, PLUGIN_NAME).read_bytes())
     _put(runtime, runtime_library().read_bytes())
     _put(runtime.with_name(IO_NAME), io_library().read_bytes())
+    _put_platforms(runtime.parent)
     templates = packaged("site-config")
     text = _read(config if config.exists() else templates / config.name)
     _put(config, os.fsencode(with_settings(text, settings)))
@@ -122,8 +161,8 @@ def install(
     _put(plugstack, os.fsencode(_with_plugin(existing, filled(plugstack.name))))
     modulefile, units = prefix / "share/modulefiles/perflow", prefix / "lib/systemd/system"
     _put(modulefile, os.fsencode(filled("modulefile")))
-    for name in ("perflow-collect.service", "perflow-collect.timer"):
-        _put(units / name, os.fsencode(filled(name)))
+    for unit in sorted(templates.glob("perflow-*")):
+        _put(units / unit.name, os.fsencode(filled(unit.name)))
     # The modulefile puts this on PATH, rather than a folder that has our Python in it too.
     command = prefix / "lib/perflow/bin/perflow"
     _put(
@@ -136,7 +175,7 @@ def install(
         _make_public_folder(Path(values["spool"]).parent)
     if shared:
         if values["store"]:
-            _make_public_folder(Path(values["store"]), 0o1777)
+            _make_store(Path(values["store"]), values["staff_group"])
         for path in (Path(sys.executable), Path(__file__).parent, runtime.parent):
             if not is_open_to_all(path):
                 logger.warning(
@@ -149,7 +188,7 @@ def install(
         plugstack,
         config,
         modulefile,
-        units / "perflow-collect.timer",
+        units,
         values["store"],
         values["spool"],
     )

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,13 +23,33 @@ class Slurm:
     release: str
 
 
+def _release(number: int) -> str:
+    return f"{number >> 16}.{number >> 8 & 0xFF:02}"
+
+
 def _header_release(include: Path) -> str | None:
     for name in ("slurm_version.h", "slurm.h"):
         header = include / "slurm" / name
         text = header.read_text(errors="replace") if header.exists() else ""
         if match := re.search(r"#define\s+SLURM_VERSION_NUMBER\s+0x([0-9a-fA-F]+)", text):
-            number = int(match[1], 16)
-            return f"{number >> 16}.{number >> 8 & 0xFF:02}"
+            return _release(int(match[1], 16))
+    return None
+
+
+def built_for(plugin: Path) -> str | None:
+    """The release in its `plugin_version`, which is what Slurm compares with its own."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+    from elftools.elf.sections import SymbolTableSection
+
+    with open(plugin, "rb") as file, suppress(ELFError, StopIteration):
+        elf = ELFFile(file)
+        table = elf.get_section_by_name(".dynsym")
+        if isinstance(table, SymbolTableSection) and (
+            found := table.get_symbol_by_name("plugin_version")
+        ):
+            file.seek(next(elf.address_offsets(found[0]["st_value"])))
+            return _release(int.from_bytes(file.read(4), "little"))
     return None
 
 
@@ -62,7 +83,13 @@ def compile_plugin(slurm: Slurm, output: Path) -> None:
     sources = [*sorted(spank.glob("*.c")), *(runtime / "grammar" / name for name in _GRAMMAR)]
     compiler = shlex.split(os.environ.get("CC") or "cc")
     command = [*compiler, "-std=gnu11", "-D_GNU_SOURCE", "-O1", "-shared", "-fPIC", f"-I{runtime}"]
-    command += [f"-I{slurm.include}", "-Xlinker", f"--version-script={spank / 'exports.map'}"]
+    command += [
+        f"-I{slurm.include}",
+        "-pthread",
+        "-Wl,-z,nodelete",
+        "-Xlinker",
+        f"--version-script={spank / 'exports.map'}",
+    ]
     try:
         result = subprocess.run(
             [*command, *map(str, sources), "-o", str(output)], capture_output=True, text=True

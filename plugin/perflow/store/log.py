@@ -4,15 +4,18 @@ An entry lists what it adds and removes, and all files that are live after it. S
 only the newest, and a damaged one costs one commit. Compaction keeps the list short.
 """
 
+import errno
 import json
 import logging
 import os
+import stat
 import time
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO
 
 from perflow.errors import DamagedFileError
 from perflow.store.paths import UserFolder, whole_file
@@ -22,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 # Covers a small file whole, and a large one's footer.
 _CHECKED_BYTES = 1 << 20
+_LONGEST_ENTRY_BYTES = 64 << 20
 # For as long as this, a connection can go on reading the version that it opened.
 _REPLACED_FILES_STAY_S = 24 * 3600
 
@@ -52,8 +56,18 @@ class Snapshot:
     damaged: bool = False
 
 
+def _open(folder: UserFolder, path: Path) -> BinaryIO:
+    """Staff read everyone's files, so a link could pass off another's, and a pipe could hang."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode) or status.st_uid != folder.owner():
+        os.close(descriptor)
+        raise FileNotFoundError(errno.ENOENT, "it is not a file of the folder's owner", str(path))
+    return open(descriptor, "rb")
+
+
 def describe(folder: UserFolder, name: str) -> TableFile:
-    with open(folder.tables / name, "rb") as file:
+    with _open(folder, folder.tables / name) as file:
         size = os.fstat(file.fileno()).st_size
         file.seek(max(0, size - _CHECKED_BYTES))
         return TableFile(name, size, zlib.crc32(file.read()))
@@ -62,7 +76,7 @@ def describe(folder: UserFolder, name: str) -> TableFile:
 def is_intact(folder: UserFolder, file: TableFile) -> bool:
     try:
         return describe(folder, file.name) == file
-    except (FileNotFoundError, PermissionError):
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
         return False
 
 
@@ -79,12 +93,19 @@ def _versions(folder: UserFolder) -> list[int]:
     return sorted((int(stem) for stem in stems if stem.isdecimal()), reverse=True)
 
 
-def _live_files(path: Path) -> tuple[TableFile, ...] | None:
+def _live_files(folder: UserFolder, path: Path) -> tuple[TableFile, ...] | None:
     """None if the entry is damaged."""
     with suppress(
-        FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, DamagedFileError
+        FileNotFoundError,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        DamagedFileError,
     ):
-        entry = json.loads(path.read_bytes())
+        with _open(folder, path) as file:
+            entry = json.loads(file.read(_LONGEST_ENTRY_BYTES))
         check_version(entry["format"], path)
         files = tuple(TableFile(f["name"], f["bytes"], f["tail_crc32"]) for f in entry["files"])
         if all(f.name.count("/") == 1 and not f.name.startswith((".", "/")) for f in files):
@@ -96,7 +117,7 @@ def read(folder: UserFolder) -> Snapshot:
     versions = _versions(folder)
     for version in versions:
         path = _entry_path(folder, version)
-        if (files := _live_files(path)) is not None:
+        if (files := _live_files(folder, path)) is not None:
             return Snapshot(versions[0], files, damaged=version != versions[0])
         logger.warning(
             "%s is damaged, so its runs are left out. `perflow process --again all` restores them.",
@@ -132,7 +153,7 @@ def remove_replaced(folder: UserFolder) -> None:
     with suppress(FileNotFoundError):  # another process is doing the same
         while paths:
             path = paths.pop(0)
-            files = _live_files(path)
+            files = _live_files(folder, path)
             needed |= {folder.tables / file.name for file in files or ()}
             if files is not None and path.stat().st_mtime < cutoff:
                 break

@@ -69,7 +69,8 @@ class Store:
                 f"the store {self.root} is not a folder. Set PERFLOW_STORE to one."
             ) from None
         folders = [UserFolder(path) for path in paths]
-        return [folder for folder in folders if os.access(folder.log, os.R_OK | os.X_OK)]
+        readable = [folder for folder in folders if os.access(folder.log, os.R_OK | os.X_OK)]
+        return [folder for folder in readable if folder.owner() is not None]
 
 
 @dataclass(frozen=True)
@@ -106,18 +107,39 @@ class UserFolder:
     def work(self) -> Path:
         return self.path / "work"
 
+    @property
+    def usage(self) -> Path:
+        return self.path / "usage.json"
+
+    @property
+    def tallies(self) -> Path:
+        return self.path / "tallies"
+
+    def owner(self) -> int | None:
+        """None for a link, which could lead anywhere, and for what is no folder."""
+        status = self.path.lstat()
+        return status.st_uid if stat.S_ISDIR(status.st_mode) else None
+
+    def check(self) -> UserFolder:
+        """In a store that all may write to, another user can take the name first."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if self.path.parent.stat().st_mode & (stat.S_IWOTH | stat.S_ISVTX) == stat.S_IWOTH:
+                raise PerFlowError(
+                    f"anyone could replace your folder in {self.path.parent}, so nothing is "
+                    "written there. Its owner can mend that with chmod +t."
+                )
+            if self.owner() != os.geteuid():
+                raise PerFlowError(
+                    f"{self.path} is not a folder of yours, so nothing is written there. "
+                    "Have it removed, or set PERFLOW_STORE to another store."
+                )
+        return self
+
     def prepare(self) -> UserFolder:
         """Make the folder if it is missing, and check that it is the caller's."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        make_folder(self.path)
-        status = self.path.lstat()
-        # In a store that all may write to, another user can take the name first.
-        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
-            raise PerFlowError(
-                f"{self.path} is not a folder of yours, so nothing is written there. "
-                "Have it removed, or set PERFLOW_STORE to another store."
-            )
-        return self
+        make_folder(self.check().path)
+        return self.check()
 
 
 def _access(parent: Path) -> int:

@@ -105,8 +105,8 @@ def publish(folder: UserFolder, summary: Path) -> list[str]:
 
     def prepare(change: _Change) -> None:
         earlier, orphans = change.find(parts)
-        # Another process may have published a version with a node file that came after ours.
-        stale = {run for run, row in earlier.items() if set(row["parts"]) > parts[run]}
+        # The published version may have a node file that came after ours, or that has expired.
+        stale = {run for run, row in earlier.items() if set(row["parts"]) - parts[run]}
         new = parts.keys() - stale
         replaced = {earlier[run]["file"].segment for run in new & earlier.keys()}
         for file in change.base.files:
@@ -134,6 +134,17 @@ def set_tag(folder: UserFolder, run_ids: list[str], tag: str | None) -> None:
             change.rewrite(file, lambda runs: _with_tags(runs, tags))
 
     _commit(folder, prepare)
+
+
+def remove(folder: UserFolder, run_ids: set[str]) -> None:
+    def prepare(change: _Change) -> None:
+        touched = {row["file"].segment for row in change.find(run_ids)[0].values()}
+        for file in change.base.files:
+            if file.segment in touched:
+                change.rewrite(file, lambda rows: rows.filter(pc.invert(_is_of(rows, run_ids))))
+
+    if run_ids:
+        _commit(folder, prepare)
 
 
 def _mergeable(folder: UserFolder, files: Iterable[TableFile], largest: float) -> list[TableFile]:

@@ -9,26 +9,38 @@ import duckdb
 
 from perflow.errors import PerFlowError
 from perflow.store import log
-from perflow.store.paths import Store
+from perflow.store.paths import Store, user_name
 from perflow.store.schema import TABLES, Columns
 
 logger = logging.getLogger(__name__)
 
 
+def _text(value: object) -> str:
+    return "'" + str(value).replace("'", "''") + "'"
+
+
 def _literal(path: Path) -> str:
     # DuckDB expands wildcards even in a list of files.
-    return "'" + re.sub(r"[*?[]", r"[\g<0>]", str(path)).replace("'", "''") + "'"
+    return _text(re.sub(r"[*?[]", r"[\g<0>]", str(path)))
 
 
-def _select(columns: Columns, paths: list[Path]) -> str:
-    if not paths:
+def _select(columns: Columns, owners: dict[Path, str]) -> str:
+    if not owners:
         nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in columns.items())
         return f"SELECT {nulls} WHERE false"
-    return f"FROM read_parquet([{', '.join(map(_literal, paths))}], hive_partitioning = false)"
+    files = f"[{', '.join(map(_literal, owners))}], hive_partitioning = false"
+    if "user_name" not in columns:
+        return f"FROM read_parquet({files})"
+    # Whose a run is comes from its file's owner, and not from what that owner wrote in it.
+    pairs = ", ".join(f"({_text(path)}, {_text(name)})" for path, name in owners.items())
+    return f"""SELECT * EXCLUDE (filename, owner) REPLACE (owner AS user_name)
+        FROM read_parquet({files}, filename = true)
+        JOIN (VALUES {pairs}) owners (filename, owner) USING (filename)"""
 
 
-def _live_files(store: Store) -> dict[str, list[Path]]:
-    paths = defaultdict(list)
+def _live_files(store: Store) -> dict[str, dict[Path, str]]:
+    """For each table, its files with their owners."""
+    paths: dict[str, dict[Path, str]] = defaultdict(dict)
     for folder in store.readable_folders():
         try:
             files = log.read(folder).files
@@ -37,9 +49,10 @@ def _live_files(store: Store) -> dict[str, list[Path]]:
                 raise
             logger.warning("the runs in %s are left out: %s", folder.path, error)
             continue
+        owner = user_name(folder.owner() or 0)
         for file in files:
             if log.is_intact(folder, file):
-                paths[file.table].append(folder.tables / file.name)
+                paths[file.table][folder.tables / file.name] = owner
             else:
                 logger.warning(
                     "%s is missing or damaged, so its rows are left out. "

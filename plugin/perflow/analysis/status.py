@@ -1,0 +1,128 @@
+"""`perflow site status`: how much of the site's work is profiled, and at what cost."""
+
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from perflow.analysis.query import Connection, fetch
+from perflow.site import tally
+from perflow.site.config import is_stopped
+from perflow.site.sweep import owned_folders
+from perflow.store import log, pending
+from perflow.store.paths import Store, UserFolder, user_name
+from perflow.store.retention import read_usage
+
+# A node's timer reports every ten minutes.
+_SILENT_S = 3600
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Over the published runs of the period."""
+
+    runs: int
+    automatic: int
+    users: int
+    core_hours: float
+    samples: int
+    lost_samples: int
+    lost_processes: int
+    missing_nodes: int
+    brief_processes: int
+    handler_s: float
+    cpu_s: float
+
+
+@dataclass(frozen=True)
+class Omission:
+    reason: str
+    runs: int
+
+
+@dataclass(frozen=True)
+class UserStorage:
+    user_name: str
+    tables_bytes: int
+    samples_bytes: int
+    binaries_bytes: int
+    waiting_runs: int
+    oldest_waiting_s: float | None
+    is_full: bool
+
+    @property
+    def bytes(self) -> int:
+        return self.tables_bytes + self.samples_bytes + self.binaries_bytes
+
+
+@dataclass(frozen=True)
+class Status:
+    mode: str
+    is_stopped: bool
+    days: int
+    nodes: int
+    silent_nodes: list[str]
+    steps: dict[str, int]  # by outcome, once for each node of a step
+    steps_in_spools: int | None
+    runs: Runs
+    omissions: list[Omission]
+    storage: list[UserStorage]
+    unreadable_users: int
+
+
+@dataclass(frozen=True)
+class _Bytes:
+    bytes: int
+
+
+def _storage(connection: Connection, folder: UserFolder, name: str, cap: int) -> UserStorage:
+    usage, markers = read_usage(folder), pending.markers(folder)
+    (published,) = fetch(connection, _Bytes, "node_bytes", user=name, since=usage.samples_from)
+    waiting = [pending.node_path(folder, run, part) for _, run, part in markers]
+    return UserStorage(
+        user_name=name,
+        tables_bytes=sum(file.bytes for file in log.read(folder).files),
+        samples_bytes=published.bytes + _size(waiting),
+        binaries_bytes=_size([*folder.binaries.glob("*"), *folder.symbols.glob("*")]),
+        waiting_runs=len({run for _, run, _ in markers}),
+        oldest_waiting_s=time.time() - markers[0][0] if markers else None,
+        is_full=0 < cap <= usage.bytes,
+    )
+
+
+def _size(paths: list[Path]) -> int:
+    total = 0
+    for path in paths:
+        with suppress(OSError):
+            total += path.lstat().st_size
+    return total
+
+
+def site_status(connection: Connection, store: Store, config: dict[str, str], days: int) -> Status:
+    spool = Path(config["spool"])
+    nodes = {node.host: node for node in tally.read_published(store)}
+    if (own := tally.read_own(spool, tally.count_waiting(spool))).days:
+        nodes[own.host] = own
+    letters = sum((node.since(days) for node in nodes.values()), Counter[str]())
+    waiting = [node.waiting_steps for node in nodes.values() if node.waiting_steps is not None]
+    storage, unreadable = [], 0
+    for path, owner in owned_folders(store.root):
+        try:
+            cap = int(config["store_user_mb"]) << 20
+            storage.append(_storage(connection, UserFolder(path), user_name(owner), cap))
+        except PermissionError:
+            unreadable += 1
+    return Status(
+        mode=config["mode"],
+        is_stopped=is_stopped(config),
+        days=days,
+        nodes=len(nodes),
+        silent_nodes=sorted(h for h, n in nodes.items() if n.counted_at < time.time() - _SILENT_S),
+        steps={name: letters[letter] for letter, name in tally.OUTCOMES.items()},
+        steps_in_spools=sum(waiting) if waiting else None,
+        runs=fetch(connection, Runs, "site_runs", days=days)[0],
+        omissions=fetch(connection, Omission, "site_omissions", days=days),
+        storage=sorted((each for each in storage if each.bytes), key=lambda each: -each.bytes),
+        unreadable_users=unreadable,
+    )

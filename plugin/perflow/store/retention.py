@@ -1,0 +1,152 @@
+"""Keeps a user's folder within the site's limits of age and size.
+
+A run's node files are its samples, and its rows in the tables are its summaries. The tables say how
+large and how old each run's node files are, so nothing here walks the folder.
+"""
+
+import json
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+
+import pyarrow as pa
+
+from perflow.errors import PerFlowError
+from perflow.store import log, pending, segments
+from perflow.store.paths import UserFolder, whole_file
+from perflow.store.schema import FORMAT_VERSION
+from perflow.store.tablefile import read_table
+
+_DAY_S = 24 * 3600
+# Making room frees this much of the cap, so that the next run does not need it done again.
+_SLACK = 0.1
+# Measuring looks at each file that waits to be processed, so a long backlog is measured less often.
+_PAUSE_FOR_EACH_S = 0.01
+
+
+@dataclass(frozen=True)
+class Limits:
+    """0 is no limit."""
+
+    samples_days: int
+    summaries_days: int
+    bytes: int
+
+    @classmethod
+    def of_site(cls, config: dict[str, str]) -> "Limits":
+        days = int(config["keep_samples_days"]), int(config["keep_summaries_days"])
+        return cls(*days, int(config["store_user_mb"]) << 20)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Runs that were stored up to `samples_from`, in Unix seconds, have no node files any more."""
+
+    samples_from: float = 0
+    bytes: int = 0
+    waiting_files: int = 0
+    measured_at: float = 0
+    expired_at: float = 0
+
+
+@dataclass(frozen=True)
+class _Run:
+    stored_at: float
+    run_id: str
+    node_bytes: int
+    is_tagged: bool
+
+
+def read_usage(folder: UserFolder) -> Usage:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        saved = json.loads(folder.usage.read_bytes())
+        return Usage(**{key: saved[key] + 0 for key in asdict(Usage())})
+    return Usage()
+
+
+def _runs(folder: UserFolder) -> list[_Run]:
+    """The oldest first."""
+    runs = []
+    for file in log.read(folder).files:
+        if file.table == "runs" and log.is_intact(folder, file):
+            for rows in read_table(
+                folder.tables / file.name, ["stored_at", "run_id", "node_bytes", "tag"]
+            ):
+                stored_us = rows["stored_at"].cast(pa.int64()).to_pylist()
+                others = (rows[name].to_pylist() for name in ("run_id", "node_bytes", "tag"))
+                runs += [
+                    _Run((when or 0) / 1e6, str(run_id), size or 0, bool(tag))
+                    for when, run_id, size, tag in zip(stored_us, *others, strict=True)
+                ]
+    return sorted(runs, key=lambda run: run.stored_at)
+
+
+def _measured(folder: UserFolder, usage: Usage, runs: list[_Run]) -> Usage:
+    total = sum(file.bytes for file in log.read(folder).files)
+    total += sum(run.node_bytes for run in runs if run.stored_at > usage.samples_from)
+    markers = pending.markers(folder)
+    for _, run_id, part in markers:
+        with suppress(FileNotFoundError):
+            total += pending.node_path(folder, run_id, part).stat().st_size
+    return replace(usage, bytes=total, waiting_files=len(markers), measured_at=time.time())
+
+
+def _save(folder: UserFolder, usage: Usage) -> Usage:
+    with whole_file(folder.usage) as file:
+        file.write(json.dumps({"format": FORMAT_VERSION} | asdict(usage)).encode())
+    return usage
+
+
+def check_room(folder: UserFolder, cap: int, *, measures: bool) -> None:
+    """Before a delivery. Of a step's nodes only one `measures`, and the others take its word."""
+    usage = read_usage(folder)
+    pause_s = usage.waiting_files * _PAUSE_FOR_EACH_S
+    if (measures or usage.bytes >= cap) and abs(time.time() - usage.measured_at) >= pause_s:
+        usage = _save(folder, _measured(folder, usage, _runs(folder)))
+    if usage.bytes >= cap:
+        raise PerFlowError(
+            f"{folder.path} has reached the site's cap of {cap >> 20} MiB. `perflow process` makes "
+            "room, by deleting the samples of your oldest runs."
+        )
+
+
+def is_due(folder: UserFolder, limits: Limits, has_grown: bool) -> bool:
+    usage = read_usage(folder)
+    is_stale = abs(time.time() - usage.expired_at) > _DAY_S / 2
+    return any(asdict(limits).values()) and (
+        is_stale or has_grown or 0 < limits.bytes <= usage.bytes
+    )
+
+
+def expire(folder: UserFolder, limits: Limits) -> tuple[int, int]:
+    """Returns how many runs lost their samples, and how many went whole.
+
+    A tagged run keeps its summaries, and none are deleted for their size.
+    """
+    now, runs = time.time(), _runs(folder.prepare())
+    usage = _measured(folder, read_usage(folder), runs)
+    waiting = set(pending.pending_runs(folder))
+    days = min(filter(None, (limits.samples_days, limits.summaries_days)), default=0)
+    excess = usage.bytes - limits.bytes * (1 - _SLACK) if limits.bytes else 0
+    thinned = 0
+    for run in [run for run in runs if run.stored_at > usage.samples_from]:
+        is_old = days and run.stored_at < now - days * _DAY_S
+        if run.run_id in waiting or not (
+            is_old or excess > 0 or run.stored_at == usage.samples_from
+        ):
+            break
+        shutil.rmtree(folder.nodes / run.run_id, ignore_errors=True)
+        usage = replace(usage, samples_from=run.stored_at)
+        excess -= run.node_bytes
+        thinned += 1
+    cutoff = (
+        min(usage.samples_from, now - limits.summaries_days * _DAY_S)
+        if limits.summaries_days
+        else 0
+    )
+    gone = {run.run_id for run in runs if run.stored_at <= cutoff and not run.is_tagged} - waiting
+    segments.remove(folder, gone)
+    log.remove_replaced(folder)
+    _save(folder, replace(_measured(folder, usage, runs), expired_at=now))
+    return thinned, len(gone)

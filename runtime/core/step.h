@@ -1,0 +1,24 @@
+/*
+ * What the site asks of this process, and what the step's processes count together. Without the
+ * plugin there is no step, and no limit. All but admission is safe in a signal handler.
+ */
+#pragma once
+
+#include "grammar/spec.h"
+
+/* Joins the step in `folder`, and caps `spec`. False if this program is to be left alone. */
+bool pf_step_admits(const char *folder, struct pf_spec *spec);
+
+bool pf_step_is_automatic(void);
+
+/* Whether a program is one that starts containers. If so, the step takes note. */
+bool pf_step_meets_container(const char *program);
+
+/* Takes bytes from the step's room in the spool, or gives them back. False if there are too few. */
+bool pf_step_spend(int64_t bytes);
+
+void pf_step_count_files(int change);
+
+/* In an automatic run: whether a process of this age is so far only worth counting. */
+bool pf_step_is_brief(uint64_t age_ns);
+void pf_step_count_brief(void);

@@ -1,0 +1,11 @@
+/* This image's spool file, as a name on the disk. All but placing is safe in a signal handler. */
+#pragma once
+
+#include <stdint.h>
+
+void pf_spool_file_place(const char *folder);
+
+/* Returns a descriptor of a new, sparse file, or -1. */
+int pf_spool_file_create(uint64_t size);
+
+void pf_spool_file_remove(void);

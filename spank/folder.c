@@ -1,0 +1,196 @@
+/* Runs as the user. The step's folder in the spool: made by its first task, ended after its last. */
+#include "plugin.h"
+
+#include "spool/format.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+enum { MIB = 1 << 20, ENDING_MAX = 80, LEAST_ROOM = 256 * 1024 };
+
+/* One task's own, which outlives a deadline that is missed. */
+static struct {
+    char *facts;
+    size_t facts_length;
+    struct pf_step shared;
+    enum outcome failure;
+    char problem[PF_MESSAGE_MAX];
+} work;
+
+static DIR *open_folder(int parent, const char *name) {
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return fd < 0 ? NULL : fdopendir(fd);
+}
+
+/* Of the user's cap, what their other steps leave, and no more than half of what the disk has. */
+static int64_t room_in(const char *user_folder) {
+    int64_t room = (int64_t)step->config.spool_user_mb * MIB;
+    DIR *steps = open_folder(AT_FDCWD, user_folder);
+    if (!steps)
+        return room;
+    for (const struct dirent *entry; room > 0 && (entry = readdir(steps));) {
+        DIR *files = entry->d_name[0] == '.' ? NULL : open_folder(dirfd(steps), entry->d_name);
+        struct stat status;
+        for (const struct dirent *file; files && (file = readdir(files));)
+            if (fstatat(dirfd(files), file->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+                room -= status.st_blocks * 512;
+        if (files)
+            closedir(files);
+    }
+    struct statvfs disk;
+    const int64_t half = fstatvfs(dirfd(steps), &disk) ? room : (int64_t)(disk.f_bavail * disk.f_frsize / 2);
+    closedir(steps);
+    return half < room ? half : room;
+}
+
+/* With no `content`, it only holds room. Signals are blocked here, so `ulimit -f` is an error. */
+static bool write_file(int folder, const char *name, const void *content, size_t length) {
+    int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return false;
+    errno = posix_fallocate(fd, 0, (off_t)length);
+    const bool whole = !errno && (!content || write(fd, content, length) == (ssize_t)length);
+    const int error = errno;
+    close(fd);
+    errno = error;
+    return whole;
+}
+
+static bool fill_folder(void) {
+    DIR *folder = mkdir(step->folder, 0700) == 0 ? open_folder(AT_FDCWD, step->folder) : NULL;
+    if (!folder)
+        return false;
+    /* The ending's room is held now, should the samples fill the disk. */
+    const int fd = dirfd(folder);
+    const bool whole = write_file(fd, "step.shared", &work.shared, sizeof work.shared) &&
+                       write_file(fd, "step.ending", NULL, (step->task_count + 1UL) * ENDING_MAX) &&
+                       write_file(fd, "step.facts", work.facts, work.facts_length);
+    const int error = errno;
+    closedir(folder);
+    if (!whole)
+        folder_remove();
+    errno = error;
+    return whole;
+}
+
+/*
+ * The loader puts the CPU's kind for $PLATFORM, so a 32-bit program finds an empty library of its
+ * own kind, and not an error to print. `perflow site install` makes those folders.
+ */
+static bool name_libraries(void) {
+    const char *runtime = step->config.runtime;
+    const int folder = (int)(strrchr(runtime, '/') - runtime);
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "%.*s/$PLATFORM%s", folder, runtime, runtime + folder);
+    const char *platform = access(path, R_OK) == 0 ? "/$PLATFORM" : "";
+    int used = snprintf(step->preload, sizeof step->preload, "%.*s%s%s", folder, runtime, platform, runtime + folder);
+    snprintf(path, sizeof path, "%.*s%s/libperflow_io.so", folder, runtime, platform);
+    if (step->wraps_io && access(path, R_OK) == 0)
+        snprintf(step->preload + used, sizeof step->preload - (size_t)used, ":%s", path);
+    return access(runtime, R_OK) == 0;
+}
+
+static void *prepare(void *unused) {
+    char parent[PATH_MAX];
+    snprintf(parent, sizeof parent, "%.*s", (int)(strrchr(step->folder, '/') - step->folder), step->folder);
+    work.shared.room = room_in(parent);
+    const bool has_runtime = name_libraries();
+    if (work.shared.room < LEAST_ROOM) {
+        work.failure = OUTCOME_SPOOL_FULL;
+        snprintf(work.problem, sizeof work.problem,
+                 "there is no room in %.300s. `perflow collect` on that node delivers what waits there.", parent);
+    } else if (!has_runtime || !fill_folder()) {
+        work.failure = OUTCOME_FAILED;
+        snprintf(work.problem, sizeof work.problem, "cannot use %.300s: %s. Tell your administrator.",
+                 has_runtime ? step->folder : step->config.runtime, strerror(errno));
+    }
+    return unused;
+}
+
+static bool is_in_container(spank_t spank) {
+    static const char *const marks[] = {"SLURM_CONTAINER", "SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_image",
+                                        "SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_name"};
+    char value[PATH_MAX];
+    for (size_t i = 0; i < sizeof marks / sizeof *marks; i++)
+        if (!spank_getenv(spank, marks[i], value, sizeof value))
+            return true;
+    int argc = 0;
+    char **argv = NULL;
+    spank_get_item(spank, S_JOB_ARGV, &argc, &argv);
+    return argc > 0 && pf_is_listed_program(argv[0], step->config.container_launchers);
+}
+
+static bool advance(enum preparation from, enum preparation to) {
+    return __atomic_compare_exchange_n(&step->preparation, &from, to, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+}
+
+static void give_up(enum outcome outcome, const char *problem) {
+    step->outcome = outcome;
+    snprintf(step->problem, sizeof step->problem, "%s", problem);
+    advance(BEING_PREPARED, NOT_TO_BE_PREPARED);
+}
+
+void folder_prepare(spank_t spank) {
+    static const char too_slow[] = "the spool or the runtime does not answer.";
+    if (!advance(NOT_PREPARED, BEING_PREPARED)) {
+        for (int ms = 0; ms < 1000 * (DEADLINE_S + 1); ms++) {
+            if (__atomic_load_n(&step->preparation, __ATOMIC_ACQUIRE) != BEING_PREPARED)
+                return;
+            usleep(1000);
+        }
+        give_up(OUTCOME_FAILED, too_slow);
+        return;
+    }
+    step->is_in_container = is_in_container(spank);
+    work.facts_length = facts_compose(spank, &work.facts);
+    work.shared = (struct pf_step){
+        .version = PF_SPOOL_VERSION,
+        .is_automatic = !step->is_asked,
+        .max_hz = (uint32_t)step->config.max_freq,
+        .omissions = step->is_in_container ? PF_OMITTED_CONTAINER : 0,
+    };
+#define COPY(field) memcpy(work.shared.field, step->config.field, sizeof work.shared.field)
+    COPY(kill_switch);
+    COPY(exclude_programs);
+    COPY(container_launchers);
+    const mode_t mask = umask(077);
+    const bool is_in_time = within_deadline(prepare, NULL);
+    umask(mask);
+    if (!is_in_time)
+        give_up(OUTCOME_FAILED, too_slow);
+    else if (work.failure)
+        give_up(work.failure, work.problem);
+    else
+        advance(BEING_PREPARED, PREPARED);
+}
+
+/* step.ended has the form of step.facts. Its name tells any later collector that the step is over. */
+void folder_end(void) {
+    int fd = open("step.ending", O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    bool whole = fd >= 0 && dprintf(fd, "format=1%c", '\0') > 0;
+    for (const struct task_record *task = step->tasks; whole && task < step->tasks + step->task_count; task++)
+        whole = dprintf(fd, "task=%u %d %d %llu %llu%c", task->id, task->pid, task->status,
+                        (unsigned long long)task->started_ns, (unsigned long long)task->ended_ns, '\0') > 0;
+    if (whole && ftruncate(fd, lseek(fd, 0, SEEK_CUR)) == 0)
+        rename("step.ending", "step.ended");
+    if (fd >= 0)
+        close(fd);
+}
+
+void folder_remove(void) {
+    DIR *folder = open_folder(AT_FDCWD, step->folder);
+    if (!folder)
+        return;
+    unlinkat(dirfd(folder), "step.facts", 0); /* first, so that nobody delivers half of it */
+    for (const struct dirent *file; (file = readdir(folder));)
+        unlinkat(dirfd(folder), file->d_name, 0);
+    closedir(folder);
+    rmdir(step->folder);
+}

@@ -1,0 +1,39 @@
+"""File systems that fail, mounted for the length of a block. They need root."""
+
+import ctypes
+import os
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+
+@contextmanager
+def tmpfs(path, options):
+    path.mkdir(exist_ok=True)
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", options, "none", path]).returncode:
+        pytest.skip("this machine allows no mount")
+    try:
+        yield path
+    finally:
+        subprocess.run(["umount", "--lazy", path], check=True)
+
+
+@contextmanager
+def hung(path):
+    """A FUSE mount whose server never answers, as when a file server has gone."""
+    path.mkdir(exist_ok=True)
+    try:
+        device = os.open("/dev/fuse", os.O_RDWR)
+    except OSError:
+        pytest.skip("this machine gives no FUSE")
+    libc = ctypes.CDLL(None)
+    options = f"fd={device},rootmode=40000,user_id=0,group_id=0,allow_other"
+    if libc.mount(b"hung", bytes(path), b"fuse", ctypes.c_ulong(0), options.encode()):
+        os.close(device)
+        pytest.skip("this machine allows no FUSE mount")
+    try:
+        yield path
+    finally:
+        os.close(device)  # all who wait get an error
+        assert libc.umount2(bytes(path), 2) == 0
