@@ -7,10 +7,12 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+set(PF_OPTIMIZE -O2 CACHE STRING "How hard the compiler tries")
+
 include_directories(runtime)
 add_compile_definitions(_GNU_SOURCE)
 # A preload must load under any libc, and fortified code does not under musl.
-add_compile_options(-O2 -Wall -Wextra -U_FORTIFY_SOURCE -fno-stack-protector
+add_compile_options(${PF_OPTIMIZE} -Wall -Wextra -U_FORTIFY_SOURCE -fno-stack-protector
                     -fasynchronous-unwind-tables -fno-plt)
 # Bind at load: the lazy binder must not run inside a signal handler.
 add_link_options(LINKER:-z,now LINKER:-z,defs LINKER:--build-id)

@@ -7,32 +7,14 @@ import shutil
 import statistics
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 
+from automatic import automatic_figures
+from figures import HERE, MELT, Figure
 from perflow.collect.host import host_facts
 from perflow.grammar import probe_event
 from perflow.resources import runtime_library
-
-HERE = Path(__file__).parent
-MELT = Path("/usr/share/lammps/examples/melt/in.melt")
-
-
-@dataclass(frozen=True)
-class Figure:
-    what: str
-    values: Sequence[float]
-    unit: str
-    at_most: float | None = None
-
-    def __str__(self) -> str:
-        middle = statistics.median(self.values)
-        spread = f"{min(self.values):.3g} to {max(self.values):.3g}, n={len(self.values)}"
-        text = f"{self.what:58} {middle:7.3f} {self.unit:4} ({spread})"
-        if self.at_most is None:
-            return text
-        return f"{text}  target {self.at_most:g}: {'met' if middle <= self.at_most else 'MISSED'}"
 
 
 class Bench:
@@ -100,6 +82,15 @@ class Bench:
 
     def _added_to_mpi(self, spec: str | None, *launcher: str) -> list[list[float]]:
         """For each loop of mpi_calls.c, its figure in each round."""
+        build = [
+            "mpicc.openmpi",
+            "-O2",
+            "-D_GNU_SOURCE",
+            str(HERE / "mpi_calls.c"),
+            "-o",
+            "mpi_calls",
+        ]
+        subprocess.run(build, cwd=self.folder, check=True)
         rounds = []
         for _ in range(self.rounds):
             shutil.rmtree(self.folder / "mpi_calls_trace", ignore_errors=True)
@@ -116,15 +107,6 @@ class Bench:
         return [list(values) for values in zip(*rounds, strict=True)]
 
     def mpi(self) -> Iterator[Figure]:
-        build = [
-            "mpicc.openmpi",
-            "-O2",
-            "-D_GNU_SOURCE",
-            str(HERE / "mpi_calls.c"),
-            "-o",
-            "mpi_calls",
-        ]
-        subprocess.run(build, cwd=self.folder, check=True)
         loops = {"MPI_Test": 25, "MPI_Iprobe": 25, "Send, Recv": 60, "Irecv, Isend, Wait": 60}
         ours, waits = self._added_to_mpi(""), self._added_to_mpi("waits")
         theirs = self._added_to_mpi(None, "eztrace", "-t", "openmpi")
@@ -134,6 +116,10 @@ class Bench:
             yield Figure(f"Added to each of {loop}: EZTrace", theirs[i], "ns")
             ratios = [a / b for a, b in zip(ours[i], theirs[i], strict=True)]
             yield Figure(f"Added to each of {loop}: PerFlow / EZTrace", ratios, "", 1)
+
+    def auto(self) -> Iterator[Figure]:
+        call_ns = max(map(statistics.median, self._added_to_mpi("")))
+        return automatic_figures(self.folder, self.rounds, call_ns)
 
     def _cost(self, command: list[str], spec: str | None) -> tuple[float, float]:
         """CPU and wall seconds, of the command and all that it starts."""
@@ -184,7 +170,7 @@ class Bench:
 
 
 def main() -> None:
-    names = ["handler", "start", "memory", "mpi", "lammps"]
+    names = ["handler", "start", "memory", "mpi", "lammps", "auto"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--rounds", type=int, default=5)

@@ -5,19 +5,12 @@
  */
 #include "plugin.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 /* A collector that misses the deadline goes on for this long, where Slurm lets it. */
@@ -30,36 +23,20 @@ struct launch {
     char slurm_conf[PATH_MAX + 16];
 };
 
-/* slurmstepd is shielded from the OOM killer, and carries the job's limits and its own signals. */
-static void leave_slurmstepd(int answer) {
-    setsid();
+/* slurmstepd is shielded from the OOM killer, and carries the job's limits. */
+static void leave_slurmstepd(void) {
     cgroup_leave_step();
     int fd = open("/proc/self/oom_score_adj", O_WRONLY);
-    if (fd >= 0 && write(fd, "0", 1) < 0)
+    if (fd >= 0) {
+        dprintf(fd, "0");
         close(fd);
+    }
     static const int resources[] = {RLIMIT_AS, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_CPU};
     for (size_t i = 0; i < sizeof resources / sizeof *resources; i++) {
         struct rlimit limit;
         if (getrlimit(resources[i], &limit) == 0)
             setrlimit(resources[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
     }
-    sigset_t none;
-    sigemptyset(&none);
-    for (int number = 1; number < SIGSYS; number++)
-        signal(number, SIG_DFL);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    alarm(COLLECTOR_LIFE_S);
-
-    dup2(answer, STDOUT_FILENO);
-    fd = open("/dev/null", O_RDWR);
-    dup2(fd, STDIN_FILENO);
-    dup2(fd, STDERR_FILENO);
-#ifdef SYS_close_range
-    if (syscall(SYS_close_range, 3, ~0U, 0) == 0)
-        return;
-#endif
-    for (long last = sysconf(_SC_OPEN_MAX); last > STDERR_FILENO; last--)
-        close((int)last);
 }
 
 /* The only place where privileges change. */
@@ -79,15 +56,16 @@ static bool is_brief(void) {
     return unix_time_ns() - started_ns < step->config.min_seconds * 1000000000;
 }
 
-static void execute(const struct launch *launch, int answer) {
-    leave_slurmstepd(answer);
+static void execute(void *data) {
+    const struct launch *launch = data;
+    leave_slurmstepd();
     umask(027);
     spool_tally(&step->config, step->outcome);
     if (!become_user(launch)) {
         dprintf(STDOUT_FILENO, "cannot become the job's user: %m.");
     } else if (step->outcome != OUTCOME_REQUESTED && step->outcome != OUTCOME_AUTOMATIC) {
         folder_remove();
-        dprintf(STDOUT_FILENO, "done");
+        answer_done();
     } else if (chdir(step->folder) != 0) {
         dprintf(STDOUT_FILENO, "cannot enter its folder: %m.");
     } else {
@@ -100,53 +78,15 @@ static void execute(const struct launch *launch, int answer) {
     }
 }
 
-static int64_t milliseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
-/* The collector answers "done" or a reason, and closes the pipe. Returns the reason or NULL.
- */
-static const char *await(int answer, char text[PF_MESSAGE_MAX]) {
-    const uint64_t seconds = step->config.collect_seconds;
-    const int64_t deadline = milliseconds() + 1000 * (int64_t)(step->is_asked || seconds < DEADLINE_S ? seconds : DEADLINE_S);
-    size_t used = 0;
-    for (ssize_t got = 1; got != 0 && used < PF_MESSAGE_MAX - 1;) {
-        int64_t left = deadline - milliseconds();
-        if (left <= 0)
-            return "collection is taking longer than the site allows a step to wait.";
-        if (poll(&(struct pollfd){answer, POLLIN, 0}, 1, (int)left) <= 0)
-            continue;
-        got = read(answer, text + used, PF_MESSAGE_MAX - 1 - used);
-        used += got > 0 ? (size_t)got : 0;
-    }
-    text[used] = '\0';
-    for (char *c = text; *c; c++) /* it goes to root's log */
-        if ((unsigned char)*c < ' ')
-            *c = ' ';
-    if (strcmp(text, "done") == 0)
+/* The collector answers DONE or a reason. Returns the reason, or NULL. */
+static const char *start_and_await(struct launch *launch, char text[PF_MESSAGE_MAX]) {
+    const unsigned seconds = (unsigned)step->config.collect_seconds;
+    const unsigned wait_s = step->is_asked || seconds < DEADLINE_S ? seconds : DEADLINE_S;
+    if (!run_apart(execute, launch, wait_s, COLLECTOR_LIFE_S, text))
+        return "collection is taking longer than the site allows a step to wait.";
+    if (pf_same(text, DONE))
         return NULL;
-    return used ? text : "the collector ended without an answer.";
-}
-
-static const char *start_and_await(const struct launch *launch, char text[PF_MESSAGE_MAX]) {
-    int answer[2];
-    if (pipe2(answer, O_CLOEXEC) != 0)
-        return "cannot start the collector.";
-    pid_t child = fork();
-    if (child == 0) {
-        /* A direct child would be killed with the step, seconds after an scancel. */
-        if (fork() == 0)
-            execute(launch, answer[1]);
-        _exit(0);
-    }
-    close(answer[1]);
-    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
-        ;
-    const char *problem = await(answer[0], text);
-    close(answer[0]);
-    return problem;
+    return *text ? text : "the collector ended without an answer.";
 }
 
 void collector_run(spank_t spank) {

@@ -15,13 +15,10 @@
 
 enum { MIB = 1 << 20, ENDING_MAX = 80, LEAST_ROOM = 256 * 1024 };
 
-/* One task's own, which outlives a deadline that is missed. */
 static struct {
     char *facts;
     size_t facts_length;
     struct pf_step shared;
-    enum outcome failure;
-    char problem[PF_MESSAGE_MAX];
 } work;
 
 static DIR *open_folder(int parent, const char *name) {
@@ -50,7 +47,7 @@ static int64_t room_in(const char *user_folder) {
     return half < room ? half : room;
 }
 
-/* With no `content`, it only holds room. Signals are blocked here, so `ulimit -f` is an error. */
+/* With no `content`, it only holds room. SIGXFSZ is ignored, so `ulimit -f` is an error. */
 static bool write_file(int folder, const char *name, const void *content, size_t length) {
     int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
@@ -97,21 +94,23 @@ static bool name_libraries(void) {
     return access(runtime, R_OK) == 0;
 }
 
-static void *prepare(void *unused) {
+static void prepare(void *unused) {
+    (void)unused;
+    umask(077);
     char parent[PATH_MAX];
     snprintf(parent, sizeof parent, "%.*s", (int)(strrchr(step->folder, '/') - step->folder), step->folder);
     work.shared.room = room_in(parent);
     const bool has_runtime = name_libraries();
     if (work.shared.room < LEAST_ROOM) {
-        work.failure = OUTCOME_SPOOL_FULL;
-        snprintf(work.problem, sizeof work.problem,
+        step->outcome = OUTCOME_SPOOL_FULL;
+        snprintf(step->problem, sizeof step->problem,
                  "there is no room in %.300s. `perflow collect` on that node delivers what waits there.", parent);
     } else if (!has_runtime || !fill_folder()) {
-        work.failure = OUTCOME_FAILED;
-        snprintf(work.problem, sizeof work.problem, "cannot use %.300s: %s. Tell your administrator.",
+        step->outcome = OUTCOME_FAILED;
+        snprintf(step->problem, sizeof step->problem, "cannot use %.300s: %s. Tell your administrator.",
                  has_runtime ? step->folder : step->config.runtime, strerror(errno));
     }
-    return unused;
+    answer_done();
 }
 
 static bool is_in_container(spank_t spank) {
@@ -131,21 +130,20 @@ static bool advance(enum preparation from, enum preparation to) {
     return __atomic_compare_exchange_n(&step->preparation, &from, to, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
 }
 
-static void give_up(enum outcome outcome, const char *problem) {
-    step->outcome = outcome;
-    snprintf(step->problem, sizeof step->problem, "%s", problem);
+static void give_up(void) {
+    step->outcome = OUTCOME_FAILED;
+    snprintf(step->problem, sizeof step->problem, "the spool or the runtime does not answer.");
     advance(BEING_PREPARED, NOT_TO_BE_PREPARED);
 }
 
 void folder_prepare(spank_t spank) {
-    static const char too_slow[] = "the spool or the runtime does not answer.";
     if (!advance(NOT_PREPARED, BEING_PREPARED)) {
         for (int ms = 0; ms < 1000 * (DEADLINE_S + 1); ms++) {
             if (__atomic_load_n(&step->preparation, __ATOMIC_ACQUIRE) != BEING_PREPARED)
                 return;
             usleep(1000);
         }
-        give_up(OUTCOME_FAILED, too_slow);
+        give_up();
         return;
     }
     step->is_in_container = is_in_container(spank);
@@ -160,15 +158,10 @@ void folder_prepare(spank_t spank) {
     COPY(kill_switch);
     COPY(exclude_programs);
     COPY(container_launchers);
-    const mode_t mask = umask(077);
-    const bool is_in_time = within_deadline(prepare, NULL);
-    umask(mask);
-    if (!is_in_time)
-        give_up(OUTCOME_FAILED, too_slow);
-    else if (work.failure)
-        give_up(work.failure, work.problem);
+    if (run_briefly(prepare, NULL))
+        advance(BEING_PREPARED, step->problem[0] ? NOT_TO_BE_PREPARED : PREPARED);
     else
-        advance(BEING_PREPARED, PREPARED);
+        give_up();
 }
 
 /* step.ended has the form of step.facts. Its name tells any later collector that the step is over. */

@@ -48,7 +48,7 @@ struct step {
     char problem[PF_MESSAGE_MAX];
     char spec[PF_SPEC_MAX + 16];
     char name[16]; /* as Slurm spells it: 0, batch */
-    char partition[128], account[128], user[128];
+    char partition[128], account[128];
     char folder[PATH_MAX];
     enum preparation preparation; /* of the folder */
     bool wraps_io, is_in_container;
@@ -66,9 +66,18 @@ extern char step_problem[PF_MESSAGE_MAX]; /* why not, if it was asked for */
 
 uint64_t unix_time_ns(void);
 
-/* Runs work that touches files. False if it is not done in time: it then goes on, on its own. */
-bool within_deadline(void *(*work)(void *), void *data);
 enum { DEADLINE_S = 3 };
+#define DONE "done"
+
+/*
+ * Runs work that touches files in a process of its own, which is killed after `life_s`. `text` gets
+ * the line that it prints, which is empty if it could not start. False if `wait_s` passes first.
+ */
+bool run_apart(void (*work)(void *), void *data, unsigned wait_s, unsigned life_s, char text[PF_MESSAGE_MAX]);
+
+/* The same, for work that ends in answer_done. True if it did, within DEADLINE_S. */
+bool run_briefly(void (*work)(void *), void *data);
+void answer_done(void);
 
 /* In slurmstepd, as root. */
 void step_begin(spank_t spank, int argc, char **argv);

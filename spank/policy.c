@@ -1,6 +1,7 @@
 /* Runs as root. Whether a step is profiled, and with what SPEC. Each of its nodes decides alike. */
 #include "plugin.h"
 
+#include <pwd.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -13,11 +14,20 @@ static bool is_listed(const char *name, const char *list) {
     return pf_is_listed(name, strlen(name), list);
 }
 
+static bool is_listed_user(uid_t uid, const char *list) {
+    static char buffer[16 * 1024];
+    struct passwd entry;
+    struct passwd *found = NULL;
+    if (strcmp(list, "*") == 0)
+        return true; /* with no look-up, which may go over the network */
+    return getpwuid_r(uid, &entry, buffer, sizeof buffer, &found) == 0 && found && is_listed(found->pw_name, list);
+}
+
 /* A job that is in stays in as the percentage rises. */
 static bool is_in_rollout(const struct step *new) {
     const struct pf_config *config = &new->config;
     const uint64_t place = (uint32_t)(new->family * UINT32_C(0x9e3779b1));
-    return place * 100 >> 32 < config->auto_percent && is_listed(new->user, config->auto_users) &&
+    return place * 100 >> 32 < config->auto_percent && is_listed_user(new->uid, config->auto_users) &&
            is_listed(new->partition, config->auto_partitions) &&
            is_listed(new->account, config->auto_accounts);
 }
@@ -26,8 +36,7 @@ enum outcome policy_decide(struct step *new) {
     /* A user can set the option through the environment, past the check at submission. */
     struct pf_spec spec;
     const bool is_valid = pf_spec_parse(new->spec, NULL, "--perflow=", &spec, new->problem);
-    new->is_asked &= !is_valid || !spec.switches[PF_OFF];
-    if (new->config.mode == PF_MODE_OFF || policy_is_stopped(&new->config)) {
+        if (new->config.mode == PF_MODE_OFF || policy_is_stopped(&new->config)) {
         snprintf(new->problem, sizeof new->problem, "%s",
                  new->is_asked ? "the site has turned profiling off." : "");
         return OUTCOME_NONE;

@@ -49,16 +49,15 @@ static bool is_profiled(const struct step *new) {
     return new->outcome == OUTCOME_REQUESTED || new->outcome == OUTCOME_AUTOMATIC;
 }
 
-static void *decide(void *data) {
+static void decide(void *data) {
     struct step *new = data;
-    if (!pf_config_load(new->config_path, &new->config, new->problem))
-        return NULL;
-    new->outcome = policy_decide(new);
+    if (pf_config_load(new->config_path, &new->config, new->problem))
+        new->outcome = policy_decide(new);
     if (is_profiled(new) && !(is_complete(new) && make_user_folder(new)))
         new->outcome = OUTCOME_FAILED;
     if (!is_profiled(new))
         spool_tally(&new->config, new->outcome);
-    return NULL;
+    answer_done();
 }
 
 static bool read_variable(spank_t spank, const char *name, char *value, size_t size) {
@@ -68,7 +67,7 @@ static bool read_variable(spank_t spank, const char *name, char *value, size_t s
     return false;
 }
 
-/* Names come from the job's variables, since a look-up may hang. They only choose what is sampled. */
+/* A user can set the variables, and so opt in or out, as the option lets them. */
 static bool describe(spank_t spank, struct step *new, uint32_t step_id) {
     if (step_id == SLURM_BATCH_SCRIPT || step_id == SLURM_INTERACTIVE_STEP)
         snprintf(new->name, sizeof new->name,
@@ -79,10 +78,12 @@ static bool describe(spank_t spank, struct step *new, uint32_t step_id) {
     new->is_asked = read_variable(spank, SPEC_VARIABLE, new->spec, sizeof new->spec) || option_text();
     if (option_text())
         snprintf(new->spec, sizeof new->spec, "%s", option_text());
+    struct pf_spec spec;
+    char error[PF_MESSAGE_MAX];
+    new->is_asked &= !pf_spec_parse(new->spec, NULL, "", &spec, error) || !spec.switches[PF_OFF];
     read_variable(spank, "SLURM_JOB_PARTITION", new->partition, sizeof new->partition);
     read_variable(spank, "SLURM_JOB_ACCOUNT", new->account, sizeof new->account);
-    read_variable(spank, "SLURM_JOB_USER", new->user, sizeof new->user);
-    if (spank_get_item(spank, S_JOB_UID, &new->uid) || spank_get_item(spank, S_JOB_GID, &new->gid) ||
+        if (spank_get_item(spank, S_JOB_UID, &new->uid) || spank_get_item(spank, S_JOB_GID, &new->gid) ||
         spank_get_item(spank, S_JOB_ID, &new->job))
         return false;
     char array[16];
@@ -98,14 +99,13 @@ void step_begin(spank_t spank, int argc, char **argv) {
     if (spank_get_item(spank, S_JOB_STEPID, &step_id) || step_id == SLURM_EXTERN_CONT ||
         spank_get_item(spank, S_JOB_LOCAL_TASK_COUNT, &task_count))
         return;
-    /* It is never unmapped: work that misses its deadline goes on writing to it. */
     struct step *new = mmap(NULL, sizeof *step + task_count * sizeof *step->tasks,
                             PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (new == MAP_FAILED || !describe(spank, new, step_id))
         return;
     new->config_path = config_path(argc, argv);
     new->task_count = task_count;
-    const bool is_in_time = within_deadline(decide, new);
+    const bool is_in_time = run_briefly(decide, new);
     if (is_in_time && is_profiled(new)) {
         step = new;
         return;

@@ -24,7 +24,11 @@
 #define PF_HOT __attribute__((hot))
 #define PF_HOT_DATA __attribute__((section(".data")))
 
+#ifdef __OPTIMIZE__
 #define PF_INLINE static inline __attribute__((always_inline))
+#else
+#define PF_INLINE static inline
+#endif
 #define PF_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 #define PF_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)

@@ -6,6 +6,7 @@
 #include "openmp/tasks.h"
 #include "unwind/machine.h"
 
+#include <link.h>
 #include <stdlib.h>
 
 typedef uintptr_t word;
@@ -55,10 +56,10 @@ static void *next(unsigned number, word caller) {
 
 /* An outlined function that ends in a barrier jumps to it, which then returns into this library. */
 static word real_caller(void *return_address) {
-    extern const char __ehdr_start[] __attribute__((visibility("hidden")));
-    extern const char __etext[] __attribute__((visibility("hidden")));
+    /* Our ELF header comes before our code, and our dynamic section after it. */
+    extern const char __ehdr_start[] PF_HIDDEN;
     word address = pf_code_address((word)return_address);
-    return address >= (word)__ehdr_start && address < (word)__etext ? outlined : address;
+    return address >= (word)__ehdr_start && address < (word)_DYNAMIC ? outlined : address;
 }
 
 /* libomp has these entry points too, and reports through OMPT. */

@@ -21,10 +21,12 @@ struct walk {
     struct pf_registers *registers;
 };
 
+/* Any word of the stack, between the program's variables too. */
+#ifdef __SANITIZE_ADDRESS__
+__attribute__((no_sanitize("address", "alignment")))
+#endif
 static inline uintptr_t word_at(uintptr_t address) {
-    uintptr_t value;
-    memcpy(&value, (const void *)address, WORD);
-    return value;
+    return *(const volatile uintptr_t *)address;
 }
 
 static inline bool load(struct walk *walk, uintptr_t address, uintptr_t *value) {

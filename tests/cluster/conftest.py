@@ -31,7 +31,6 @@ def cluster(tmp_path, cluster_environment):
 def auto(cluster):
     with cluster.site_settings(mode="auto", min_seconds=0):
         yield cluster
-        cluster.settle()
 
 
 @pytest.fixture(scope="session")
@@ -75,9 +74,7 @@ def installed(request):
 def site_environment(public, installed):
     if os.geteuid() != 0:
         pytest.skip("several users need root")
-    with sandbox(
-        User(Path(tempfile.mkdtemp(dir=public))), installed / "bin/perflow"
-    ) as environment:
+    with sandbox(User(public), installed / "bin/perflow") as environment:
         yield environment
 
 

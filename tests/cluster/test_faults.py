@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import sys
 import time
@@ -18,8 +19,11 @@ from perflow.site.plugin import find_slurm
 
 
 def assert_unharmed(auto, apps, *options):
-    result = auto.srun("--quiet", *options, "sh", "-c", f"{apps.split} 0.2; exit 4", code=4)
-    assert (result.stdout, result.stderr) == ("done\n", "")
+    result = auto.srun(
+        "--quiet", *options, "sh", "-c", f"{apps.split} 0.2; exit 4", code=4, timeout=40
+    )
+    assert result.stdout == "done\n"
+    assert re.fullmatch(r"srun: error: n\d: task 0: Exited with exit code 4\n", result.stderr)
 
 
 def waiting(auto):

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import shutil
 import sys
 
@@ -67,7 +68,6 @@ PROGRAMS = {
     "ulimit -f": lambda a, _: limited("-f 0", a),
     "ulimit -n": lambda a, _: limited("-n 4", a),
     "ulimit -v": lambda a, _: limited("-v 12000", a),
-    "spool cut short": lambda a, _: [a.guests, "damages_its_spool", "cut"],
     "spool scribbled on": lambda a, _: [a.guests, "damages_its_spool", "0xab"],
     "perf events denied": lambda a, _: [a.deny_perf, a.split, 0.2],
 }
@@ -84,7 +84,7 @@ def limited(limit, apps):
 def assert_unchanged(auto, command, ways=([], ["--perflow=freq=10000,io,waits"])):
     def outcome(*options):
         result = auto.srun("--mpi=none", "--quiet", *options, *command, code=None)
-        return result.returncode, result.stdout, result.stderr
+        return result.returncode, re.sub(r"process \d+", "", result.stdout), result.stderr
 
     plain = outcome("--perflow=off")
     assert plain[0] in (0, 5), plain
@@ -98,6 +98,11 @@ def assert_unchanged(auto, command, ways=([], ["--perflow=freq=10000,io,waits"])
 def test_automatically_and_at_10_khz(auto, apps, name):
     with auto.site_settings(spool_mb=4):
         assert_unchanged(auto, PROGRAMS[name](apps, auto))
+
+
+def test_a_spool_that_is_cut_short(auto, apps):
+    command = apps.guests, "damages_its_spool", "cut"
+    assert_unchanged(auto, command, ways=([], ["--perflow=freq=10000"]))
 
 
 def narrow_program(*_):

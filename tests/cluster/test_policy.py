@@ -20,8 +20,8 @@ def is_profiled(cluster, *options):
 def test_auto_profiles_scripts_steps_and_mpirun_silently(auto, apps):
     script = f"""{apps.split} 0.3
         srun -N2 {apps.split} 0.2
-        srun --perflow=off -N1 true
-        srun --perflow=freq=500 -N1 true
+        srun --perflow=off -N1 -n1 true
+        srun --perflow=freq=500 -N1 -n1 true
         {need("mpirun.openmpi")} --bind-to none -np 2 {apps.mpi_split()} 0.2"""
     job = auto.sbatch(script, "-N2", "--ntasks-per-node=1")
     assert set(auto.output_of(job).splitlines()) == {"done"}
@@ -77,9 +77,13 @@ def test_rollout(cluster, settings, options, expected):
 def test_a_percentage_takes_whole_jobs(cluster):
     script = "echo ${LD_PRELOAD:+yes}.; srun -N2 sh -c 'echo ${LD_PRELOAD:+yes}.'"
     with cluster.site_settings(
-        mode="auto", auto_percent=30, auto_users=getpass.getuser(), auto_partitions="main"
+        mode="auto",
+        auto_percent=30,
+        auto_users=getpass.getuser(),
+        auto_partitions="main",
+        auto_accounts="a",
     ):
-        jobs = [cluster.submit(script, "-N2") for _ in range(10)]
+        jobs = [cluster.submit(script, "-N2", "-Aa") for _ in range(10)]
         for job in jobs:
             cluster.wait_for(job)
     outputs = [cluster.output_of(job) for job in jobs]

@@ -32,9 +32,8 @@ def kinds(site, apps):
 def faults(site, installed):
     """Each one's block, and whether the steps under it have runs."""
     dying = site.store.with_name(f"{site.store.name}-python")
-    dying.write_text(
-        f'#!/bin/bash\nexec timeout -s KILL $((RANDOM % 4)).$((RANDOM % 9 + 1)) {installed}/bin/python "$@"\n'
-    )
+    limit = "$((RANDOM % 4)).$((RANDOM % 9 + 1))"
+    dying.write_text(f'#!/bin/bash\nexec timeout -s KILL {limit} {installed}/bin/python "$@"\n')
     dying.chmod(0o755)
 
     @contextmanager
@@ -83,7 +82,8 @@ def test_soak(site, apps, installed, pytestconfig):
 
     wait_until(is_delivered, 1800)
     site.root.perflow("process", "--all-users", timeout=1800)
-    query = """select user_name, job_name, count(*) from runs where nodes = nodes_reported group by all"""
+    query = """select user_name, job_name, count(*) from runs
+        where nodes = nodes_reported group by all"""
     found = {(name, job): int(n) for name, job, n in ask(site.user(site.STAFF), query)}
     assert found == +expected
     print(f"{total} steps, {sum(found.values())} runs")

@@ -1,6 +1,7 @@
 """A sandbox cluster that outlives one command."""
 
 import json
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -64,6 +65,8 @@ class ClusterUser(User):
     def leave_idle(self):
         self.execute("scancel", "--partition=main")
         wait_until(lambda: not self.execute("squeue", "-h").stdout)
+        for step in self.spool.glob("*/*"):
+            shutil.rmtree(step, ignore_errors=True)
         assert "drain" not in self.execute("sinfo", "-h", "-o", "%T").stdout
 
     def settle(self):

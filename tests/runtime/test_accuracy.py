@@ -5,6 +5,8 @@ from pytest import approx
 
 from harness.user import can_count, needs_event
 
+pytestmark = pytest.mark.undisturbed
+
 
 def test_split_is_right_in_each_thread(user, apps):
     assert user.profile(apps.split, 1.5, 3).stdout == "done\n"

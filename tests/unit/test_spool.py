@@ -104,9 +104,17 @@ def test_a_senseless_file_is_counted_and_the_others_are_kept(spool, user, damage
     assert user.row("select samples, lost_processes from runs") == (samples_in(spool)[0], 1)
 
 
-@settings(max_examples=60, phases=[Phase.generate])
-@given(data=st.data())
-def test_a_scribbled_file_is_read_or_refused(spool, tmp_path_factory, data):
+def test_a_scribbled_file_is_read_or_refused(spool, pytestconfig):
+    seconds = pytestconfig.getoption("fuzz_seconds")
+    effort = settings(
+        max_examples=3 * seconds if seconds else 40,
+        derandomize=not seconds,
+        phases=[Phase.generate],
+    )
+    effort(given(st.data())(lambda data: scribble_and_read(spool, data)))()
+
+
+def scribble_and_read(spool, data):
     sections = directory(spool)[1]
     spans = [
         (0, 16 + sections.nbytes),

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from perflow.analysis.query import Connection, select
@@ -71,7 +71,7 @@ class Run:
     timing_units: str | None
     display_precision: str | None
     automatic: bool
-    omissions: list[str]
+    omissions: list[str] = field(hash=False)
     brief_processes: int | None
     brief_cpu_s: float | None
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from perflow.collect.spool import Records, Spool, open_spool
-from perflow.errors import DamagedFileError
+from perflow.errors import DamagedFileError, explain
 from perflow.store.schema import Row
 
 logger = logging.getLogger(__name__)
@@ -133,6 +133,8 @@ def read_images(paths: list[Path]) -> tuple[list[Image], int]:
                 images.append(_read_image(spool))
         except DamagedFileError as error:
             logger.warning("%s It is left out.", error)
+        except (PermissionError, IsADirectoryError, FileNotFoundError) as error:
+            logger.warning("%s. It is left out.", explain(error))
     images.sort(key=lambda image: image.row["started_ns"])
     _link(images)
     return images, len(paths) - len(images)

@@ -85,8 +85,6 @@ def compile_plugin(slurm: Slurm, output: Path) -> None:
     command = [*compiler, "-std=gnu11", "-D_GNU_SOURCE", "-O1", "-shared", "-fPIC", f"-I{runtime}"]
     command += [
         f"-I{slurm.include}",
-        "-pthread",
-        "-Wl,-z,nodelete",
         "-Xlinker",
         f"--version-script={spank / 'exports.map'}",
     ]

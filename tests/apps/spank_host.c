@@ -1,0 +1,99 @@
+/*
+ * spank_host CONFIG SPEC COMMAND...: calls the plugin's hooks as slurmstepd does, for a step of two
+ * tasks. slurmstepd itself cannot load a plugin that is built with AddressSanitizer.
+ */
+#include <slurm/spank.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { TASKS = 2 };
+
+static struct spank_option *option;
+static char **command;
+static int command_length, task, status;
+static pid_t pids[TASKS];
+
+spank_err_t spank_option_register(spank_t spank, struct spank_option *registered) {
+    (void)spank;
+    option = registered;
+    return ESPANK_SUCCESS;
+}
+
+int spank_remote(spank_t spank) {
+    return spank == NULL;
+}
+
+spank_err_t spank_getenv(spank_t spank, const char *name, char *value, int size) {
+    (void)spank;
+    const char *found = getenv(name);
+    return found && snprintf(value, (size_t)size, "%s", found) < size ? ESPANK_SUCCESS : ESPANK_ERROR;
+}
+
+spank_err_t spank_setenv(spank_t spank, const char *name, const char *value, int overwrite) {
+    (void)spank;
+    return setenv(name, value, overwrite) ? ESPANK_ERROR : ESPANK_SUCCESS;
+}
+
+spank_err_t spank_unsetenv(spank_t spank, const char *name) {
+    (void)spank;
+    return unsetenv(name) ? ESPANK_ERROR : ESPANK_SUCCESS;
+}
+
+spank_err_t spank_get_item(spank_t spank, spank_item_t item, ...) {
+    (void)spank;
+    const struct {
+        spank_item_t item;
+        int value;
+    } numbers[] = {{S_JOB_UID, (int)getuid()},   {S_JOB_GID, (int)getgid()},
+                   {S_JOB_ID, getpid()},         {S_JOB_STEPID, 0},
+                   {S_TASK_ID, task},            {S_JOB_LOCAL_TASK_COUNT, TASKS},
+                   {S_TASK_GLOBAL_ID, task},     {S_TASK_PID, pids[task]},
+                   {S_TASK_EXIT_STATUS, status}, {S_JOB_ARGV, command_length}};
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+        if (numbers[i].item != item)
+            continue;
+        va_list places;
+        va_start(places, item);
+        *va_arg(places, int *) = numbers[i].value;
+        if (item == S_JOB_ARGV)
+            *va_arg(places, char ***) = command;
+        va_end(places);
+        return ESPANK_SUCCESS;
+    }
+    return ESPANK_ERROR;
+}
+
+void slurm_error(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    vfprintf(stderr, format, values);
+    va_end(values);
+}
+
+void slurm_info(const char *format, ...) __attribute__((alias("slurm_error")));
+
+int main(int argc, char **argv) {
+    command = argv + 3;
+    command_length = argc - 3;
+    slurm_spank_init(NULL, 1, argv + 1);
+    if (*argv[2])
+        option->cb(0, argv[2], 1);
+    slurm_spank_init_post_opt(NULL, 1, argv + 1);
+    for (task = 0; task < TASKS; task++) {
+        pids[task] = fork();
+        if (pids[task] == 0) {
+            slurm_spank_task_init(NULL, 1, argv + 1);
+            execvp(command[0], command);
+            _exit(127);
+        }
+    }
+    for (task = 0; task < TASKS; task++) {
+        waitpid(pids[task], &status, 0);
+        slurm_spank_task_exit(NULL, 1, argv + 1);
+    }
+    return WEXITSTATUS(status);
+}

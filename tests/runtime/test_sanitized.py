@@ -1,0 +1,86 @@
+"""The runtime and the plugin, built with ASan and UBSan, at work."""
+
+import subprocess
+import sys
+
+import pytest
+
+from harness.apps import ROOT, need
+from harness.mpi import build, mpirun
+from perflow.resources import runtime_library
+
+SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+
+
+@pytest.fixture
+def user(user):
+    """Reports go to files, since the plugin's helpers have nowhere to print."""
+    options = f"log_path={user.folder}/report:detect_leaks=0:detect_stack_use_after_return=0"
+    user.environment |= {"ASAN_OPTIONS": options, "UBSAN_OPTIONS": options}
+    yield user
+    assert "".join(path.read_text() for path in user.folder.glob("report*")) == ""
+
+
+@pytest.fixture(scope="module")
+def preload(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sanitized")
+    options = "-DCMAKE_C_COMPILER=gcc", f"-DCMAKE_C_FLAGS={' '.join(SANITIZE)}", "-DPF_OPTIMIZE=-O0"
+    subprocess.run([need("cmake"), "-S", ROOT, "-B", folder, *options], check=True)
+    subprocess.run(
+        ["cmake", "--build", folder, "-t", "perflow_mpi_sampler", "perflow_io"], check=True
+    )
+    asan = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
+    return f"{asan}:{folder}/libperflow_mpi_sampler.so:{folder}/libperflow_io.so"
+
+
+PROGRAMS = {
+    "threads": lambda apps: ([], [apps.guests, "threads"]),
+    "forks": lambda apps: ([], [apps.lives, "family"]),
+    "libraries": lambda apps: (
+        [],
+        [apps.lives, "libraries", apps.library("first"), apps.library("other")],
+    ),
+    "signals": lambda apps: ([], [apps.lives, "own_handler"]),
+    "files": lambda apps: ([], [apps.files, "many", 3000]),
+    "OpenMP": lambda apps: ([], [apps.build("regions", "regions.c", "-fopenmp"), "tasks"]),
+    "messages": lambda apps: (
+        mpirun("openmpi", 4),
+        [build(apps, "openmpi", "point.c"), "everything"],
+    ),
+    "collectives": lambda apps: (mpirun("openmpi", 4), [build(apps, "openmpi", "collective.c")]),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_runtime(user, apps, preload, name):
+    launcher, command = PROGRAMS[name](apps)
+    variables = f"LD_PRELOAD={preload}", "PERFLOW_SPEC=freq=5000,io,waits", "PERFLOW_OUTPUT_DIR=out"
+    user.execute(*launcher, "env", *variables, *command)
+    assert list(user.folder.glob("out/*.pflw"))
+
+
+@pytest.mark.parametrize(
+    ("spec", "settings", "runs", "said"),
+    [
+        ("io,tag=" + "x" * 256, "", 1, ""),
+        ("", "mode = auto\nmin_seconds = 100\nauto_users = !nobody", 0, ""),
+        ("x" * 3000, "", 0, "too long"),
+        ("cycles", "spool = /" + "x" * 4090, 0, "cannot use the spool"),
+    ],
+    ids=["requested", "brief", "long SPEC", "long path"],
+)
+def test_the_plugin(user, apps, spec, settings, runs, said):
+    need("srun")
+    sources = [*ROOT.glob("spank/*.c"), *ROOT.glob("runtime/grammar/*.c")]
+    sources = [path for path in sources if path.stem != "bindings"]
+    host = apps.build("spank_host", "spank_host.c", *SANITIZE, f"-I{ROOT}/runtime", *sources)
+    config = user.folder / "perflow.conf"
+    config.write_text(
+        f"runtime = {runtime_library()}\npython = {sys.executable}\nslurm_bin = /nonexistent\n"
+        f"spool = {user.folder}/spool\n{settings}\n"
+    )
+    result = user.execute(
+        host, f"config={config}", spec, "sh", "-c", "exit 3", "y" * 50_000, code=3
+    )
+    assert said in result.stderr
+    assert user.value("select count(*) from runs where exit_code = 3") == runs
