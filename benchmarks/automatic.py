@@ -58,15 +58,10 @@ def automatic_figures(folder: Path, rounds: int, call_ns: float) -> Iterator[Fig
         yield Figure("auto: added to `srun true` on an idle node", added, "ms", 20)
         calls = site.calls_a_second()
         yield Figure("auto: MPI calls of a LAMMPS rank", [calls], "/s")
-        for label, settings in (
-            ("as set by default", ""),
-            ("with a counter", "auto_spec = task-clock"),
-        ):
-            lost = [
-                100
-                * (float(site.srun(settings, "./gaps")[1]) - float(site.srun(None, "./gaps")[1]))
-                for _ in range(2 * rounds)
-            ]
-            yield Figure(f"auto, {label}: lost to samples", lost, "%")
-            total = statistics.median(lost) + 100 * calls * call_ns / 1e9
-            yield Figure(f"auto, {label}: LAMMPS, derived", [total], "%", 0.5)
+        ways = {"no plugin": None, "auto": "", "auto with a counter": "auto_spec = task-clock"}
+        for label, settings in ways.items():
+            lost = [100 * float(site.srun(settings, "./gaps")[1]) for _ in range(rounds)]
+            yield Figure(f"{label}: lost to samples", lost, "%")
+            if settings is not None:
+                total = statistics.median(lost) + 100 * calls * call_ns / 1e9
+                yield Figure(f"{label}: LAMMPS, derived", [total], "%", 0.5)

@@ -50,7 +50,8 @@ static bool become_user(const struct launch *launch) {
 
 static bool is_brief(void) {
     uint64_t started_ns = UINT64_MAX;
-    for (const struct task_record *task = step->tasks; task < step->tasks + step->task_count; task++)
+    for (const struct task_record *task = step->tasks; task < step->tasks + step->task_count;
+         task++)
         if (task->started_ns && task->started_ns < started_ns)
             started_ns = task->started_ns;
     return unix_time_ns() - started_ns < step->config.min_seconds * 1000000000;
@@ -111,6 +112,6 @@ void collector_run(spank_t spank) {
     void (*say)(const char *, ...) = step->is_asked ? slurm_error : slurm_info;
     if (problem && step->preparation == PREPARED)
         say("perflow: the profile of step %u.%s is not in the store yet: %s It stays in %s "
-                    "until it is delivered, at the latest by `perflow collect` on that node.",
-                    step->job, step->name, problem, step->folder);
+            "until it is delivered, at the latest by `perflow collect` on that node.",
+            step->job, step->name, problem, step->folder);
 }

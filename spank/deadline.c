@@ -45,7 +45,8 @@ static bool await(int answer, unsigned wait_s, char text[PF_MESSAGE_MAX]) {
     const int64_t deadline = milliseconds() + 1000 * (int64_t)wait_s;
     size_t used = 0;
     /* The line's end says that it is whole, without the wait for its writer to exit. */
-    for (ssize_t got = 1; got != 0 && used < PF_MESSAGE_MAX - 1 && !(used && text[used - 1] == '\n');) {
+    for (ssize_t got = 1;
+         got != 0 && used < PF_MESSAGE_MAX - 1 && !(used && text[used - 1] == '\n');) {
         const int64_t left = deadline - milliseconds();
         if (left <= 0)
             return false;
@@ -61,7 +62,8 @@ static bool await(int answer, unsigned wait_s, char text[PF_MESSAGE_MAX]) {
     return true;
 }
 
-bool run_apart(void (*work)(void *), void *data, unsigned wait_s, unsigned life_s, char text[PF_MESSAGE_MAX]) {
+bool run_apart(void (*work)(void *), void *data, unsigned wait_s, unsigned life_s,
+               char text[PF_MESSAGE_MAX]) {
     int answer[2];
     text[0] = '\0';
     if (pipe2(answer, O_CLOEXEC) != 0)

@@ -1,4 +1,5 @@
-/* Runs as the user. The step's folder in the spool: made by its first task, ended after its last. */
+/* Runs as the user. The step's folder in the spool: made by its first task, ended after its last.
+ */
 #include "plugin.h"
 
 #include "spool/format.h"
@@ -42,7 +43,8 @@ static int64_t room_in(const char *user_folder) {
             closedir(files);
     }
     struct statvfs disk;
-    const int64_t half = fstatvfs(dirfd(steps), &disk) ? room : (int64_t)(disk.f_bavail * disk.f_frsize / 2);
+    const int64_t half =
+        fstatvfs(dirfd(steps), &disk) ? room : (int64_t)(disk.f_bavail * disk.f_frsize / 2);
     closedir(steps);
     return half < room ? half : room;
 }
@@ -87,7 +89,8 @@ static bool name_libraries(void) {
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "%.*s/$PLATFORM%s", folder, runtime, runtime + folder);
     const char *platform = access(path, R_OK) == 0 ? "/$PLATFORM" : "";
-    int used = snprintf(step->preload, sizeof step->preload, "%.*s%s%s", folder, runtime, platform, runtime + folder);
+    int used = snprintf(step->preload, sizeof step->preload, "%.*s%s%s", folder, runtime, platform,
+                        runtime + folder);
     snprintf(path, sizeof path, "%.*s%s/libperflow_io.so", folder, runtime, platform);
     if (step->wraps_io && access(path, R_OK) == 0)
         snprintf(step->preload + used, sizeof step->preload - (size_t)used, ":%s", path);
@@ -98,23 +101,28 @@ static void prepare(void *unused) {
     (void)unused;
     umask(077);
     char parent[PATH_MAX];
-    snprintf(parent, sizeof parent, "%.*s", (int)(strrchr(step->folder, '/') - step->folder), step->folder);
+    snprintf(parent, sizeof parent, "%.*s", (int)(strrchr(step->folder, '/') - step->folder),
+             step->folder);
     work.shared.room = room_in(parent);
     const bool has_runtime = name_libraries();
     if (work.shared.room < LEAST_ROOM) {
         step->outcome = OUTCOME_SPOOL_FULL;
-        snprintf(step->problem, sizeof step->problem,
-                 "there is no room in %.300s. `perflow collect` on that node delivers what waits there.", parent);
+        snprintf(
+            step->problem, sizeof step->problem,
+            "there is no room in %.300s. `perflow collect` on that node delivers what waits there.",
+            parent);
     } else if (!has_runtime || !fill_folder()) {
         step->outcome = OUTCOME_FAILED;
-        snprintf(step->problem, sizeof step->problem, "cannot use %.300s: %s. Tell your administrator.",
+        snprintf(step->problem, sizeof step->problem,
+                 "cannot use %.300s: %s. Tell your administrator.",
                  has_runtime ? step->folder : step->config.runtime, strerror(errno));
     }
     answer_done();
 }
 
 static bool is_in_container(spank_t spank) {
-    static const char *const marks[] = {"SLURM_CONTAINER", "SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_image",
+    static const char *const marks[] = {"SLURM_CONTAINER",
+                                        "SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_image",
                                         "SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_name"};
     char value[PATH_MAX];
     for (size_t i = 0; i < sizeof marks / sizeof *marks; i++)
@@ -127,7 +135,8 @@ static bool is_in_container(spank_t spank) {
 }
 
 static bool advance(enum preparation from, enum preparation to) {
-    return __atomic_compare_exchange_n(&step->preparation, &from, to, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+    return __atomic_compare_exchange_n(&step->preparation, &from, to, false, __ATOMIC_ACQ_REL,
+                                       __ATOMIC_ACQUIRE);
 }
 
 static void give_up(void) {
@@ -164,13 +173,16 @@ void folder_prepare(spank_t spank) {
         give_up();
 }
 
-/* step.ended has the form of step.facts. Its name tells any later collector that the step is over. */
+/* step.ended has the form of step.facts. Its name tells any later collector that the step is over.
+ */
 void folder_end(void) {
     int fd = open("step.ending", O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     bool whole = fd >= 0 && dprintf(fd, "format=1%c", '\0') > 0;
-    for (const struct task_record *task = step->tasks; whole && task < step->tasks + step->task_count; task++)
+    for (const struct task_record *task = step->tasks;
+         whole && task < step->tasks + step->task_count; task++)
         whole = dprintf(fd, "task=%u %d %d %llu %llu%c", task->id, task->pid, task->status,
-                        (unsigned long long)task->started_ns, (unsigned long long)task->ended_ns, '\0') > 0;
+                        (unsigned long long)task->started_ns, (unsigned long long)task->ended_ns,
+                        '\0') > 0;
     if (whole && ftruncate(fd, lseek(fd, 0, SEEK_CUR)) == 0)
         rename("step.ending", "step.ended");
     if (fd >= 0)

@@ -73,7 +73,8 @@ enum { DEADLINE_S = 3 };
  * Runs work that touches files in a process of its own, which is killed after `life_s`. `text` gets
  * the line that it prints, which is empty if it could not start. False if `wait_s` passes first.
  */
-bool run_apart(void (*work)(void *), void *data, unsigned wait_s, unsigned life_s, char text[PF_MESSAGE_MAX]);
+bool run_apart(void (*work)(void *), void *data, unsigned wait_s, unsigned life_s,
+               char text[PF_MESSAGE_MAX]);
 
 /* The same, for work that ends in answer_done. True if it did, within DEADLINE_S. */
 bool run_briefly(void (*work)(void *), void *data);

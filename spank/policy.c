@@ -20,14 +20,16 @@ static bool is_listed_user(uid_t uid, const char *list) {
     struct passwd *found = NULL;
     if (strcmp(list, "*") == 0)
         return true; /* with no look-up, which may go over the network */
-    return getpwuid_r(uid, &entry, buffer, sizeof buffer, &found) == 0 && found && is_listed(found->pw_name, list);
+    return getpwuid_r(uid, &entry, buffer, sizeof buffer, &found) == 0 && found &&
+           is_listed(found->pw_name, list);
 }
 
 /* A job that is in stays in as the percentage rises. */
 static bool is_in_rollout(const struct step *new) {
     const struct pf_config *config = &new->config;
-    const uint64_t place = (uint32_t)(new->family * UINT32_C(0x9e3779b1));
-    return place * 100 >> 32 < config->auto_percent && is_listed_user(new->uid, config->auto_users) &&
+    const uint64_t place = (uint32_t)(new->family *UINT32_C(0x9e3779b1));
+    return place * 100 >> 32 < config->auto_percent &&
+           is_listed_user(new->uid, config->auto_users) &&
            is_listed(new->partition, config->auto_partitions) &&
            is_listed(new->account, config->auto_accounts);
 }
@@ -36,7 +38,7 @@ enum outcome policy_decide(struct step *new) {
     /* A user can set the option through the environment, past the check at submission. */
     struct pf_spec spec;
     const bool is_valid = pf_spec_parse(new->spec, NULL, "--perflow=", &spec, new->problem);
-        if (new->config.mode == PF_MODE_OFF || policy_is_stopped(&new->config)) {
+    if (new->config.mode == PF_MODE_OFF || policy_is_stopped(&new->config)) {
         snprintf(new->problem, sizeof new->problem, "%s",
                  new->is_asked ? "the site has turned profiling off." : "");
         return OUTCOME_NONE;

@@ -75,7 +75,8 @@ static bool describe(spank_t spank, struct step *new, uint32_t step_id) {
     else
         snprintf(new->name, sizeof new->name, "%u", step_id);
     new->stepd = getpid();
-    new->is_asked = read_variable(spank, SPEC_VARIABLE, new->spec, sizeof new->spec) || option_text();
+    new->is_asked =
+        read_variable(spank, SPEC_VARIABLE, new->spec, sizeof new->spec) || option_text();
     if (option_text())
         snprintf(new->spec, sizeof new->spec, "%s", option_text());
     struct pf_spec spec;
@@ -83,8 +84,8 @@ static bool describe(spank_t spank, struct step *new, uint32_t step_id) {
     new->is_asked &= !pf_spec_parse(new->spec, NULL, "", &spec, error) || !spec.switches[PF_OFF];
     read_variable(spank, "SLURM_JOB_PARTITION", new->partition, sizeof new->partition);
     read_variable(spank, "SLURM_JOB_ACCOUNT", new->account, sizeof new->account);
-        if (spank_get_item(spank, S_JOB_UID, &new->uid) || spank_get_item(spank, S_JOB_GID, &new->gid) ||
-        spank_get_item(spank, S_JOB_ID, &new->job))
+    if (spank_get_item(spank, S_JOB_UID, &new->uid) ||
+        spank_get_item(spank, S_JOB_GID, &new->gid) || spank_get_item(spank, S_JOB_ID, &new->job))
         return false;
     char array[16];
     uint64_t family = 0;

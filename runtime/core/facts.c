@@ -103,8 +103,10 @@ bool pf_facts_suggest_mpi(bool strongly) {
     uint32_t length = 0;
     const char *exe = pf_spool_string(process->exe, &length);
     const char *slash = memrchr(exe, '/', length);
-    const bool interprets = slash && pf_is_listed(slash + 1, length - (size_t)(slash + 1 - exe), interpreters);
-    const bool has_peers = process->mpi_size > 1 ||
+    const bool interprets =
+        slash && pf_is_listed(slash + 1, length - (size_t)(slash + 1 - exe), interpreters);
+    const bool has_peers =
+        process->mpi_size > 1 ||
         pf_getenv_number((const char *const[]){"SLURM_STEP_NUM_TASKS", NULL}) > 1;
     return strongly ? interprets && has_peers : interprets || has_peers;
 }

@@ -199,7 +199,8 @@ static void start(void) {
     };
     pf_plan_make(&spec, pf_step_is_automatic());
     if (!pf_spool_open(folder, (uint64_t)(kib > 0 ? kib : PF_DEFAULT_SPOOL_MB * 1024) * 1024,
-                       (struct pf_spool_needs){pf_plan.columns, recording.waits, recording.io, pf_step_is_automatic()})) {
+                       (struct pf_spool_needs){pf_plan.columns, recording.waits, recording.io,
+                                               pf_step_is_automatic()})) {
         snprintf(error, sizeof error, "cannot write to %.300s. ", folder);
         complain(error, "Set PERFLOW_OUTPUT_DIR to a folder with room, and check `ulimit -f`.");
         return;

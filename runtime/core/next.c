@@ -5,9 +5,21 @@
 
 /* In the order of struct pf_next. */
 static const char *const names[] = {
-    "sigaction",           "signal",         "sysv_signal", "sigprocmask",
-    "pthread_sigmask",     "pthread_create", "thrd_create", "pthread_key_create",
-    "pthread_setspecific", "dlclose",        "_exit", "execve", "execvpe", "execv", "execvp",
+    "sigaction",
+    "signal",
+    "sysv_signal",
+    "sigprocmask",
+    "pthread_sigmask",
+    "pthread_create",
+    "thrd_create",
+    "pthread_key_create",
+    "pthread_setspecific",
+    "dlclose",
+    "_exit",
+    "execve",
+    "execvpe",
+    "execv",
+    "execvp",
 };
 enum { COUNT = sizeof names / sizeof *names };
 _Static_assert(sizeof(struct pf_next) == COUNT * sizeof(void *), "one name for each member");

@@ -51,9 +51,8 @@ static bool must_leave(const char *program, char *const *environment) {
 
 typedef int exec(const char *, char *const[], char *const[]);
 
-__attribute__((noinline)) static int exec_without_us(exec *real, const char *program,
-                                                     char *const *arguments,
-                                                     char *const *environment) {
+__attribute__((noinline)) static int
+exec_without_us(exec *real, const char *program, char *const *arguments, char *const *environment) {
     char *const *entry = find_entry(environment);
     size_t count = 0;
     while (environment[count])

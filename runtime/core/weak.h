@@ -12,5 +12,6 @@ enum pf_family_kind pf_family_of(const char *name);
 /* Gives such references the NULL that they would have had without us. */
 void pf_weak_withdraw(void);
 
-/* Unless an MPI is loaded, takes our names for its calls away from dlsym and from later libraries. */
+/* Unless an MPI is loaded, takes our names for its calls away from dlsym and from later libraries.
+ */
 void pf_weak_hide_mpi(void);

@@ -7,7 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define KEY(field, kind, text) .name = #field, .offset = offsetof(struct pf_config, field), .type = PF_CONFIG_##kind, .preset = text
+#define KEY(field, kind, text)                                                                     \
+    .name = #field, .offset = offsetof(struct pf_config, field), .type = PF_CONFIG_##kind,         \
+    .preset = text
 
 enum { MOST_MB = 1 << 30, MOST_DAYS = 100000 };
 

@@ -13,7 +13,9 @@ enum { PF_CONFIG_MAX = 64 * 1024, PF_DEFAULT_SPOOL_MB = 64 };
     "FI_PROVIDER I_MPI_FABRICS MALLOC_* GLIBC_TUNABLES CUDA_VISIBLE_DEVICES LOADEDMODULES"
 
 /* What these start may not see PerFlow's libraries, and its loader would complain. */
-#define PF_DEFAULT_CONTAINER_LAUNCHERS "apptainer singularity podman podman-hpc docker enroot ch-run shifter sarus runc crun bwrap udocker"
+#define PF_DEFAULT_CONTAINER_LAUNCHERS                                                             \
+    "apptainer singularity podman podman-hpc docker enroot ch-run shifter sarus runc crun bwrap "  \
+    "udocker"
 
 enum pf_mode { PF_MODE_OFF, PF_MODE_REQUEST, PF_MODE_AUTO };
 
@@ -46,7 +48,13 @@ struct pf_config {
     uint64_t binaries_mb;
 };
 
-enum pf_config_type { PF_CONFIG_PATH, PF_CONFIG_TEXT, PF_CONFIG_SPEC, PF_CONFIG_NUMBER, PF_CONFIG_CHOICE };
+enum pf_config_type {
+    PF_CONFIG_PATH,
+    PF_CONFIG_TEXT,
+    PF_CONFIG_SPEC,
+    PF_CONFIG_NUMBER,
+    PF_CONFIG_CHOICE
+};
 
 struct pf_config_key {
     const char *name;

@@ -109,7 +109,8 @@ bool pf_is_listed(const char *name, size_t length, const char *list) {
         size = strcspn(list, " ,\t");
         const bool any_rest = size && list[size - 1] == '*';
         const size_t fixed = size - any_rest;
-        const bool matches = (any_rest ? length >= fixed : length == fixed) && !memcmp(name, list, fixed);
+        const bool matches =
+            (any_rest ? length >= fixed : length == fixed) && !memcmp(name, list, fixed);
         if (matches && is_left_out)
             return false;
         named |= matches;

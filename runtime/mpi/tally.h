@@ -26,7 +26,8 @@ PF_INLINE struct pf_mpi_row *pf_tally_row(struct pf_tally *tally, uint32_t call,
                                           enum pf_operation operation, int peer, int tag) {
     uint64_t key = ((uint64_t)(uint32_t)peer << 32 | (uint32_t)tag) ^ (uint64_t)call << 20;
     uint32_t *bucket = &tally->buckets[pf_mix(key + operation) >> (64 - PF_TALLY_BITS)];
-    for (uint32_t number = *bucket; number; number = pf_spool_link(number, tally->rows[number - 1].next)) {
+    for (uint32_t number = *bucket; number;
+         number = pf_spool_link(number, tally->rows[number - 1].next)) {
         struct pf_mpi_row *row = &tally->rows[number - 1];
         if (row->call == call && row->peer == peer && row->tag == tag &&
             row->operation == operation)

@@ -9,7 +9,8 @@ bool pf_counters_open(struct pf_counters *counters, uint64_t period) {
         unsigned leader = pf_plan.leader[column];
         attr.sample_period = column == 0 ? period : 0;
         counters->last[column] = (struct pf_count){0};
-        if (leader != PF_UNUSED_COLUMN && !pf_descriptor_open(&counters->events[column], attr,
+        if (leader != PF_UNUSED_COLUMN &&
+            !pf_descriptor_open(&counters->events[column], attr,
                                 leader == column ? NULL : &counters->events[leader])) {
             pf_counters_close(counters);
             return false;

@@ -113,7 +113,8 @@ void pf_pacer_start(struct pf_pacer *pacer, enum pf_pace best, uint64_t interval
 }
 
 void pf_pacer_start_bare(struct pf_pacer *pacer, uint64_t interval_ns) {
-    *pacer = (struct pf_pacer){.interval_ns = interval_ns, .counters.totals = pacer->counters.totals};
+    *pacer =
+        (struct pf_pacer){.interval_ns = interval_ns, .counters.totals = pacer->counters.totals};
     create_timer(pacer);
     pacer->pace = pacer->timer ? PF_PACE_TIMER : PF_PACE_STOPPED;
     set_timer(pacer);

@@ -88,12 +88,14 @@ void pf_plan_make(const struct pf_spec *spec, bool deferred) {
      * A little off the round figure. In step with the kernel's tick, every tick could land in a
      * sample's delivery, and the kernel would book the program's user time as system time.
      */
-    pf_plan = (struct pf_plan){.is_deferred = deferred, .interval_ns = 993000 / spec->hz * UINT64_C(1000)};
+    pf_plan = (struct pf_plan){.is_deferred = deferred,
+                               .interval_ns = 993000 / spec->hz * UINT64_C(1000)};
     for (unsigned i = 0; i < spec->event_count; i++) {
         const unsigned column = pf_plan.columns;
         pf_plan.column_of[i] = (int)column;
         pf_plan.leader[column] = PF_UNUSED_COLUMN;
-        if (pf_perf_encode(&spec->events[i], &pf_plan.attrs[column]) && (deferred || try_column(column, fds)))
+        if (pf_perf_encode(&spec->events[i], &pf_plan.attrs[column]) &&
+            (deferred || try_column(column, fds)))
             pf_plan.columns++;
         else
             pf_plan.column_of[i] = -1;
@@ -112,11 +114,4 @@ bool pf_plan_complete(void) {
         PF_STORE(complete, true);
     }
     return !pf_plan.is_deferred || PF_LOAD(complete);
-}
-
-bool pf_plan_has_counters(void) {
-    for (unsigned column = 0; column < pf_plan.columns; column++)
-        if (pf_plan.leader[column] != PF_UNUSED_COLUMN)
-            return true;
-    return false;
 }

@@ -38,8 +38,6 @@ void pf_plan_make(const struct pf_spec *spec, bool deferred);
 /* False while another thread is at it. Safe in a signal handler. */
 bool pf_plan_complete(void);
 
-bool pf_plan_has_counters(void);
-
 /* What reading a group gives. */
 struct pf_reading {
     uint64_t count, enabled_ns, running_ns, values[PF_MAX_EVENTS];

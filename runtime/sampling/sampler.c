@@ -22,7 +22,8 @@ enum {
     REVIEW_NS = 100 * 1000 * 1000,
     LONGEST_WEIGHT_US = 2000 * 1000 * 1000,
     YOUNG_NS = 100 * 1000 * 1000,
-    /* The kernel ticks at 100 Hz at least, and a timer that rides on its tick costs no interrupt. */
+    /* The kernel ticks at 100 Hz at least, and a timer that rides on its tick costs no interrupt.
+     */
     TICK_NS = 9 * 1000 * 1000,
 };
 
@@ -102,10 +103,12 @@ static void record(struct pf_sampler *sampler, enum pf_tick tick, uint64_t weigh
 }
 
 static void start_pacer(struct pf_sampler *sampler) {
-    if (pf_plan.is_deferred && (sampler->is_young || (!pf_plan_has_counters() && pf_plan.interval_ns >= TICK_NS)))
+    const bool rides_tick = pf_plan.is_deferred && pf_plan.interval_ns >= TICK_NS;
+    if (sampler->is_young)
         pf_pacer_start_bare(&sampler->pacer, signal_interval());
     else
-        pf_pacer_start(&sampler->pacer, PF_PACE_CYCLES, signal_interval());
+        pf_pacer_start(&sampler->pacer, rides_tick ? PF_PACE_TIMER : PF_PACE_CYCLES,
+                       signal_interval());
 }
 
 static void come_of_age(struct pf_sampler *sampler) {

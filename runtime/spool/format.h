@@ -310,7 +310,12 @@ struct pf_file {
 };
 
 /* Why some of a step's programs were not sampled. */
-enum pf_omission { PF_OMITTED_EXCLUDED = 1, PF_OMITTED_CONTAINER = 2, PF_OMITTED_STOPPED = 4, PF_OMITTED_NO_ROOM = 8 };
+enum pf_omission {
+    PF_OMITTED_EXCLUDED = 1,
+    PF_OMITTED_CONTAINER = 2,
+    PF_OMITTED_STOPPED = 4,
+    PF_OMITTED_NO_ROOM = 8
+};
 
 /* step.shared, which the plugin writes beside the spool files, and all the step's processes map. */
 struct pf_step {

@@ -161,7 +161,8 @@ static void lay_out(void) {
             length = pf_max(length / BLOCK, 1) * BLOCK;
         spool.sections[plan[i].kind - 1] =
             (struct pf_section){plan[i].kind, (uint32_t)plan[i].record_size, offset, length, 0, 0};
-        spool.extents[plan[i].kind - 1] = (struct extent){offset, length, plan[i].record_size, 0, offset < BLOCK ? length : 0};
+        spool.extents[plan[i].kind - 1] =
+            (struct extent){offset, length, plan[i].record_size, 0, offset < BLOCK ? length : 0};
         offset += length;
     }
     *header = (struct pf_spool_header){0, PF_SPOOL_VERSION, KINDS, sizeof(struct pf_section)};
@@ -197,7 +198,8 @@ static bool create(uint64_t size, struct pf_spool_needs needs) {
         munmap(base, size);
         return false;
     }
-    spool = (struct spool){.base = base, .size = size, .needs = needs, .is_file = !needs.may_be_brief};
+    spool =
+        (struct spool){.base = base, .size = size, .needs = needs, .is_file = !needs.may_be_brief};
     lay_out();
     return true;
 }
@@ -222,7 +224,8 @@ void pf_spool_keep(void) {
         whole = whole && (extent->offset < BLOCK || copy_out(file, extent->offset, extent->backed));
     /* Records keep their addresses, which the interrupted thread may hold. */
     spool.is_file = whole && copy_out(file, 0, BLOCK) &&
-                    mremap(file, spool.size, spool.size, MREMAP_MAYMOVE | MREMAP_FIXED, spool.base) != MAP_FAILED;
+                    mremap(file, spool.size, spool.size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                           spool.base) != MAP_FAILED;
     spool.is_frozen = !spool.is_file;
     if (spool.is_frozen && file != MAP_FAILED)
         munmap(file, spool.size);
@@ -282,7 +285,8 @@ bool pf_spool_reopen(void) {
     const struct spool parent = spool;
     const bool has_calls = pf_spool_count(PF_SECTION_ACTIVITY) > 0;
     uint64_t bytes = within_limits(parent.size);
-    bool whole = !parent.is_frozen && bytes >= LEAST_BYTES && create(bytes, parent.needs) && copy_from(&parent);
+    bool whole = !parent.is_frozen && bytes >= LEAST_BYTES && create(bytes, parent.needs) &&
+                 copy_from(&parent);
     /* A timed call that the fork was made in still holds records, and will write to them. */
     if (has_calls)
         whole &= mmap(parent.base, parent.size, PROT_READ | PROT_WRITE,

@@ -25,7 +25,8 @@ struct walk {
 #ifdef __SANITIZE_ADDRESS__
 __attribute__((no_sanitize("address", "alignment")))
 #endif
-static inline uintptr_t word_at(uintptr_t address) {
+static inline uintptr_t
+word_at(uintptr_t address) {
     return *(const volatile uintptr_t *)address;
 }
 

@@ -1,4 +1,5 @@
-/* Programs that a profiler could upset. Each prints what it saw, for comparison with a plain run. */
+/* Programs that a profiler could upset. Each prints what it saw, for comparison with a plain run.
+ */
 #include "cases.h"
 
 #include <dlfcn.h>
@@ -103,7 +104,8 @@ static void stacks(char **arguments) {
     makecontext(&coroutine, spins, 0);
     swapcontext(&caller, &coroutine);
     REQUIRE(sigaltstack(&(stack_t){memory + FENCE, 0, (size_t)sysconf(_SC_SIGSTKSZ)}, NULL) == 0);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_own_stack, .sa_flags = SA_ONSTACK}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_own_stack, .sa_flags = SA_ONSTACK},
+              NULL);
     raise(SIGUSR1);
     printf("fence %s\n", memcmp(memory, untouched, FENCE) ? "broken" : "whole");
 }
@@ -197,5 +199,6 @@ static void damages_its_spool(char **arguments) {
     storm((char *[]){"4"});
 }
 
-MAIN(CASE(storm), CASE(daemonizes), CASE(threads), CASE(stacks), CASE(timers), CASE(waits_for_signals),
-     CASE(all_descriptors), CASE(looks_for_mpi), CASE(loads_a_stub), CASE(damages_its_spool))
+MAIN(CASE(storm), CASE(daemonizes), CASE(threads), CASE(stacks), CASE(timers),
+     CASE(waits_for_signals), CASE(all_descriptors), CASE(looks_for_mpi), CASE(loads_a_stub),
+     CASE(damages_its_spool))

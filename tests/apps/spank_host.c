@@ -30,7 +30,8 @@ int spank_remote(spank_t spank) {
 spank_err_t spank_getenv(spank_t spank, const char *name, char *value, int size) {
     (void)spank;
     const char *found = getenv(name);
-    return found && snprintf(value, (size_t)size, "%s", found) < size ? ESPANK_SUCCESS : ESPANK_ERROR;
+    return found && snprintf(value, (size_t)size, "%s", found) < size ? ESPANK_SUCCESS
+                                                                      : ESPANK_ERROR;
 }
 
 spank_err_t spank_setenv(spank_t spank, const char *name, const char *value, int overwrite) {
@@ -48,11 +49,11 @@ spank_err_t spank_get_item(spank_t spank, spank_item_t item, ...) {
     const struct {
         spank_item_t item;
         int value;
-    } numbers[] = {{S_JOB_UID, (int)getuid()},   {S_JOB_GID, (int)getgid()},
-                   {S_JOB_ID, getpid()},         {S_JOB_STEPID, 0},
-                   {S_TASK_ID, task},            {S_JOB_LOCAL_TASK_COUNT, TASKS},
-                   {S_TASK_GLOBAL_ID, task},     {S_TASK_PID, pids[task]},
-                   {S_TASK_EXIT_STATUS, status}, {S_JOB_ARGV, command_length}};
+    } numbers[] = {
+        {S_JOB_UID, (int)getuid()},  {S_JOB_GID, (int)getgid()}, {S_JOB_ID, getpid()},
+        {S_JOB_STEPID, 0},           {S_TASK_ID, task},          {S_JOB_LOCAL_TASK_COUNT, TASKS},
+        {S_TASK_GLOBAL_ID, task},    {S_TASK_PID, pids[task]},   {S_TASK_EXIT_STATUS, status},
+        {S_JOB_ARGV, command_length}};
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
         if (numbers[i].item != item)
             continue;

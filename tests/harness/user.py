@@ -30,7 +30,7 @@ needs_two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it
 LATEST = "run_id = (select arg_max(run_id, started_at) from runs)"
 
 
-def wait_until(condition, timeout=int(os.environ.get("W", 60))):
+def wait_until(condition, timeout=60):
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never held"

@@ -12,15 +12,6 @@ from perflow.resources import runtime_library
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
-@pytest.fixture
-def user(user):
-    """Reports go to files, since the plugin's helpers have nowhere to print."""
-    options = f"log_path={user.folder}/report:detect_leaks=0:detect_stack_use_after_return=0"
-    user.environment |= {"ASAN_OPTIONS": options, "UBSAN_OPTIONS": options}
-    yield user
-    assert "".join(path.read_text() for path in user.folder.glob("report*")) == ""
-
-
 @pytest.fixture(scope="module")
 def preload(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sanitized")
@@ -55,7 +46,7 @@ PROGRAMS = {
 def test_the_runtime(user, apps, preload, name):
     launcher, command = PROGRAMS[name](apps)
     variables = f"LD_PRELOAD={preload}", "PERFLOW_SPEC=freq=5000,io,waits", "PERFLOW_OUTPUT_DIR=out"
-    user.execute(*launcher, "env", *variables, *command)
+    user.execute(*launcher, "env", *variables, *command, env={"ASAN_OPTIONS": "detect_leaks=0"})
     assert list(user.folder.glob("out/*.pflw"))
 
 
@@ -79,8 +70,12 @@ def test_the_plugin(user, apps, spec, settings, runs, said):
         f"runtime = {runtime_library()}\npython = {sys.executable}\nslurm_bin = /nonexistent\n"
         f"spool = {user.folder}/spool\n{settings}\n"
     )
+    # The processes that its hooks start have nowhere to print.
+    options = f"log_path={user.folder}/report:detect_leaks=0"
+    user.environment |= {"ASAN_OPTIONS": options, "UBSAN_OPTIONS": options}
     result = user.execute(
         host, f"config={config}", spec, "sh", "-c", "exit 3", "y" * 50_000, code=3
     )
+    assert "".join(path.read_text() for path in user.folder.glob("report*")) == ""
     assert said in result.stderr
     assert user.value("select count(*) from runs where exit_code = 3") == runs

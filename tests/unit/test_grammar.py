@@ -1,4 +1,5 @@
 import ctypes.util
+import fnmatch
 import json
 import platform
 import re
@@ -194,3 +195,30 @@ def test_what_install_writes_reads_back(tmp_path_factory, name):
 def test_the_shipped_file_shows_every_key_with_its_default():
     shown = re.findall(r"(?m)^# (\w+) = ?(.*)$", (ROOT / "site-config/perflow.conf").read_text())
     assert dict(shown) == parse_config(None)
+
+
+def test_the_shipped_file_shows_every_key_with_its_default():
+    shown = re.findall(r"(?m)^# (\w+) =(.*)", (ROOT / "site-config/perflow.conf").read_text())
+    assert {key: value.strip() for key, value in shown} == parse_config(None)
+
+
+@pytest.fixture(scope="module")
+def is_listed(apps):
+    path = apps.build(
+        "libtext.so", ROOT / "runtime/grammar/text.c", "-shared", "-fPIC", f"-I{ROOT}/runtime"
+    )
+    function = ctypes.CDLL(str(path)).pf_is_listed
+    function.restype = ctypes.c_bool
+    return lambda name, text: function(name.encode(), ctypes.c_size_t(len(name)), text.encode())
+
+
+@given(
+    name=st.text("ab", max_size=3),
+    words=st.lists(st.from_regex(r"!?([ab]{1,3}|[ab]{0,2}\*)", fullmatch=True), max_size=4),
+    gap=st.sampled_from([" ", ",", " ,\t"]),
+)
+def test_a_list_of_names(is_listed, name, words, gap):
+    wanted = [word for word in words if word[0] != "!"] or ["*"] * bool(words)
+    unwanted = [word[1:] for word in words if word[0] == "!"]
+    found = [any(fnmatch.fnmatchcase(name, word) for word in side) for side in (wanted, unwanted)]
+    assert is_listed(name, gap.join(words)) == (found == [True, False])
