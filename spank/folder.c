@@ -22,30 +22,41 @@ static struct {
     struct pf_step shared;
 } work;
 
-static DIR *open_folder(int parent, const char *name) {
+struct folder {
+    int fd;
+    DIR *entries; /* NULL if it cannot be opened */
+};
+
+static struct folder open_folder(int parent, const char *name) {
     int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    return fd < 0 ? NULL : fdopendir(fd);
+    return (struct folder){fd, fd < 0 ? NULL : fdopendir(fd)};
+}
+
+static int64_t bytes_in(int parent, const char *name) {
+    const struct folder folder = open_folder(parent, name);
+    if (!folder.entries)
+        return 0;
+    int64_t bytes = 0;
+    struct stat status;
+    for (const struct dirent *file; (file = readdir(folder.entries));)
+        if (fstatat(folder.fd, file->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            bytes += status.st_blocks * 512;
+    closedir(folder.entries);
+    return bytes;
 }
 
 /* Of the user's cap, what their other steps leave, and no more than half of what the disk has. */
 static int64_t room_in(const char *user_folder) {
     int64_t room = (int64_t)step->config.spool_user_mb * MIB;
-    DIR *steps = open_folder(AT_FDCWD, user_folder);
-    if (!steps)
+    const struct folder steps = open_folder(AT_FDCWD, user_folder);
+    if (!steps.entries)
         return room;
-    for (const struct dirent *entry; room > 0 && (entry = readdir(steps));) {
-        DIR *files = entry->d_name[0] == '.' ? NULL : open_folder(dirfd(steps), entry->d_name);
-        struct stat status;
-        for (const struct dirent *file; files && (file = readdir(files));)
-            if (fstatat(dirfd(files), file->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-                room -= status.st_blocks * 512;
-        if (files)
-            closedir(files);
-    }
+    for (const struct dirent *entry; room > 0 && (entry = readdir(steps.entries));)
+        room -= entry->d_name[0] == '.' ? 0 : bytes_in(steps.fd, entry->d_name);
     struct statvfs disk;
     const int64_t half =
-        fstatvfs(dirfd(steps), &disk) ? room : (int64_t)(disk.f_bavail * disk.f_frsize / 2);
-    closedir(steps);
+        fstatvfs(steps.fd, &disk) ? room : (int64_t)(disk.f_bavail * disk.f_frsize / 2);
+    closedir(steps.entries);
     return half < room ? half : room;
 }
 
@@ -63,16 +74,18 @@ static bool write_file(int folder, const char *name, const void *content, size_t
 }
 
 static bool fill_folder(void) {
-    DIR *folder = mkdir(step->folder, 0700) == 0 ? open_folder(AT_FDCWD, step->folder) : NULL;
-    if (!folder)
+    if (mkdir(step->folder, 0700) != 0)
+        return false;
+    const struct folder folder = open_folder(AT_FDCWD, step->folder);
+    if (!folder.entries)
         return false;
     /* The ending's room is held now, should the samples fill the disk. */
-    const int fd = dirfd(folder);
+    const int fd = folder.fd;
     const bool whole = write_file(fd, "step.shared", &work.shared, sizeof work.shared) &&
                        write_file(fd, "step.ending", NULL, (step->task_count + 1UL) * ENDING_MAX) &&
                        write_file(fd, "step.facts", work.facts, work.facts_length);
     const int error = errno;
-    closedir(folder);
+    closedir(folder.entries);
     if (!whole)
         folder_remove();
     errno = error;
@@ -190,12 +203,12 @@ void folder_end(void) {
 }
 
 void folder_remove(void) {
-    DIR *folder = open_folder(AT_FDCWD, step->folder);
-    if (!folder)
+    const struct folder folder = open_folder(AT_FDCWD, step->folder);
+    if (!folder.entries)
         return;
-    unlinkat(dirfd(folder), "step.facts", 0); /* first, so that nobody delivers half of it */
-    for (const struct dirent *file; (file = readdir(folder));)
-        unlinkat(dirfd(folder), file->d_name, 0);
-    closedir(folder);
+    unlinkat(folder.fd, "step.facts", 0); /* first, so that nobody delivers half of it */
+    for (const struct dirent *file; (file = readdir(folder.entries));)
+        unlinkat(folder.fd, file->d_name, 0);
+    closedir(folder.entries);
     rmdir(step->folder);
 }

@@ -32,7 +32,7 @@ void spool_tally(const struct pf_config *config, enum outcome outcome) {
     if (root < 0)
         return;
     char name[32];
-    snprintf(name, sizeof name, "tally.1.%lld", (long long)time(NULL) / (24 * 3600));
+    snprintf(name, sizeof name, "tally.1.%lld", (long long)time(NULL) / (24LL * 3600));
     int fd = openat(root, name, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0644);
     if (fd >= 0) {
         fchmod(fd, 0644);

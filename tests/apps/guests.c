@@ -32,7 +32,7 @@ static void storm(char **arguments) {
         if (left % 4 == 0) {
             REQUIRE(posix_spawn(&child, command[0], NULL, NULL, command, environ) == 0);
         } else if (left % 4 == 1) {
-            child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork): it is the subject
+            child = vfork(); // NOLINT: it is the subject
             if (child == 0) {
                 execv(command[0], command);
                 _exit(9);
@@ -187,6 +187,7 @@ static void damages_its_spool(char **arguments) {
     for (size_t i = 0; i < found.gl_pathc; i++) {
         chmod(found.gl_pathv[i], 0600);
         int fd = open(found.gl_pathv[i], O_WRONLY);
+        REQUIRE(fd >= 0);
         const off_t size = lseek(fd, 0, SEEK_END);
         if (strcmp(arguments[0], "cut") == 0)
             REQUIRE(ftruncate(fd, 0) == 0);

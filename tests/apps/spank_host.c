@@ -17,6 +17,7 @@ static char **command;
 static int command_length, task, status;
 static pid_t pids[TASKS];
 
+// NOLINTBEGIN(clang-analyzer-optin.core.EnumCastOutOfRange): Slurm's success is not in its enum
 spank_err_t spank_option_register(spank_t spank, struct spank_option *registered) {
     (void)spank;
     option = registered;
@@ -67,6 +68,8 @@ spank_err_t spank_get_item(spank_t spank, spank_item_t item, ...) {
     }
     return ESPANK_ERROR;
 }
+
+// NOLINTEND(clang-analyzer-optin.core.EnumCastOutOfRange)
 
 void slurm_error(const char *format, ...) {
     va_list values;

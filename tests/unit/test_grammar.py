@@ -197,11 +197,6 @@ def test_the_shipped_file_shows_every_key_with_its_default():
     assert dict(shown) == parse_config(None)
 
 
-def test_the_shipped_file_shows_every_key_with_its_default():
-    shown = re.findall(r"(?m)^# (\w+) =(.*)", (ROOT / "site-config/perflow.conf").read_text())
-    assert {key: value.strip() for key, value in shown} == parse_config(None)
-
-
 @pytest.fixture(scope="module")
 def is_listed(apps):
     path = apps.build(
