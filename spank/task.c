@@ -22,7 +22,9 @@ static void set_preload(spank_t spank, const char *ours) {
 
 static void leave_unprofiled(spank_t spank, int index, const char *problem) {
     char folder[PATH_MAX];
-    if (!spank_getenv(spank, "PERFLOW_SPOOL_DIR", folder, sizeof folder)) {
+    /* An srun under `perflow run` keeps what that gave it, unless it has an option of its own. */
+    if (!spank_getenv(spank, "PERFLOW_SPOOL_DIR", folder, sizeof folder) &&
+        (option_text() || step || !strstr(folder, "/run-"))) {
         set_preload(spank, "");
         spank_unsetenv(spank, "PERFLOW_SPOOL_DIR");
     }

@@ -173,3 +173,19 @@ def test_a_plugin_for_another_slurm_release(user):
             said = cluster.perflow("site", "check", code=1).stdout
         assert f"built for Slurm {major - 1}.{minor:02}" in said
         assert "drain" not in cluster.execute("sinfo", "-h", "-o", "%T").stdout
+
+
+def test_after_a_reboot_the_timer_delivers_and_clears_up(auto, apps):
+    with auto.site_settings(python="/nonexistent"):
+        assert_unharmed(auto, apps)
+    (ended,) = waiting(auto)
+    ended.unlink()
+    facts = ended.with_name("step.facts")
+    # Long ago, by a process whose id is now that of a living one.
+    facts.write_bytes(facts.read_bytes() + b"owner_pid=1\0started_ns=1000000000\0")
+    remains = ended.parent.with_name("remains")
+    remains.mkdir()
+    os.utime(remains, (0, 0))
+    auto.perflow("collect")
+    assert not list(auto.spool.glob("*/*"))
+    assert auto.value("select app from runs") == "split"

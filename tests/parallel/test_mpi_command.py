@@ -7,7 +7,7 @@ import json
 import pytest
 
 from harness.mpi import build, mpirun
-from harness.user import User
+from harness.user import User, wait_until
 
 COLUMNS = "LABEL COUNT DEPTH METRIC UNITS SUM MEAN MIN MAX STDDEV % SELF"
 
@@ -93,3 +93,13 @@ def test_a_run_without_mpi_says_so(tmp_path):
     user = User(tmp_path)
     user.profile("true")
     assert "no MPI calls" in user.perflow("mpi", code=1).stderr
+
+
+def test_live_without_slurm_names_the_running_function(tmp_path, apps):
+    user = User(tmp_path)with user.start("perflow", "run", "--", apps.crowd, 1, 100) as process:
+        try:
+            wait_until(lambda: "work ←" in user.perflow("live", code=None).stdout)
+            rows = list(csv.DictReader(io.StringIO(user.perflow("live", "--format=csv").stdout)))
+        finally:
+            process.terminate()
+    assert [(row["rank"], row["function"]) for row in rows] == [("0", "work")]

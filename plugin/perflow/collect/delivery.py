@@ -6,6 +6,7 @@ import os
 import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,8 @@ from perflow.errors import PerFlowError, explain
 from perflow.store.paths import Store
 
 logger = logging.getLogger(__name__)
+
+_REMAINS_S = 3600
 
 
 def local_spool() -> Path:
@@ -69,11 +72,20 @@ def deliver(folder: Path, *, wait: bool = True) -> list[str]:
         os.close(lock)
 
 
+def _remove_remains(spool: Path) -> None:
+    """A daemon that outlives its step can keep the folder from going, and so can a kill."""
+    for folder in spool.glob("*/"):
+        with suppress(OSError):
+            if not (folder / FACTS).exists() and folder.lstat().st_mtime < time.time() - _REMAINS_S:
+                shutil.rmtree(folder)
+
+
 def deliver_leftovers(spools: Iterable[Path], store: Store | None = None) -> tuple[list[str], int]:
     """Deliver the caller's finished steps, or those for `store`. Returns runs, and failures."""
     run_ids = []
     failures = 0
     for spool in filter(is_own_folder, spools):
+        _remove_remains(spool)
         for facts in sorted(spool.glob(f"*/{FACTS}")):
             try:
                 step = Step.read(facts.parent)

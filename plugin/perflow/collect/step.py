@@ -6,6 +6,7 @@ Both small files are NUL-terminated key=value entries. The plugin and `perflow r
 import hashlib
 import os
 import shlex
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -99,6 +100,9 @@ class Step:
         """Ended, or left behind when whatever ran it was killed or the node went down."""
         if (self.folder / ENDED).exists():
             return True
+        booted_ns = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        if (self.number("started_ns") or booted_ns) < booted_ns:
+            return True  # and its process ids are others' now
         pids = [path.name.partition("-")[0] for path in self.spool_files()]
         pids.append(self.text("owner_pid") or "")
         return not any(is_alive(int(pid)) for pid in pids if pid.isdecimal())

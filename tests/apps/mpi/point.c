@@ -195,7 +195,7 @@ static void communicators(void) {
     swap_with(comm, 0, rank, 63);
 }
 
-static void large_counts(void) {
+static void version_4(void) {
 #if MPI_VERSION >= 4
     MPI_Request request;
     MPI_Irecv_c(in, 99, MPI_INT, left, 70, WORLD, &request);
@@ -203,6 +203,32 @@ static void large_counts(void) {
     MPI_Wait(&request, IGNORE);
     expect("Send", right, 70, 1, 44);
     expect("Irecv", left, 70, 1, 44);
+
+    MPI_Isendrecv(out, 2, MPI_INT, right, 71, in, 2, MPI_INT, left, 71, WORLD, &request);
+    MPI_Wait(&request, IGNORE);
+    expect("Isendrecv", right, 71, 1, 8);
+    expect("Isendrecv", left, 71, 0, 8);
+
+    MPI_Request parts[2];
+    MPI_Status statuses[2];
+    MPI_Psend_init(out, 2, 3, MPI_INT, right, 72, WORLD, MPI_INFO_NULL, &parts[0]);
+    MPI_Precv_init(in, 2, 3, MPI_INT, left, 72, WORLD, MPI_INFO_NULL, &parts[1]);
+    MPI_Start(&parts[1]);
+    MPI_Start(&parts[0]);
+    MPI_Pready_range(0, 1, parts[0]);
+    MPI_Waitall(2, parts, statuses);
+    MPI_Request_free(&parts[0]);
+    MPI_Request_free(&parts[1]);
+    expect("Start", right, 72, 1, 24);
+    expect("Start", left, 72, 1, 24);
+
+    MPI_Allreduce_init(out, in, 5, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, &request);
+    for (int i = 0; i < 2; i++) {
+        MPI_Start(&request);
+        MPI_Wait(&request, IGNORE);
+    }
+    MPI_Request_free(&request);
+    expect("Start", NONE, NONE, 2, 40);
 #endif
 }
 
@@ -210,7 +236,7 @@ static void everything(char **arguments) {
     (void)arguments;
     begin();
     void (*const parts[])(void) = {modes,     completions,   exchanges,     persistent,  probes,
-                                   datatypes, nothing_moves, communicators, large_counts};
+                                   datatypes, nothing_moves, communicators, version_4};
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
         parts[i]();
         MPI_Barrier(WORLD);
