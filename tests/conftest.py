@@ -35,10 +35,12 @@ def pytest_addoption(parser):
 
 
 def pytest_pyfunc_call(pyfuncitem):
-    if not pyfuncitem.get_closest_marker("undisturbed"):
+    given = pyfuncitem.funcargs
+    if "tmp_path" not in given or hasattr(pyfuncitem.obj, "hypothesis"):
         return None
-    names = inspect.signature(pyfuncitem.obj).parameters
-    run_undisturbed(pyfuncitem.obj, {name: pyfuncitem.funcargs[name] for name in names})
+    arguments = {name: given[name] for name in inspect.signature(pyfuncitem.obj).parameters}
+    is_marked = bool(pyfuncitem.get_closest_marker("undisturbed"))
+    run_undisturbed(pyfuncitem.obj, arguments, given["tmp_path"], is_all_timing=is_marked)
     return True
 
 

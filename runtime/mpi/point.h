@@ -32,8 +32,8 @@ PF_INLINE void pf_point_describe_receive(struct pf_call *call, struct pf_group *
     if (entry->source) {
         pf_point_describe(call, group, PF_OPERATION_RECEIVE, PF_INT(call, source),
                           PF_INT(call, source_tag), transfer);
-        /* MPICH 4.0 completes these with a status that says nothing. */
-        transfer->has_own_bytes = entry->partitions || entry->other_count;
+        /* MPICH 4.0 completes an MPI_Isendrecv with whatever status its request last held. */
+        transfer->has_own_bytes = entry->partitions || (entry->other_count && !pf_mpi.is_open_mpi);
         if (entry->partitions)
             transfer->bytes = pf_point_data_bytes(call);
         else if (entry->other_count && transfer->peer != PF_MPI_NOBODY)

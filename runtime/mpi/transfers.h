@@ -53,7 +53,7 @@ PF_INLINE void pf_transfer_receive(struct pf_call *call, struct pf_transfer *tra
         return;
     int source = pf_status_field(status, pf_mpi.abi.source_at);
     uint64_t bytes = pf_status_bytes(status);
-    if (transfer->has_own_bytes && !bytes) {
+    if (transfer->has_own_bytes) {
         bytes = transfer->bytes;
     } else if (pf_transfer_is_wild(transfer)) {
         if (transfer->peer == PF_MPI_ANY)
@@ -82,7 +82,7 @@ PF_INLINE void pf_transfer_ended(struct pf_call *call, struct pf_transfer *trans
     struct pf_tally *tally = &call->thread->tally;
     const enum pf_operation operation = transfer->operation;
     bool is_message = operation == PF_OPERATION_SEND || operation == PF_OPERATION_RECEIVE;
-    if (!status || (is_message && pf_status_is_cancelled(status))) {
+    if (!status || (is_message && !transfer->has_own_bytes && pf_status_is_cancelled(status))) {
         if (operation == PF_OPERATION_SEND && transfer->peer != PF_MPI_NOBODY)
             pf_tally_transfer(tally, pf_transfer_row(call, transfer), transfer->bytes, -1);
         pf_event_drop(transfer->event);

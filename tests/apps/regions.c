@@ -2,6 +2,7 @@
 #include "cases.h"
 
 int omp_get_thread_num(void);
+int omp_get_num_threads(void);
 
 KEEP static void work(double seconds) {
     BURN(seconds);
@@ -40,6 +41,18 @@ KEEP static void tasks(char **arguments) {
     }
 }
 
+KEEP static void serial(void) {
+    BURN(0.6);
+}
+
+/* On as many threads as OMP_NUM_THREADS says. */
+static void amdahl(char **arguments) {
+    (void)arguments;
+    serial();
+#pragma omp parallel
+    work(0.8 / omp_get_num_threads());
+}
+
 /* Every construct still gives its result. */
 static void constructs(char **arguments) {
     (void)arguments;
@@ -75,4 +88,4 @@ static void constructs(char **arguments) {
     printf("%ld %ld %ld %ld\n", sum, nested, order, looped);
 }
 
-MAIN(CASE(shares), CASE(critical), CASE(tasks), CASE(constructs))
+MAIN(CASE(shares), CASE(critical), CASE(tasks), CASE(amdahl), CASE(constructs))

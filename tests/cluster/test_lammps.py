@@ -11,7 +11,6 @@ from harness.user import needs_event
 from perflow.symbols.names import short_name
 
 MELT = Path("/usr/share/lammps/examples/melt/in.melt")
-pytestmark = pytest.mark.undisturbed
 
 
 @pytest.fixture

@@ -45,6 +45,8 @@ def test_a_slow_node_is_told_from_more_work_in_one_function(cluster, troubles):
     assert "imbalance" not in findings
     host = cluster.value("select host from ranks where rank = 1")
     assert f"--exclude={host}" in findings["slow_node"].next_step
+    listed = cluster.perflow("sql", "--name", "slow-nodes", "--format=csv").stdout.splitlines()
+    assert [line.partition(",")[0] for line in listed[1:]] == [host]
     cluster.srun("-N2", "--perflow", troubles, "uneven", 0.8)
     assert {"imbalance", "slow_node"} & cluster.findings().keys() == {"imbalance"}
     cluster.srun("-N2", "--perflow", troubles, "slow_node", 0)

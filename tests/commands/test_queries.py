@@ -6,6 +6,8 @@ import json
 import re
 import subprocess
 
+import duckdb
+import pyarrow.parquet as pq
 import pytest
 from pytest import approx
 
@@ -62,7 +64,7 @@ def test_the_manual_has_every_view_and_column_and_its_queries_run(reader):
         if not view.startswith("path"):
             section = manual.split(f"### `{view}`")[1].split("\n#")[0]
             assert set(names) - {"run_id"} <= set(re.findall(r"\w+", section)), view
-    queries = re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)
+    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/queries.md").read_text(), re.DOTALL)
     assert queries
     for query in queries:
         reader.sql(query)
@@ -215,3 +217,72 @@ def test_the_public_api(reader, monkeypatch):
     assert perflow.__all__ == ["PerFlowError", "connect"]
     monkeypatch.setenv("PERFLOW_STORE", str(reader.store))
     assert perflow.connect().sql("select count(*) from runs").fetchall() == [(3,)]
+
+
+def test_a_file_with_parameters_that_stay_text(reader, tmp_path):
+    path = tmp_path / "query.sql"
+    text = (
+        "SET threads = 1;\r\nSELECT $Word AS word, count(*) AS n FROM runs WHERE ranks >= $least;"
+    )
+    path.write_text(text, "utf-8-sig")
+    hostile = "'; DROP VIEW runs; --"
+    result = reader.perflow(
+        "sql", "-f", path, "-p", f"word={hostile}", "-p", "least=2", "--format=json"
+    )
+    assert json.loads(result.stdout) == [
+        {"word": hostile, "n": reader.value("select count(*) from runs where ranks >= 2")}
+    ]
+    assert "--param least=" in reader.perflow("sql", "-f", path, "-p", "word=", code=2).stderr
+    assert "no $typo" in reader.perflow("sql", "select 1", "-p", "typo=1", code=2).stderr
+
+
+def test_parquet_output_is_whole_or_absent(reader, tmp_path):
+    path = tmp_path / "out.parquet"
+    reader.perflow("sql", "select run_id, started_at from runs order by 1", "-o", path)
+    failing = "select if(i < 300000, i, error('no')) from range(400000) t(i)"
+    reader.perflow("sql", failing, "-o", path, code=1)
+    assert list(tmp_path.glob("*out.parquet*")) == [path]
+    rows = [tuple(row.values()) for row in pq.read_table(path).to_pylist()]
+    assert rows == reader.sql("select run_id, started_at from runs order by 1")
+
+
+def test_the_tables_are_read_without_perflow(reader):
+    count = reader.value("select count(*) from runs")
+    plain = duckdb.connect().execute(reader.perflow("sql", "--views").stdout)
+    assert plain.sql(
+        "select count(distinct run_id) from stacks right join runs using (run_id)"
+    ).fetchall() == [(count,)]
+    (example,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/queries.md").read_text(), re.DOTALL
+    )
+    found = {}
+    exec(example.replace("STORE/USER", str(reader.own)), found)
+    assert len(found["runs"]) == count
+
+
+def named(user, name, *pairs):
+    result = user.perflow(
+        "sql", "--name", name, *(f"--param={pair}" for pair in pairs), "--format=json"
+    )
+    assert "this covers the" in result.stderr
+    return json.loads(result.stdout)
+
+
+def test_named_queries(reader):
+    listed = json.loads(reader.perflow("sql", "--list", "--format=json").stdout)
+    manual = (ROOT / "docs/queries.md").read_text()
+    assert all(f"`{query['name']}`" in manual for query in listed)
+    assert named(reader, "apps", "top=1")[0]["app"].startswith("split")
+    assert named(reader, "functions")[0]["function"] == "three_quarters"
+    assert named(reader, "functions", "days=0") == named(reader, "slow-nodes") == []
+    assert len(named(reader, "wasted")) == reader.value(
+        "select count(distinct (app, f.kind)) from findings f join runs using (run_id)"
+    )
+    libraries = {
+        row["module"]: row
+        for row in named(reader, "library", "library=lib", "top=999")
+        if "openmpi" in row["app"]
+    }
+    assert (libraries["libc.so"]["runs_used"], libraries["libc.so"]["runs_loaded"]) == (1, 1)
+    assert any(row["runs_used"] == 0 < row["runs_loaded"] for row in libraries.values())
+    assert 'Did you mean "apps"' in reader.perflow("sql", "--name", "aps", code=2).stderr

@@ -44,7 +44,7 @@ TARGETS = {
             unwind_table(bytes.fromhex(code))
             for code in ("410e108602430d060a0b", "0f0b7708803f1a3b2a332422061006027600")
         ],
-        200,
+        150,
     ),
 }
 

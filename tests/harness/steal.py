@@ -17,20 +17,21 @@ def stolen_s():
     return int(fields[8]) / os.sysconf("SC_CLK_TCK")
 
 
-def run_undisturbed(test, arguments):
-    """A test that fails while time is stolen starts over. It skips only if much always was."""
+def run_undisturbed(test, arguments, folder, *, is_all_timing):
+    """A test that misses a figure while time is stolen starts over. It skips if much always was."""
     shares = []
     while True:
         began, before_s = time.monotonic(), stolen_s()
         try:
             return test(**arguments)
         except AssertionError as error:
+            if not is_all_timing and "±" not in str(error):
+                raise
             shares.append((stolen_s() - before_s) / (time.monotonic() - began))
             if len(shares) == ATTEMPTS and min(shares) >= HOPELESS:
                 failure = str(error).partition("\n")[0]
                 pytest.skip(f"the host kept taking {min(shares):.0%} of a CPU or more: {failure}")
             if len(shares) == ATTEMPTS or shares[-1] < HARMLESS:
                 raise
-        for argument in arguments.values():
-            if hasattr(argument, "store"):
-                shutil.rmtree(argument.store, ignore_errors=True)
+        for name in ("store", "out"):
+            shutil.rmtree(folder / name, ignore_errors=True)

@@ -96,7 +96,8 @@ def test_a_run_without_mpi_says_so(tmp_path):
 
 
 def test_live_without_slurm_names_the_running_function(tmp_path, apps):
-    user = User(tmp_path)with user.start("perflow", "run", "--", apps.crowd, 1, 100) as process:
+    user = User(tmp_path)
+    with user.start("perflow", "run", "--", apps.crowd, 1, 100) as process:
         try:
             wait_until(lambda: "work ←" in user.perflow("live", code=None).stdout)
             rows = list(csv.DictReader(io.StringIO(user.perflow("live", "--format=csv").stdout)))

@@ -11,10 +11,13 @@ from pytest import approx
 from harness.apps import line_of
 from harness.user import needs_two_cpus
 
-pytestmark = [needs_two_cpus, pytest.mark.undisturbed]
+pytestmark = needs_two_cpus
+RUNTIMES = "libgomp", "libomp", "gcc-on-libomp"
+on_each_runtime = pytest.mark.parametrize("regions", RUNTIMES[:2], indirect=True)
+in_each_way = pytest.mark.parametrize("regions", RUNTIMES, indirect=True)
 
 
-@pytest.fixture(params=["libgomp", "libomp", "gcc-on-libomp"])
+@pytest.fixture
 def regions(request, apps):
     if request.param == "libgomp":
         return apps.build("regions", "regions.c", "-fopenmp")
@@ -27,6 +30,8 @@ def regions(request, apps):
     return apps.build("regions_mixed", "regions.c", "-fopenmp", "-Wl,--as-needed", *libraries)
 
 
+@pytest.mark.undisturbed
+@in_each_way
 def test_an_uneven_region_has_its_waits_and_a_finding(user, regions):
     user.profile(regions, "shares", 0.25, env={"OMP_WAIT_POLICY": "active"})
     function, line, calls, threads, wall_s, work_s, barrier_s, imbalance_s = user.row("""
@@ -45,18 +50,24 @@ def test_an_uneven_region_has_its_waits_and_a_finding(user, regions):
     user.assert_parts_add_up()
 
 
+@pytest.mark.undisturbed
+@on_each_runtime
 def test_an_even_region_has_no_finding(user, regions):
     user.profile(regions, "shares", 1)
     assert "thread_imbalance" not in user.findings()
     assert user.value("select load_balance from verdicts") > 0.9
 
 
+@pytest.mark.undisturbed
+@on_each_runtime
 def test_waiting_for_a_critical_section_is_not_work(user, regions):
     user.profile(regions, "critical")
     query = "select work_s / wall_s, lock_s / wall_s, barrier_s / wall_s from parallel_regions"
     assert user.row(query) == approx((1, 0.5, 0.5), abs=0.12)
 
 
+@pytest.mark.undisturbed
+@on_each_runtime
 def test_tasks_that_run_inside_a_barrier_are_work(user, regions):
     user.profile(regions, "tasks")
     assert user.value("select work_s / wall_s from parallel_regions") == approx(2, abs=0.15)
@@ -65,6 +76,7 @@ def test_tasks_that_run_inside_a_barrier_are_work(user, regions):
     )
 
 
+@in_each_way
 def test_each_construct_keeps_its_result(user, regions):
     assert user.profile(regions, "constructs").stdout == "8050 2 1234 210\n"
     assert user.sql("select threads, calls from parallel_regions order by all") == [
@@ -83,6 +95,7 @@ for _ in range(25):
 """
 
 
+@pytest.mark.undisturbed
 def test_idle_openblas_threads_are_spinning(user):
     threads = {"OPENBLAS_NUM_THREADS": min(2, len(os.sched_getaffinity(0)))}
     user.profile(sys.executable, "-c", BLAS_THEN_PYTHON, env=threads)

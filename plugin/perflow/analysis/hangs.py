@@ -24,7 +24,8 @@ class RankState:
 
     @property
     def is_stuck(self) -> bool:
-        return self.call is not None and (self.for_s or 0) >= STUCK_S
+        """Ranks come to a stop one by one, so the later ones count sooner."""
+        return self.call is not None and (self.for_s or 0) >= STUCK_S / 2
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ def _groups(states: list[RankState], *, by_tag: bool) -> list[list[RankState]]:
 def find_hang(states: list[RankState]) -> Hang | None:
     stuck = [state for state in states if state.is_stuck]
     is_quiet = all(state.quiet_s is None or state.quiet_s >= STUCK_S for state in states)
-    if not stuck or not (is_quiet or 2 * len(stuck) >= len(states)):
+    is_long = 2 * sum((state.for_s or 0) >= STUCK_S for state in stuck) > len(stuck)
+    if not is_long or not (is_quiet or 2 * len(stuck) >= len(states)):
         return None
     usual, *others = _groups(stuck, by_tag=False)
     if not others and len(tagged := _groups(stuck, by_tag=True)) == 2 and len(stuck) > 2:

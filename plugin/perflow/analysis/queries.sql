@@ -251,3 +251,85 @@ ORDER BY 2 DESC, 1;
 
 -- name: node_bytes
 SELECT coalesce(sum(node_bytes), 0)::BIGINT FROM runs WHERE user_name = $user AND epoch(stored_at) > $since;
+
+-- name: rank_parts
+SELECT rank, coalesce(ranks.elapsed_s, 0) - parts.mpi_s - spin_s, compute_s, parts.mpi_s, spin_s, io_s,
+    parts.system_s, parts.waiting_for_cpu_s, blocked_s
+FROM (FROM rank_verdicts WHERE run_id = $run) AS parts
+JOIN (FROM ranks WHERE run_id = $run) AS ranks USING (rank)
+WHERE cores IS NOT NULL
+ORDER BY rank;
+
+-- name: wall_by_path
+-- Threads that ran in the same step of the timeline share it.
+WITH shared AS (
+    SELECT path_id, samples,
+        cpu_s * least(1, width_s / sum(cpu_s) OVER (PARTITION BY rank, time_s)) AS wall_s
+    FROM path_times
+    WHERE run_id = $run AND list_contains($ranks::INTEGER[], rank) AND cpu_s > 0
+), summed AS (
+    SELECT path_id, sum(wall_s) AS wall_s, sum(samples)::BIGINT AS samples FROM shared GROUP BY path_id
+)
+SELECT frames, modules, wall_s, samples
+FROM summed JOIN (FROM paths WHERE run_id = $run AND category = 'compute') USING (path_id);
+
+-- name: wall_by_call
+SELECT call, sum(wall_s)
+FROM mpi_operations
+WHERE run_id = $run AND list_contains($ranks::INTEGER[], rank)
+GROUP BY call
+HAVING sum(wall_s) > 0;
+
+-- name: circumstances
+WITH chosen AS (FROM runs WHERE list_contains($runs::VARCHAR[], run_id)),
+    machines AS (FROM hosts WHERE list_contains($runs::VARCHAR[], run_id)),
+    loaded AS (FROM modules WHERE list_contains($runs::VARCHAR[], run_id) AND module != '[vdso]'),
+    variables AS (SELECT unnest(environment) AS entry FROM chosen),
+    facts (kind, name, value) AS (
+        SELECT 'build', module, coalesce(build_id, 'no build id') FROM loaded
+        UNION SELECT 'library', module, path FROM loaded
+        UNION SELECT 'environment', split_part(entry, '=', 1), entry[strpos(entry, '=') + 1:] FROM variables
+        UNION SELECT 'binding', 'CPUs of rank 0', cpu_binding FROM ranks
+            WHERE list_contains($runs::VARCHAR[], run_id) AND rank = 0
+        UNION SELECT 'machine', name, value FROM (
+            UNPIVOT (SELECT host AS nodes, cpu_model, kernel, microcode, governor, huge_pages FROM machines)
+            ON COLUMNS(*) INTO NAME name VALUE value)
+        UNION SELECT 'run', name, value FROM (
+            UNPIVOT (
+                SELECT app, ranks::VARCHAR AS ranks, threads::VARCHAR AS threads,
+                    cpus_allocated::VARCHAR AS cpus_allocated, array_to_string(arguments, ' ') AS arguments,
+                    partition, state, sampled_event, requested_hz::VARCHAR AS requested_hz
+                FROM chosen)
+            ON COLUMNS(*) INTO NAME name VALUE value)
+    )
+FROM facts
+WHERE value IS NOT NULL;
+
+-- name: history
+SELECT run_id, started_at, elapsed_s, job_id, tag, ranks, threads, arguments
+FROM runs
+WHERE app = $app AND user_name = $user AND state = 'COMPLETED' AND elapsed_s > 0 AND NOT only_launched
+ORDER BY started_at, run_id;
+
+-- name: apps
+SELECT app FROM runs
+WHERE user_name = $user AND state = 'COMPLETED' AND app IS NOT NULL AND NOT only_launched
+GROUP BY app ORDER BY max(started_at) DESC LIMIT 20;
+
+-- name: use_of_cores
+SELECT (SELECT sum(cores)::INTEGER FROM rank_verdicts WHERE run_id = $run),
+    (SELECT sum(useful_s * cores) FROM rank_verdicts WHERE run_id = $run),
+    any_value(load_balance), any_value(communication_efficiency), any_value(parallel_efficiency)
+FROM verdicts
+WHERE run_id = $run;
+
+-- name: coverage
+SELECT count(*), count(DISTINCT user_name),
+    coalesce(sum(elapsed_s * cpus_allocated) FILTER (NOT only_launched), 0) / 3600
+FROM runs
+WHERE epoch(started_at) > epoch(now()) - $days * 86400;
+
+-- name: modules_in_use
+SELECT DISTINCT module
+FROM (FROM functions WHERE list_contains($runs::VARCHAR[], run_id)) JOIN runs USING (run_id)
+WHERE total_s > greatest(0.02, cpu_s / 100);

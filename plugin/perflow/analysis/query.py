@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
@@ -59,7 +60,52 @@ def _failure(error: duckdb.Error) -> PerFlowError:
     return PerFlowError(message)
 
 
-def run_sql(connection: Connection, query: str) -> Rows:
+def _execute(connection: Connection, query: str, parameters: dict[str, str]) -> None:
+    """Values are bound, and never pasted in."""
+    try:
+        statements = connection.extract_statements(query)
+        if not statements:
+            raise UsageError('the query is empty. Try: perflow sql "SELECT * FROM runs"')
+        wanted = {name.lower() for each in statements for name in each.named_parameters}
+        if missing := sorted(wanted - parameters.keys()):
+            raise UsageError(f"the query needs ${missing[0]}. Add --param {missing[0]}=VALUE.")
+        if unused := sorted(parameters.keys() - wanted):
+            raise UsageError(f"the query has no ${unused[0]}. Check the name after --param.")
+        for each in statements:
+            connection.execute(each, {n: parameters[n.lower()] for n in each.named_parameters})
+    except duckdb.Error as error:
+        raise _failure(error) from None
+
+
+def write_parquet(
+    connection: Connection, query: str, parameters: dict[str, str], path: Path
+) -> int:
+    """Returns the number of rows. A failure leaves any earlier file as it was."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    _execute(connection, query, parameters)
+    partial, rows = path.with_name(f".{path.name}.{os.getpid()}.partial"), 0
+    try:
+        batches = connection.to_arrow_reader(1 << 17)
+        if batches is None:
+            raise UsageError(f"the last statement gives no rows for {path}. End with a SELECT.")
+        with (
+            open(partial, "xb") as file,
+            pq.ParquetWriter(file, batches.schema, compression="zstd") as writer,
+        ):
+            for batch in batches:
+                writer.write_batch(batch)
+                rows += len(batch)
+        partial.replace(path)
+    except (duckdb.Error, pa.ArrowException) as error:
+        raise PerFlowError(f"{path} is not written: {error}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+    return rows
+
+
+def run_sql(connection: Connection, query: str, parameters: dict[str, str]) -> Rows:
     """A user's own query."""
 
     def stream() -> Iterator[tuple[Any, ...]]:
@@ -69,12 +115,7 @@ def run_sql(connection: Connection, query: str) -> Rows:
         except duckdb.Error as error:
             raise _failure(error) from None
 
-    try:
-        if not connection.extract_statements(query):
-            raise UsageError('the query is empty. Try: perflow sql "SELECT * FROM runs"')
-        connection.execute(query)
-    except duckdb.Error as error:
-        raise _failure(error) from None
+    _execute(connection, query, parameters)
     return Rows([column[0] for column in connection.description or []], stream())
 
 

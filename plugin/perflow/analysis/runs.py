@@ -181,6 +181,10 @@ def find_runs(connection: Connection, selector: str, *, launchers: bool = False)
     return runs if launchers else [run for run in runs if not run.only_launched] or runs
 
 
+def runs_by_id(connection: Connection, run_ids: list[str]) -> list[Run]:
+    return select(connection, Run, f"FROM runs WHERE list_contains(?, run_id) {_ORDER}", run_ids)
+
+
 def only_run(selector: str, runs: list[Run]) -> Run:
     if len(runs) > 1:
         listed = "".join(f"\n  {run.run_id}  {run.step or ''}  {run.app}" for run in runs[:50])

@@ -7,7 +7,9 @@ import click
 
 from perflow.cli import (
     collect,
+    diff,
     events,
+    history,
     import_,
     list_,
     live,
@@ -38,7 +40,9 @@ def perflow() -> None:
 
 for module in (
     collect,
+    diff,
     events,
+    history,
     import_,
     list_,
     live,

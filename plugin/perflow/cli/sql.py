@@ -1,24 +1,99 @@
 import os
 import sys
+from pathlib import Path
 
 import click
 
+from perflow.cli.messages import tell
 from perflow.cli.options import format_option, open_store, print_rows
+from perflow.errors import UsageError
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _parameters(pairs: tuple[str, ...]) -> dict[str, str]:
+    from perflow.store.schema import storable
+
+    if wrong := [pair for pair in pairs if "=" not in pair]:
+        raise UsageError(f'--param "{wrong[0]}" has no value. Write NAME=VALUE.')
+    split = (storable(pair).partition("=") for pair in pairs)
+    return {name.strip().removeprefix("$").lower(): value for name, _, value in split}
+
+
+def _print_names(output: str) -> None:
+    from perflow.analysis.named import named_queries
+
+    rows = ([q.name, q.meaning, "; ".join(q.parameters)] for q in named_queries().values())
+    print_rows(output, ["name", "meaning", "parameters"], rows)
 
 
 @click.command("sql")
-@click.argument("query")
+@click.argument("query", required=False)
+@click.option("-f", "--file", type=_FILE, metavar="FILE", help="Read the query from a file.")
+@click.option("-n", "--name", metavar="NAME", help="Run one of the named queries.")
+@click.option(
+    "-p",
+    "--param",
+    "pairs",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="The value of $NAME in the query.",
+)
+@click.option(
+    "-o",
+    "--output",
+    "parquet",
+    type=_FILE,
+    metavar="FILE",
+    help="Write the result there, as Parquet.",
+)
+@click.option("--list", "lists", is_flag=True, help="List the named queries.")
+@click.option("--views", is_flag=True, help="Print the views' definitions, for `duckdb -init`.")
 @format_option
-def command(query: str, output: str) -> None:
+def command(
+    query: str | None,
+    file: Path | None,
+    name: str | None,
+    pairs: tuple[str, ...],
+    parquet: Path | None,
+    lists: bool,
+    views: bool,
+    output: str,
+) -> None:
     """Run a DuckDB query over every run. With - it is read from stdin.
 
     \b
     perflow sql "SHOW TABLES"
-    perflow sql "SELECT function, sum(self_s) AS s FROM functions
-                 GROUP BY ALL ORDER BY s DESC LIMIT 10"
+    perflow sql -p app=lmp "SELECT avg(elapsed_s) FROM runs WHERE app = $app"
+    perflow sql --name functions -p days=7
     """
-    from perflow.analysis.query import decode_query, run_sql
+    from perflow.analysis import named
+    from perflow.analysis.query import decode_query, run_sql, write_parquet
+    from perflow.store.paths import Store
+    from perflow.store.views import definitions
 
-    text = decode_query(sys.stdin.buffer.read() if query == "-" else os.fsencode(query))
-    result = run_sql(open_store(), text)
-    print_rows(output, result.columns, result.rows)
+    if sum([query is not None, file is not None, name is not None, lists, views]) != 1:
+        raise UsageError("give one of: a query, --file, --name, --list or --views.")
+    if parquet and parquet.suffix.lower() in (".csv", ".json", ".txt", ".tsv"):
+        raise UsageError(f"--output writes Parquet. For {parquet}, use --format and >.")
+    if lists:
+        _print_names(output)
+        return
+    parameters = _parameters(pairs)
+    if name is not None:
+        text, parameters = named.find_named(name).sql, named.DEFAULTS | parameters
+    elif file:
+        text = decode_query(file.read_bytes())
+    else:
+        text = decode_query(sys.stdin.buffer.read() if query == "-" else os.fsencode(query or ""))
+    connection = open_store()
+    if views:
+        print(definitions(Store.locate()))
+    elif parquet:
+        tell(f"wrote {write_parquet(connection, text, parameters, parquet):,} rows to {parquet}.")
+    else:
+        result = run_sql(connection, text, parameters)
+        print_rows(output, result.columns, result.rows)
+    if name is not None:
+        sys.stdout.flush()
+        tell(named.coverage(connection, Store.locate(), float(parameters["days"])))

@@ -62,10 +62,16 @@ def _live_files(store: Store) -> dict[str, dict[Path, str]]:
     return paths
 
 
-def connect(store: Store) -> duckdb.DuckDBPyConnection:
+def definitions(store: Store) -> str:
+    """SQL that any DuckDB can run. The files that it names stay for a day once replaced."""
     paths = _live_files(store)
+    tables = (
+        f"CREATE VIEW {t} AS {_select(columns, paths[t])};\n" for t, columns in TABLES.items()
+    )
+    return "".join(tables) + Path(__file__).with_name("views.sql").read_text()
+
+
+def connect(store: Store) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    for table, columns in TABLES.items():
-        connection.execute(f"CREATE VIEW {table} AS {_select(columns, paths[table])}")
-    connection.execute(Path(__file__).with_name("views.sql").read_text())
+    connection.execute(definitions(store))
     return connection

@@ -235,7 +235,7 @@ static void version_4(void) {
 static void everything(char **arguments) {
     (void)arguments;
     begin();
-    void (*const parts[])(void) = {modes,     completions,   exchanges,     persistent,  probes,
+    void (*const parts[])(void) = {modes,     completions,   exchanges,     persistent, probes,
                                    datatypes, nothing_moves, communicators, version_4};
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
         parts[i]();

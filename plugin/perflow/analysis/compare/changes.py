@@ -1,0 +1,52 @@
+"""What differs between two groups of runs, besides their time."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from perflow.analysis.query import Connection, fetch
+from perflow.analysis.runs import Run
+
+
+@dataclass(frozen=True)
+class Change:
+    """Each side has all the values that its runs had. An empty one had no such thing."""
+
+    kind: str
+    name: str
+    a: list[str]
+    b: list[str]
+
+
+@dataclass(frozen=True)
+class _Fact:
+    kind: str
+    name: str
+    value: str
+
+
+@dataclass(frozen=True)
+class _Module:
+    module: str
+
+
+def find_changes(connection: Connection, a: list[Run], b: list[Run]) -> list[Change]:
+    values: dict[tuple[str, str], tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
+    for side, runs in enumerate((a, b)):
+        for fact in fetch(connection, _Fact, "circumstances", runs=[run.run_id for run in runs]):
+            values[fact.kind, fact.name][side].add(fact.value)
+    # A library that is loaded only for a moment is seen in some runs, and missed in others.
+    used = {
+        row.module
+        for row in fetch(
+            connection, _Module, "modules_in_use", runs=[run.run_id for run in (*a, *b)]
+        )
+    }
+    for kind, name in list(values):
+        if kind in ("build", "library") and not all(values[kind, name]) and name not in used:
+            del values[kind, name]
+    # A group whose runs vary among themselves has not changed if the other's are among them.
+    return [
+        Change(kind, name, sorted(ours), sorted(theirs))
+        for (kind, name), (ours, theirs) in sorted(values.items())
+        if ours != theirs and not (len(a) > 1 and theirs and theirs < ours)
+    ]

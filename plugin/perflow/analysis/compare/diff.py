@@ -1,0 +1,111 @@
+"""`perflow diff`: which runs are compared with which, and the result."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from perflow.analysis.compare.budget import budget_of
+from perflow.analysis.compare.causes import NOISE, Cause, find_causes
+from perflow.analysis.compare.changes import Change, find_changes
+from perflow.analysis.query import Connection
+from perflow.analysis.runs import Run, find_runs
+from perflow.errors import PerFlowError, UsageError
+
+# A larger group is represented by its newest runs.
+MOST_RUNS = 100
+
+
+@dataclass(frozen=True)
+class Side:
+    selector: str
+    run_ids: list[str]
+    elapsed_s: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """B less A. The causes add up to `delta_s`."""
+
+    a: Side
+    b: Side
+    delta_s: float
+    causes: list[Cause]
+    changes: list[Change]
+
+    def exceeds(self, share: float | None, seconds: float | None) -> bool:
+        """Whether B is slower by more than that, and by more than noise alone."""
+        is_real = any(cause.delta_s > 0 and cause.kind != NOISE for cause in self.causes)
+        return is_real and self.delta_s > (
+            self.a.elapsed_s * share if share is not None else seconds or 0
+        )
+
+
+def _slots(selector: str, runs: list[Run]) -> dict[tuple[str, int], list[Run]]:
+    """A tag's runs of one app are repeats. A job's are steps, each in its own place."""
+    slots = defaultdict(list)
+    places: Counter[str] = Counter()
+    for run in runs:
+        app = run.app or "?"
+        slots[app, places[app]].append(run)
+        places[app] += not selector.strip().lower().startswith("tag:")
+    return {slot: members[-MOST_RUNS:] for slot, members in slots.items()}
+
+
+def _mean_s(runs: list[Run]) -> float:
+    return fmean(run.elapsed_s or 0 for run in runs) if runs else 0.0
+
+
+def _merged(causes: list[Cause]) -> list[Cause]:
+    merged: dict[tuple[str, str], Cause] = {}
+    for cause in causes:
+        if earlier := merged.get((cause.kind, cause.name)):
+            sums = {
+                key: getattr(earlier, key) + getattr(cause, key)
+                for key in ("delta_s", "a_s", "b_s")
+            }
+            cause = replace(max(earlier, cause, key=lambda each: abs(each.delta_s)), **sums)
+        merged[cause.kind, cause.name] = cause
+    return sorted(merged.values(), key=lambda cause: (cause.kind == NOISE, -abs(cause.delta_s)))
+
+
+def compare_groups(
+    connection: Connection, a: list[Run], b: list[Run]
+) -> tuple[list[Cause], list[Change]]:
+    budgets = ([budget_of(connection, run) for run in side] for side in (a, b))
+    return find_causes(*budgets), find_changes(connection, a, b)
+
+
+def difference(connection: Connection, first: str, second: str) -> Difference:
+    a, b = (_slots(selector, find_runs(connection, selector)) for selector in (first, second))
+    for run in (run for side in (a, b) for runs in side.values() for run in runs):
+        if run.elapsed_s is None:
+            raise PerFlowError(
+                f"run {run.run_id} has no elapsed time, as a .pflw has none. Import its spool "
+                "files."
+            )
+    if len(a) == len(b) == 1:  # whatever their programs are called
+        b = dict(zip(a, b.values(), strict=True))
+    if sum(map(len, (*a.values(), *b.values()))) > 4 * MOST_RUNS:
+        raise UsageError(
+            f"that is over {4 * MOST_RUNS} runs. Name single steps or tasks, such as 12.0 or 12_3."
+        )
+    causes, changes = [], []
+    for slot in dict.fromkeys([*a, *b]):
+        if slot in a and slot in b:
+            found = compare_groups(connection, a[slot], b[slot])
+            causes += found[0]
+            changes += [change for change in found[1] if change not in changes]
+        else:
+            a_s, b_s = _mean_s(a.get(slot, [])), _mean_s(b.get(slot, []))
+            causes.append(Cause(slot[0], "run", b_s - a_s, a_s, b_s))
+    sides = [
+        Side(
+            selector,
+            [run.run_id for runs in side.values() for run in runs],
+            sum(map(_mean_s, side.values())),
+        )
+        for selector, side in ((first, a), (second, b))
+    ]
+    return Difference(
+        sides[0], sides[1], sides[1].elapsed_s - sides[0].elapsed_s, _merged(causes), changes
+    )

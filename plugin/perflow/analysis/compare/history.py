@@ -1,0 +1,127 @@
+"""`perflow history`: an application's comparable runs over time."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+from statistics import median
+
+from perflow.analysis.compare.causes import Cause
+from perflow.analysis.compare.changes import Change
+from perflow.analysis.compare.diff import compare_groups
+from perflow.analysis.compare.steps import find_steps, slope_of, spread_of
+from perflow.analysis.query import Connection, fetch
+from perflow.analysis.runs import runs_by_id
+from perflow.errors import PerFlowError
+
+MOST_RUNS = 1000
+# Of each level, the runs nearest to a step are compared.
+_COMPARED = 5
+_STEPS_EXPLAINED = 5
+
+
+@dataclass(frozen=True)
+class Point:
+    run_id: str
+    started_at: datetime
+    elapsed_s: float
+    job_id: int | None
+    tag: str | None
+    ranks: int
+    threads: int | None
+    arguments: list[str] | None
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What comparable runs have in common."""
+
+    ranks: int
+    threads: int | None
+    arguments: list[str] | None
+    runs: int
+    median_s: float
+    last_run_id: str
+
+
+@dataclass(frozen=True)
+class Step:
+    run_id: str  # the first at the new level
+    started_at: datetime
+    before_s: float
+    after_s: float
+    causes: list[Cause]
+    changes: list[Change]
+
+
+@dataclass(frozen=True)
+class History:
+    """The level, its spread and its trend are those since the last step."""
+
+    app: str
+    setup: Setup
+    runs: list[Point]
+    level_s: float
+    spread_s: float
+    trend_s_per_run: float | None
+    steps: list[Step]
+    other_setups: list[Setup]
+
+
+@dataclass(frozen=True)
+class _App:
+    app: str
+
+
+def series_of(connection: Connection, app: str, user: str, like: str | None) -> list[list[Point]]:
+    """Completed runs by setup, each oldest first. That of `like`, or the latest, is first."""
+    groups = defaultdict(list)
+    for point in fetch(connection, Point, "history", app=app, user=user):
+        groups[point.ranks, point.threads, tuple(point.arguments or ())].append(point)
+    if not groups:
+        known = ", ".join(row.app for row in fetch(connection, _App, "apps", user=user))
+        remedy = f"Those with one: {known}." if known else "`perflow list` shows your runs."
+        raise PerFlowError(f'{user} has no completed run of "{app}". {remedy}')
+    series = sorted(groups.values(), key=lambda points: points[-1].started_at, reverse=True)
+    series.sort(key=lambda points: all(point.run_id != like for point in points))
+    if like and all(point.run_id != like for point in series[0]):
+        raise PerFlowError(f"run {like} is no completed run of {app}. Name one that is.")
+    return series
+
+
+def _setup(points: list[Point]) -> Setup:
+    last = points[-1]
+    middle_s = median(point.elapsed_s for point in points)
+    return Setup(last.ranks, last.threads, last.arguments, len(points), middle_s, last.run_id)
+
+
+def _step(
+    connection: Connection, before: list[Point], after: list[Point], *, explains: bool
+) -> Step:
+    sides = before[-_COMPARED:], after[:_COMPARED]
+    runs = (runs_by_id(connection, [point.run_id for point in side]) for side in sides)
+    causes, changes = compare_groups(connection, *runs) if explains else ([], [])
+    levels = [median(point.elapsed_s for point in side) for side in (before, after)]
+    return Step(after[0].run_id, after[0].started_at, levels[0], levels[1], causes, changes)
+
+
+def history(connection: Connection, app: str, user: str, like: str | None) -> History:
+    points, *others = series_of(connection, app, user, like)
+    points = points[-MOST_RUNS:]
+    cuts = [0, *find_steps([point.elapsed_s for point in points]), len(points)]
+    levels = [points[start:end] for start, end in pairwise(cuts)]
+    latest = [point.elapsed_s for point in levels[-1]]
+    steps = [
+        _step(connection, before, after, explains=len(levels) - number <= _STEPS_EXPLAINED)
+        for number, (before, after) in enumerate(pairwise(levels), 1)
+    ]
+    return History(
+        app,
+        _setup(points),
+        points,
+        median(latest),
+        spread_of(latest),
+        slope_of(latest),
+        steps,
+        [*map(_setup, others)],
+    )

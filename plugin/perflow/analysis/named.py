@@ -1,0 +1,68 @@
+"""The queries that ship with PerFlow, and how much of the site they see."""
+
+import difflib
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from perflow.analysis.query import Connection, fetch
+from perflow.errors import UsageError
+from perflow.render.text import percent, plural
+from perflow.site import tally
+from perflow.store.paths import Store
+
+DEFAULTS = {"days": "30", "top": "20"}
+_RECENT = """WITH recent AS (
+    FROM runs WHERE NOT only_launched AND epoch(started_at) > epoch(now()) - $days::DOUBLE * 86400)
+"""
+
+
+@dataclass(frozen=True)
+class NamedQuery:
+    name: str
+    meaning: str
+    parameters: list[str]
+    sql: str
+
+
+@dataclass(frozen=True)
+class _Coverage:
+    runs: int
+    users: int
+    core_hours: float
+
+
+@cache
+def named_queries() -> dict[str, NamedQuery]:
+    text = Path(__file__).with_name("named.sql").read_text()
+    queries = {}
+    for name, meaning, body in re.findall(r"-- name: (\S+)\n-- (.*?)\n(.*?);", text, re.DOTALL):
+        own = re.findall(r"-- \$(\w+: .*)", body)
+        shared = [f"{key}={value}" for key, value in DEFAULTS.items()]
+        queries[name] = NamedQuery(name, meaning, [*own, *shared], _RECENT + body)
+    return queries
+
+
+def find_named(name: str) -> NamedQuery:
+    if query := named_queries().get(name.strip().lower().replace("_", "-")):
+        return query
+    close = "".join(
+        f' Did you mean "{n}"?' for n in difflib.get_close_matches(name, named_queries(), 1)
+    )
+    raise UsageError(f'there is no query named "{name}".{close} `perflow sql --list` has them.')
+
+
+def coverage(connection: Connection, store: Store, days: float) -> str:
+    (seen,) = fetch(connection, _Coverage, "coverage", days=days)
+    text = (
+        f"this covers the {plural(seen.runs, 'run')} of {plural(seen.users, 'user')} that you may "
+        f"read, with {seen.core_hours:,.1f} core-hours in {days:g} days."
+    )
+    counts = [
+        node.since(int(min(days, tally.KEPT_DAYS)) + 1) for node in tally.read_published(store)
+    ]
+    if steps := sum(count.total() for count in counts):
+        profiled = sum(count["p"] + count["a"] for count in counts)
+        return f"{text} The nodes profiled {percent(profiled, steps)} of their steps."
+    return f"{text} Jobs that were not profiled are not in it."

@@ -1,0 +1,66 @@
+import re
+import sys
+
+import click
+
+from perflow.cli.messages import tell
+from perflow.cli.options import RUN_HELP, format_option, open_store, print_records
+from perflow.errors import UsageError
+
+_GATE_TRIPPED = 3
+
+
+def _parse_limit(text: str) -> tuple[float | None, float | None]:
+    """A share of A, or seconds."""
+    match = re.fullmatch(
+        r"\s*\+?(\d{1,9}(?:\.\d*)?|\.\d+)\s*(%|s)\s*", text, re.IGNORECASE | re.ASCII
+    )
+    if not match:
+        raise UsageError(
+            f'--fail-above is "{text}". Give a percentage or seconds, such as 10% or 2.5s.'
+        )
+    return (float(match[1]) / 100, None) if match[2] == "%" else (None, float(match[1]))
+
+
+@click.command("diff", epilog=RUN_HELP)
+@click.argument("first", metavar="A")
+@click.argument("second", metavar="B")
+@click.option(
+    "--fail-above",
+    "limit",
+    metavar="10%|2s",
+    help="Exit 3 if B is slower by more than this, beyond noise.",
+)
+@click.option(
+    "--top",
+    type=click.IntRange(1, 10**6),
+    default=10,
+    show_default=True,
+    metavar="N",
+    help="How many causes to print.",
+)
+@format_option
+def command(first: str, second: str, limit: str | None, top: int, output: str) -> None:
+    """Say why B is slower or faster than A. Each is a RUN.
+
+    A tag's runs are a group, whose spread counts as noise. Two jobs' runs are paired by their
+    program and order.
+    """
+    from perflow.analysis.compare.causes import Cause
+    from perflow.analysis.compare.diff import difference
+
+    gate = None if limit is None else _parse_limit(limit)
+    result = difference(open_store(), first, second)
+    if output == "table":
+        from perflow.render.diff import print_difference
+
+        print_difference(result, top)
+    elif output == "json":
+        from perflow.render.data import print_json
+
+        print_json(result)
+    else:
+        print_records(output, Cause, result.causes)
+    if gate and result.exceeds(*gate):
+        tell(f"B is slower than A by more than {limit}.")
+        sys.exit(_GATE_TRIPPED)

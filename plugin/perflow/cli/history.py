@@ -1,0 +1,57 @@
+import os
+
+import click
+
+from perflow.cli.options import format_option, open_store, print_records
+
+
+@click.command("history")
+@click.argument("app")
+@click.option(
+    "--scaling", "scales", is_flag=True, help="Compare its runs on different numbers of cores."
+)
+@click.option(
+    "--like",
+    metavar="RUN",
+    help="Take this run's ranks, threads and arguments. [default: the latest's]",
+)
+@click.option("--user", metavar="NAME", help="Another user's runs, if you may read them.")
+@click.option(
+    "--top",
+    type=click.IntRange(1, 10**6),
+    default=20,
+    show_default=True,
+    metavar="N",
+    help="How many runs or functions to print.",
+)
+@format_option
+def command(
+    app: str, scales: bool, like: str | None, user: str | None, top: int, output: str
+) -> None:
+    """Show how an application's time has moved, and what changed where it jumped.
+
+    APP is as `perflow list` shows it. Only completed runs with the same ranks, threads and
+    arguments are compared.
+    """
+    from perflow.analysis.compare.history import Point, history
+    from perflow.analysis.compare.scaling import Size, scaling
+    from perflow.analysis.runs import find_runs, only_run
+    from perflow.render.data import print_json
+    from perflow.render.history import print_history, print_scaling
+    from perflow.store.paths import user_name
+    from perflow.store.schema import storable
+
+    store = open_store()
+    run = only_run(like, find_runs(store, like)) if like else None
+    owner = user or (run.user_name if run else user_name(os.geteuid()))
+    where = store, storable(os.path.basename(app)), storable(owner), run.run_id if run else None
+    if output == "json":
+        print_json(scaling(*where) if scales else history(*where))
+    elif output == "csv":
+        print_records(
+            output, *((Size, scaling(*where).sizes) if scales else (Point, history(*where).runs))
+        )
+    elif scales:
+        print_scaling(scaling(*where), top)
+    else:
+        print_history(history(*where), top)

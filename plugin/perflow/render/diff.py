@@ -1,0 +1,68 @@
+"""Why B is slower, or faster, than A."""
+
+from perflow.analysis.compare.causes import NOISE, Cause
+from perflow.analysis.compare.changes import Change
+from perflow.analysis.compare.diff import Difference, Side
+from perflow.render.terminal import heading, print_table, say
+from perflow.render.text import name_ranks, plural, seconds
+from perflow.symbols.names import short_name
+
+_VALUES_SHOWN = 3
+_ID_SHOWN = 12
+
+
+def signed(delta_s: float) -> str:
+    return f"{'-' if delta_s < 0 else '+'}{seconds(abs(delta_s))}"
+
+
+def describe(cause: Cause) -> str:
+    if cause.kind == NOISE:
+        return "(all the rest, each within its noise)"
+    if cause.kind == "run":
+        return f"{cause.name}, which has runs on one side only"
+    if cause.kind == "imbalance":
+        where = f" in {short_name(cause.function)}" if cause.function else ""
+        return f"imbalance{where}{f', on {name_ranks(cause.ranks)}' if cause.ranks else ''}"
+    return short_name(cause.name) if cause.kind == "function" else cause.name
+
+
+def _values(change: Change, values: list[str]) -> str:
+    shown = [value[:_ID_SHOWN] if change.kind == "build" else value or '""' for value in values]
+    more = f" and {len(shown) - _VALUES_SHOWN} more" * (len(shown) > _VALUES_SHOWN)
+    return ", ".join(shown[:_VALUES_SHOWN]) + more if shown else "(none)"
+
+
+def print_changes(changes: list[Change], top: int) -> None:
+    # One that is on one side only needs no second line for its build.
+    shown = [c for c in changes if c.kind != "build" or (c.a and c.b)]
+    shown.sort(key=lambda change: change.kind == "library")
+    rows = [[c.kind, c.name, _values(c, c.a), _values(c, c.b)] for c in shown[:top]]
+    print_table(["KIND", "WHAT", "A", "B"], rows, cut=[2, 3], indent=2)
+    if shown[top:]:
+        say(f"And {len(shown) - top} more. --top shows them.", indent=2)
+
+
+def _side(side: Side) -> str:
+    runs = side.run_ids[0] if len(side.run_ids) == 1 else plural(len(side.run_ids), "run")
+    return f"{side.selector} ({runs}, {seconds(side.elapsed_s)})"
+
+
+def print_difference(result: Difference, top: int) -> None:
+    real = [cause for cause in result.causes if cause.kind != NOISE]
+    share = f" ({100 * result.delta_s / result.a.elapsed_s:+.1f} %)" if result.a.elapsed_s else ""
+    verdict = "slower" if result.delta_s > 0 else "faster"
+    say(f"B - A: {signed(result.delta_s)}{share}, {verdict if real else 'which is noise'}", "bold")
+    say(f"A  {_side(result.a)}", indent=2)
+    say(f"B  {_side(result.b)}", indent=2)
+    heading("Causes")
+    rows = [
+        [signed(c.delta_s), seconds(c.a_s), seconds(c.b_s), c.kind.replace("_", " "), describe(c)]
+        for c in (*real[:top], *result.causes[len(real) :])
+    ]
+    if hidden := real[top:]:
+        total_s = sum(cause.delta_s for cause in hidden)
+        rows.insert(top, [signed(total_s), "", "", "", f"({len(hidden)} more)"])
+    print_table(["CHANGE", "A", "B", "KIND", "CAUSE"], rows, right=[0, 1, 2], cut=[4], indent=2)
+    heading("What else changed" if result.changes else "Nothing else that is recorded has changed.")
+    if result.changes:
+        print_changes(result.changes, 2 * top)

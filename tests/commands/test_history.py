@@ -1,0 +1,52 @@
+import json
+import sys
+
+import pytest
+from pytest import approx
+
+from harness.user import needs_two_cpus
+
+pytestmark = pytest.mark.undisturbed
+
+
+def history(user, *arguments):
+    return json.loads(user.perflow("history", *arguments, "--format=json").stdout)
+
+
+def test_a_step_is_found_with_its_cause_and_what_changed(user):
+    app = "nap.py"
+    (user.folder / app).write_text("import os, time; time.sleep(float(os.environ['OMP_NAP']))")
+    nap = sys.executable, "-S", app
+    user.profile(*nap, "another setup", env={"OMP_NAP": 0})
+    for seconds in (0.2, 0.2, 0.2, 0.5, 0.5, 0.5):
+        user.profile(*nap, env={"OMP_NAP": seconds})
+    user.execute("perflow", "run", "--", "sh", "-c", 'exec "$@" 2>/dev/null', "sh", *nap, code=1)
+    result = history(user, app)
+    (step,) = result["steps"]
+    assert (len(result["runs"]), step["run_id"]) == (6, result["runs"][3]["run_id"])
+    assert (step["causes"][0]["kind"], step["causes"][0]["delta_s"]) == (
+        "blocked",
+        approx(0.3, rel=0.15),
+    )
+    assert {"kind": "environment", "name": "OMP_NAP", "a": ["0.2"], "b": ["0.5"]} in step["changes"]
+    assert result["level_s"] == approx(0.52, abs=0.05)
+    assert step["run_id"] in user.perflow("history", app).stdout
+    assert app in user.perflow("history", "unknown", code=1).stderr
+    (row,) = json.loads(user.perflow("sql", "--name", "regressions", "--format=json").stdout)
+    assert (row["app"], row["now_s"] - row["before_s"]) == (app, approx(0.3, rel=0.15))
+
+
+@needs_two_cpus
+def test_scaling_names_the_serial_part(user, apps):
+    program = apps.build("regions", "regions.c", "-fopenmp")
+    user.profile(program, "amdahl", env={"OMP_NUM_THREADS": 1})
+    assert "more or fewer" in user.perflow("history", "regions", "--scaling", code=1).stderr
+    user.profile(program, "amdahl", env={"OMP_NUM_THREADS": 2})
+    result = history(user, "regions", "--scaling")
+    assert [(size["cores"], size["speedup"]) for size in result["sizes"]] == [
+        (1, 1),
+        (2, approx(1.4, rel=0.1)),
+    ]
+    first = result["laggards"][0]
+    assert (first["name"], first["lost_s"]) == ("serial", approx(0.3, rel=0.2))
+    assert "serial" in user.perflow("history", "regions", "--scaling").stdout
