@@ -59,12 +59,14 @@ static bool is_brief(void) {
 
 static void execute(void *data) {
     const struct launch *launch = data;
-    leave_slurmstepd();
+    const bool is_kept = step->outcome == OUTCOME_REQUESTED || step->outcome == OUTCOME_AUTOMATIC;
+    if (is_kept)
+        leave_slurmstepd();
     umask(027);
     spool_tally(&step->config, step->outcome);
     if (!become_user(launch)) {
         dprintf(STDOUT_FILENO, "cannot become the job's user: %m.");
-    } else if (step->outcome != OUTCOME_REQUESTED && step->outcome != OUTCOME_AUTOMATIC) {
+    } else if (!is_kept) {
         folder_remove();
         answer_done();
     } else if (chdir(step->folder) != 0) {

@@ -185,7 +185,7 @@ static void start(void) {
         complain(error, "");
         return;
     }
-    if (spec.switches[PF_OFF])
+    if (spec.switches[PF_OFF] || pf_preload_has_strayed())
         return;
     const char *folder = output_folder();
     if (!pf_step_admits(folder, &spec))

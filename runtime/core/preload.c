@@ -24,6 +24,14 @@ void pf_preload_begin(void) {
         own_path = us.path;
 }
 
+bool pf_preload_has_strayed(void) {
+    struct pf_object us;
+    /* The site's copy is under PREFIX/lib/perflow, and the package's own in perflow/lib. */
+    return !own_path && !pf_getenv("PERFLOW_OUTPUT_DIR") && !pf_getenv("PERFLOW_SPEC") &&
+           pf_object_at((uintptr_t)pf_preload_begin, &us) && strstr(us.path, "/lib/perflow/") &&
+           !strstr(us.path, "/perflow/lib/libperflow_");
+}
+
 static char *const *find_entry(char *const *environment) {
     for (char *const *entry = environment; own_path && entry && *entry; entry++)
         if (strncmp(*entry, variable, strlen(variable)) == 0)

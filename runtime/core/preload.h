@@ -4,7 +4,13 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 void pf_preload_begin(void);
+
+/* A job passed the site's preload on without its other variables, as `mpirun -x LD_PRELOAD` does.
+ */
+bool pf_preload_has_strayed(void);
 
 /* For a launcher that was started in a way that is not wrapped. Before its main. */
 void pf_preload_leave_if_launcher(void);

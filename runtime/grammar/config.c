@@ -97,6 +97,9 @@ static bool assign(struct pf_config *config, const struct pf_config_key *key, co
         return false;
     }
     memcpy(field, value, strlen(value) + 1);
+    /* A list that is pasted from a page may have no-break spaces between its names. */
+    for (char *gap = field; key->type == PF_CONFIG_TEXT && (gap = strstr(gap, "\xc2\xa0"));)
+        gap[0] = gap[1] = ' ';
     return true;
 }
 

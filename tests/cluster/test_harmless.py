@@ -169,3 +169,9 @@ def test_removing_perflow_under_a_running_job(auto):
     with auto.site_settings(runtime=libraries / "libperflow_mpi_sampler.so"):
         result = auto.srun("sh", "-c", "echo $LD_PRELOAD; rm -r lib; /bin/echo after")
     assert (result.stdout.startswith(str(libraries)), result.stderr) == (True, "")
+
+
+def test_a_preload_that_strays_from_its_job_writes_nothing(auto):
+    script = "env -i LD_PRELOAD=$LD_PRELOAD /bin/cat /proc/self/maps"
+    mapped = auto.srun("sh", "-c", script).stdout
+    assert ("libperflow_mpi_sampler.so" in mapped, ".spool" in mapped) == (True, False)

@@ -217,3 +217,14 @@ def test_a_list_of_names(is_listed, name, words, gap):
     unwanted = [word[1:] for word in words if word[0] == "!"]
     found = [any(fnmatch.fnmatchcase(name, word) for word in side) for side in (wanted, unwanted)]
     assert is_listed(name, gap.join(words)) == (found == [True, False])
+
+
+def test_no_break_spaces_part_the_names_of_a_list(tmp_path):
+    (tmp_path / "perflow.conf").write_text("auto_users = ann,\xa0bo\xa0cy\n", "utf-8")
+    assert parse_config(tmp_path / "perflow.conf")["auto_users"].split(" ") == [
+        "ann,",
+        "",
+        "bo",
+        "",
+        "cy",
+    ]

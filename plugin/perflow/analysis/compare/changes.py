@@ -35,12 +35,8 @@ def find_changes(connection: Connection, a: list[Run], b: list[Run]) -> list[Cha
         for fact in fetch(connection, _Fact, "circumstances", runs=[run.run_id for run in runs]):
             values[fact.kind, fact.name][side].add(fact.value)
     # A library that is loaded only for a moment is seen in some runs, and missed in others.
-    used = {
-        row.module
-        for row in fetch(
-            connection, _Module, "modules_in_use", runs=[run.run_id for run in (*a, *b)]
-        )
-    }
+    run_ids = [run.run_id for run in (*a, *b)]
+    used = {row.module for row in fetch(connection, _Module, "modules_in_use", runs=run_ids)}
     for kind, name in list(values):
         if kind in ("build", "library") and not all(values[kind, name]) and name not in used:
             del values[kind, name]
