@@ -9,7 +9,8 @@
 #endif
 
 static double seconds(const char *name) {
-    return getenv(name) ? strtod(getenv(name), NULL) : 0;
+    const char *value = getenv(name);
+    return value ? strtod(value, NULL) : 0;
 }
 
 HELPER static void assemble(void) {
