@@ -16,8 +16,8 @@ enum {
     LEAST_HARDWARE_PERIOD = 10000,
     LEAST_SOFTWARE_PERIOD = 8,
     /* Context switches for each second on a CPU, judged over JUDGED_NS at least. */
-    MANY_SWITCHES = 50000,
-    FEW_SWITCHES = 40000,
+    MANY_SWITCHES = 20000,
+    FEW_SWITCHES = 15000,
     JUDGED_NS = 20 * 1000 * 1000,
 };
 

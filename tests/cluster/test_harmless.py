@@ -17,13 +17,6 @@ def library(pattern):
     return found[0] if found else pytest.skip(f"{pattern} is not installed")
 
 
-def go_program(apps, user):
-    output = apps.folder / "preempt"
-    build = need("go"), "build", "-o", output, SOURCES / "preempt.go"
-    user.execute(*build, env={"GOCACHE": apps.folder / "go", "GOTOOLCHAIN": "local"})
-    return [output]
-
-
 def stub_program(apps):
     stub = apps.build("libstranger.so", "mpi/stranger.c", "-shared", "-fPIC")
     return apps.build("libuser.so", "mpi/stranger.c", "-shared", "-fPIC", "-DPROGRAM", stub)
@@ -60,7 +53,7 @@ PROGRAMS = {
     "ASan": lambda a, _: [a.build("sanitized", "split.c", "-fsanitize=address"), 0.2, 2],
     "TSan": lambda a, _: ["setarch", "-R", a.build("tsan", "crowd.c", "-fsanitize=thread"), 2, 0.2],
     "Python": lambda *_: [sys.executable, "-c", PYTHON],
-    "Go": go_program,
+    "Go": lambda a, _: [a.go("preempt")],
     "Java": lambda *_: [need("java"), SOURCES / "Garbage.java"],
     "gdb": lambda a, _: [need("gdb"), *GDB, "--args", a.guests, "waits_for_signals"],
     "strace": lambda a, _: [need("strace"), "-fo", "/dev/null", a.guests, "timers"],

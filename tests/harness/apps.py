@@ -1,5 +1,6 @@
 """Builds the programs in tests/apps, each once."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -44,6 +45,13 @@ class Apps:
         if not (SOURCES / f"{name}.c").exists():
             raise AttributeError(name)
         return self.build(name, f"{name}.c")
+
+    def go(self, name):
+        """Go's cache is kept, since filling it takes ten seconds."""
+        variables = os.environ | {"GOCACHE": str(ROOT / ".cache/go"), "GOTOOLCHAIN": "local"}
+        command = [need("go"), "build", "-o", self.folder / name, SOURCES / f"{name}.go"]
+        subprocess.run(command, env=variables, check=True)
+        return self.folder / name
 
     def mpi_split(self, mpi="openmpi"):
         return self.build(f"split_{mpi}", "split.c", "-DWITH_MPI", compiler=f"mpicc.{mpi}")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-ATTEMPTS = 4
+ATTEMPTS = 3
 # Of one CPU, over a test.
 HARMLESS, HOPELESS = 0.01, 0.08
 

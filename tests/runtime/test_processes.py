@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from pytest import approx
 
-from harness.apps import SOURCES, compile_app, need
+from harness.apps import compile_app, need
 from harness.user import needs_root, wait_until
 from perflow.resources import runtime_library
 
@@ -87,10 +87,8 @@ def test_a_program_with_its_own_sigurg_handler(user, apps):
     assert (seconds["early"], seconds["late"]) == (near(0.15), near(0.15))
 
 
-def test_go_loses_none_of_the_signals_that_it_stops_threads_with(user):
-    build = need("go"), "build", "-o", "preempt", SOURCES / "preempt.go"
-    user.execute(*build, env={"GOCACHE": user.folder / "tmp", "GOTOOLCHAIN": "local"})
-    result = user.profile("timeout", "-s", "KILL", 60, "./preempt", spec="freq=10000")
+def test_go_loses_none_of_the_signals_that_it_stops_threads_with(user, apps):
+    result = user.profile("timeout", "-s", "KILL", 60, apps.go("preempt"), spec="freq=10000")
     assert result.stdout == "done\n"
     assert any(name.startswith("main.main") for name in user.self_seconds())
 
