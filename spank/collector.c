@@ -59,7 +59,7 @@ static bool is_brief(void) {
 
 static void execute(void *data) {
     const struct launch *launch = data;
-    const bool is_kept = step->outcome == OUTCOME_REQUESTED || step->outcome == OUTCOME_AUTOMATIC;
+    const bool is_kept = step_is_profiled(step);
     if (is_kept)
         leave_slurmstepd();
     umask(027);

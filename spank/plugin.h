@@ -82,6 +82,7 @@ void answer_done(void);
 
 /* In slurmstepd, as root. */
 void step_begin(spank_t spank, int argc, char **argv);
+bool step_is_profiled(const struct step *new);
 enum outcome policy_decide(struct step *new);
 bool policy_is_stopped(const struct pf_config *config);
 int spool_open_root(const struct pf_config *config, char error[PF_MESSAGE_MAX]);

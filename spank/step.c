@@ -45,7 +45,7 @@ static bool is_complete(struct step *new) {
     return false;
 }
 
-static bool is_profiled(const struct step *new) {
+bool step_is_profiled(const struct step *new) {
     return new->outcome == OUTCOME_REQUESTED || new->outcome == OUTCOME_AUTOMATIC;
 }
 
@@ -53,9 +53,9 @@ static void decide(void *data) {
     struct step *new = data;
     if (pf_config_load(new->config_path, &new->config, new->problem))
         new->outcome = policy_decide(new);
-    if (is_profiled(new) && !(is_complete(new) && make_user_folder(new)))
+    if (step_is_profiled(new) && !(is_complete(new) && make_user_folder(new)))
         new->outcome = OUTCOME_FAILED;
-    if (!is_profiled(new))
+    if (!step_is_profiled(new))
         spool_tally(&new->config, new->outcome);
     answer_done();
 }
@@ -107,7 +107,7 @@ void step_begin(spank_t spank, int argc, char **argv) {
     new->config_path = config_path(argc, argv);
     new->task_count = task_count;
     const bool is_in_time = run_briefly(decide, new);
-    if (is_in_time && is_profiled(new)) {
+    if (is_in_time && step_is_profiled(new)) {
         step = new;
         return;
     }

@@ -89,6 +89,16 @@ static inline void pf_close(int fd) {
     syscall(SYS_close, fd);
 }
 
+/* Writes the digits, with no NUL after them, and returns their end. */
+static inline char *pf_put_number(char *text, uint64_t number, unsigned base) {
+    char *end = text + 1;
+    for (uint64_t rest = number / base; rest > 0; rest /= base)
+        end++;
+    for (char *digit = end; digit > text; number /= base)
+        *--digit = "0123456789abcdef"[number % base];
+    return end;
+}
+
 /* Reads the start of a file under /proc, ends it with a NUL, and returns its length. */
 static inline size_t pf_read_file(const char *path, char *text, size_t size) {
     long length = 0;

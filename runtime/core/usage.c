@@ -18,12 +18,8 @@ enum {
 
 uint64_t pf_waiting_ns(int tid) {
     char path[48] = "/proc/self/task/";
-    char *end = path + strlen(path);
-    for (int rest = tid; rest > 0; rest /= 10)
-        end++;
+    char *end = pf_put_number(path + strlen(path), (unsigned)tid, 10);
     memcpy(end, "/schedstat", sizeof "/schedstat");
-    for (int rest = tid; rest > 0; rest /= 10)
-        *--end = (char)('0' + rest % 10);
     char text[96];
     pf_read_file(path, text, sizeof text);
     const char *second = strchr(text, ' ');

@@ -89,11 +89,7 @@ static uint32_t number_of(struct table *files, bool is_stdio, bool is_open) {
 /* Returns its length, or 0. */
 static size_t read_path(int fd, char *path) {
     char link[32] = "/proc/self/fd/";
-    char *end = link + strlen(link) + 1;
-    for (int rest = fd / 10; rest > 0; rest /= 10)
-        end++;
-    for (int rest = fd; end[-1] != '/'; rest /= 10)
-        *--end = (char)('0' + rest % 10);
+    *pf_put_number(link + strlen(link), (unsigned)fd, 10) = '\0';
     long length = syscall(SYS_readlinkat, AT_FDCWD, link, path, PATH_MAX - 1);
     path[length > 0 ? length : 0] = '\0';
     return length > 0 ? (size_t)length : 0;

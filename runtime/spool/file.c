@@ -16,22 +16,13 @@ void pf_spool_file_place(const char *folder) {
     name_at = (size_t)snprintf(path, sizeof path, "%.*s/", PATH_MAX, folder);
 }
 
-static char *put_number(char *text, uint64_t number, unsigned base) {
-    char *end = text + 1;
-    for (uint64_t rest = number / base; rest > 0; rest /= base)
-        end++;
-    for (char *digit = end; digit > text; number /= base)
-        *--digit = "0123456789abcdef"[number % base];
-    return end;
-}
-
 int pf_spool_file_create(uint64_t size) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < size)
         return -1; /* growing it would raise SIGXFSZ */
-    char *end = put_number(path + name_at, (uint64_t)getpid(), 10);
+    char *end = pf_put_number(path + name_at, (uint64_t)getpid(), 10);
     *end++ = '-';
-    memcpy(put_number(end, pf_clock(CLOCK_REALTIME), 16), ".spool", sizeof ".spool");
+    memcpy(pf_put_number(end, pf_clock(CLOCK_REALTIME), 16), ".spool", sizeof ".spool");
     /* Read-only, so that nothing of the user's cuts it short by mistake. */
     int fd = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
     if (fd >= 0 && syscall(SYS_ftruncate, fd, size) != 0) {

@@ -4,7 +4,7 @@ import sys
 import click
 
 from perflow.cli.messages import tell
-from perflow.cli.options import RUN_HELP, format_option, open_store, print_records
+from perflow.cli.options import RUN_HELP, format_option, open_store, print_records, top_option
 from perflow.errors import UsageError
 
 _GATE_TRIPPED = 3
@@ -31,14 +31,7 @@ def _parse_limit(text: str) -> tuple[float | None, float | None]:
     metavar="10%|2s",
     help="Exit 3 if B is slower by more than this, beyond noise.",
 )
-@click.option(
-    "--top",
-    type=click.IntRange(1, 10**6),
-    default=10,
-    show_default=True,
-    metavar="N",
-    help="How many causes to print.",
-)
+@top_option(10, "How many causes to print.")
 @format_option
 def command(first: str, second: str, limit: str | None, top: int, output: str) -> None:
     """Say why B is slower or faster than A. Each is a RUN.

@@ -2,7 +2,7 @@ import os
 
 import click
 
-from perflow.cli.options import format_option, open_store, print_records
+from perflow.cli.options import format_option, open_store, print_records, top_option
 
 
 @click.command("history")
@@ -16,14 +16,7 @@ from perflow.cli.options import format_option, open_store, print_records
     help="Take this run's ranks, threads and arguments. [default: the latest's]",
 )
 @click.option("--user", metavar="NAME", help="Another user's runs, if you may read them.")
-@click.option(
-    "--top",
-    type=click.IntRange(1, 10**6),
-    default=20,
-    show_default=True,
-    metavar="N",
-    help="How many runs or functions to print.",
-)
+@top_option(20, "How many runs or functions to print.")
 @format_option
 def command(
     app: str, scales: bool, like: str | None, user: str | None, top: int, output: str

@@ -2,7 +2,7 @@ import dataclasses
 
 import click
 
-from perflow.cli.options import format_option, print_rows
+from perflow.cli.options import format_option, print_rows, top_option
 from perflow.errors import PerFlowError
 
 
@@ -17,14 +17,7 @@ from perflow.errors import PerFlowError
     show_default=True,
     help="How far back the stacks go.",
 )
-@click.option(
-    "--top",
-    type=click.IntRange(1, 10**6),
-    default=8,
-    metavar="N",
-    show_default=True,
-    help="How many stacks.",
-)
+@top_option(8, "How many stacks.")
 @format_option
 def command(selector: str | None, window_s: int, top: int, output: str) -> None:
     """Show a running job's hottest stacks, and each rank's MPI call.

@@ -5,7 +5,14 @@ from pathlib import Path
 import click
 
 from perflow.cli import messages
-from perflow.cli.options import INDEX, RUN_HELP, format_option, open_store, print_records
+from perflow.cli.options import (
+    INDEX,
+    RUN_HELP,
+    format_option,
+    open_store,
+    print_records,
+    top_option,
+)
 from perflow.errors import PerFlowError, UsageError
 
 
@@ -28,14 +35,7 @@ from perflow.errors import PerFlowError, UsageError
     metavar="N",
     help="End the tree at calls (0), peers (1) or tags (2, the default).",
 )
-@click.option(
-    "--top",
-    type=click.IntRange(1, 10**9),
-    default=32,
-    metavar="N",
-    show_default=True,
-    help="How many peers or tags to print under a line, and how many waits.",
-)
+@top_option(32, "How many peers or tags to print under a line, and how many waits.", most=10**9)
 @click.option("--units", multiple=True, metavar="UNIT", help="Of data, of time or both: MB,ms.")
 @click.option(
     "--precision", type=click.IntRange(0, 12), metavar="N", help="Digits after the point."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,6 +14,8 @@ from perflow.errors import UsageError
 
 if TYPE_CHECKING:
     import duckdb
+
+Command = Callable[..., None]
 
 format_option = click.option(
     "--format",
@@ -39,6 +41,13 @@ RUN is one of:
   a job or step             12, 12.0, 12.batch, 12_3, 12+1
   your runs with a tag      tag:baseline
   one of your latest        last, last~1"""
+
+
+def top_option(default: int, text: str, most: int = 10**6) -> Callable[[Command], Command]:
+    bounds = click.IntRange(1, most)
+    return click.option(
+        "--top", type=bounds, default=default, show_default=True, metavar="N", help=text
+    )
 
 
 def begin_for_all_users() -> None:

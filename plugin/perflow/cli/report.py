@@ -11,6 +11,7 @@ from perflow.cli.options import (
     open_store,
     print_records,
     print_rows,
+    top_option,
 )
 from perflow.errors import UsageError
 
@@ -90,14 +91,7 @@ def _show_data(store: Connection, runs: list[Run], reports: list[Report], output
     metavar="N",
     help="Look at one thread of each process; 0 is the main one.",
 )
-@click.option(
-    "--top",
-    type=click.IntRange(1, 10**6),
-    metavar="N",
-    default=10,
-    show_default=True,
-    help="How many functions.",
-)
+@top_option(10, "How many functions.")
 @click.option(
     "--min-percent",
     type=click.FloatRange(0, 100),

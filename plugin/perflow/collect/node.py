@@ -80,7 +80,7 @@ def _by_launch(step: Step, images: list[Image], facts: Row) -> dict[str | None, 
     own_launch = step.text("PERFLOW_LAUNCH")
     by_launch: dict[str | None, list[Image]] = defaultdict(list, {own_launch: []})
     for image in images:
-        by_launch[(image.launch or own_launch) if step.in_slurm else None].append(image)
+        by_launch[step.launch_of(image.launch)].append(image)
     for launch, members in list(by_launch.items())[1:]:
         if _lasted_s(members) < step.min_seconds:  # it is only counted, as a brief step is
             del by_launch[launch]

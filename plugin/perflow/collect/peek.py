@@ -147,8 +147,7 @@ def peek(steps: list[Step], window_s: float) -> Row:
     for step in steps:
         by_launch = defaultdict(list)
         for image in read_images(step.spool_files())[0]:
-            launch = image.launch or step.text("PERFLOW_LAUNCH")
-            by_launch[launch if step.in_slurm else None].append(image)
+            by_launch[step.launch_of(image.launch)].append(image)
         for launch, images in by_launch.items():
             assign_ranks(images)
             run = {"run_id": step.run_id(launch), "host": step.host}

@@ -82,6 +82,10 @@ class Step:
     def text(self, key: str) -> str | None:
         return (self.entries.get(key) or [""])[-1] or None
 
+    def launch_of(self, named: str | None) -> str | None:
+        """The launch whose run a process is in, given the one that it names itself."""
+        return (named or self.text("PERFLOW_LAUNCH")) if self.in_slurm else None
+
     def number(self, key: str) -> int | None:
         text = self.text(key) or ""
         return int(text) if text.isdecimal() and len(text) < 20 else None

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 from perflow.process.sharing import Floats
 from perflow.process.sums import Emit, Integers, column_of
 from perflow.store.nodefile import NodeFile
-from perflow.store.schema import TABLES, Row, from_arrays
+from perflow.store.schema import MPI_SETUP_CALLS, TABLES, Row, from_arrays
 
 TINY_MESSAGE_BYTES = 1024
 TINY_ACCESS_BYTES = 4096
 
-_SETUP = pa.array(["MPI_Init", "MPI_Init_thread", "MPI_Finalize"])
+_SETUP = pa.array(MPI_SETUP_CALLS)
 _OUTGOING = pa.array(["send", "collective", "one_sided"])
 _TABLES = {"mpi": "mpi_operations", "mpi_size": "mpi_sizes", "file": "files"}
 # A stdio call that takes this long has reached the kernel: it is not saved by its buffer.

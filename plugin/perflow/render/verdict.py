@@ -3,6 +3,7 @@
 from perflow.analysis.report import Report, Verdict
 from perflow.render.terminal import heading, say
 from perflow.render.text import bar, percent, seconds
+from perflow.store.schema import MPI_SETUP_CALLS
 
 _LABELS = {
     "compute_s": "compute",
@@ -14,7 +15,6 @@ _LABELS = {
     "blocked_s": "blocked",
     "unexplained_s": "unexplained",
 }
-_SETUP = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")
 
 
 def _print_efficiencies(report: Report, verdict: Verdict) -> None:
@@ -34,7 +34,7 @@ def _print_efficiencies(report: Report, verdict: Verdict) -> None:
 def _print_parts(report: Report, verdict: Verdict) -> None:
     is_mean = report.scope.is_whole and report.run.ranks > 1
     heading("Where the time went" + ", averaged over ranks" * is_mean)
-    setup_s = sum(call.mean_s for call in report.mpi if call.call in _SETUP)
+    setup_s = sum(call.mean_s for call in report.mpi if call.call in MPI_SETUP_CALLS)
     for name, label in _LABELS.items():
         spent_s = getattr(verdict, name)
         line = f"{label:17} {seconds(spent_s):>12} {percent(spent_s, verdict.elapsed_s):>8}  "

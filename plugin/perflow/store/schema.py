@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 FORMAT_KEY = b"perflow.format"
 MAX_EVENTS = 8
+MPI_SETUP_CALLS = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")
 
 Row = dict[str, Any]
 Columns = dict[str, str]
