@@ -33,9 +33,17 @@ static uint64_t random_part(uint64_t period) {
     return period / 32 + (pf_mix(pf_now()) >> 16) % pf_max(1, period - period / 16) + 1;
 }
 
+static uint64_t user_time_ns(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return pf_nanoseconds(usage.ru_utime);
+}
+
 static void set_timer(struct pf_pacer *pacer) {
     uint64_t ns = pacer->interval_ns;
-    if (pacer->pace != PF_PACE_TIMER)
+    if (pacer->pace == PF_PACE_TIMER)
+        pacer->timed_until_ns = user_time_ns();
+    else
         ns = pf_max(WATCH_NS, ns * WATCH_INTERVALS);
     uint64_t first = pacer->pace == PF_PACE_TIMER ? random_part(ns) : ns;
     struct itimerspec times = {{(time_t)(ns / PF_SECOND), (long)(ns % PF_SECOND)},
@@ -74,9 +82,7 @@ static uint64_t least_period(void) {
 }
 
 static void take_baseline(struct pf_pacer *pacer) {
-    struct rusage usage;
-    getrusage(RUSAGE_THREAD, &usage);
-    pacer->user_ns = pf_nanoseconds(usage.ru_utime);
+    pacer->user_ns = user_time_ns();
     pacer->cpu_ns = pf_clock(CLOCK_THREAD_CPUTIME_ID);
     pacer->events = 0;
     pacer->recent_user_ns = pacer->recent_cycles = 0;
@@ -156,6 +162,17 @@ static bool watch(struct pf_pacer *pacer) {
     return silent;
 }
 
+/*
+ * The timer's clock counts only the kernel's ticks that find the thread running. On a shared core a
+ * thread can miss most of them, so a sample also takes the user time that no earlier one stands
+ * for.
+ */
+static uint64_t with_missed_ticks(struct pf_pacer *pacer, uint64_t weight_ns) {
+    const uint64_t before_ns = pacer->timed_until_ns;
+    pacer->timed_until_ns = pf_max(before_ns + weight_ns, user_time_ns());
+    return pacer->timed_until_ns - before_ns;
+}
+
 PF_HOT enum pf_tick pf_pacer_tick(struct pf_pacer *pacer, const siginfo_t *info,
                                   uint64_t *weight_ns) {
     if (pacer->pace == PF_PACE_STOPPED)
@@ -163,7 +180,10 @@ PF_HOT enum pf_tick pf_pacer_tick(struct pf_pacer *pacer, const siginfo_t *info,
     if (info->si_code == SI_TIMER) {
         /* The kernel checks CPU timers only at its own tick, and reports the rest as overruns. */
         *weight_ns = pacer->timer_ns * (1 + (uint64_t)info->si_overrun);
-        pacer->heard |= pacer->pace == PF_PACE_TIMER;
+        if (pacer->pace == PF_PACE_TIMER) {
+            *weight_ns = with_missed_ticks(pacer, *weight_ns);
+            pacer->heard = true;
+        }
         return watch(pacer) || pacer->pace == PF_PACE_TIMER ? PF_TICK_TIME : PF_TICK_NOTHING;
     }
     if (info->si_fd != pacing_event(pacer)->fd)

@@ -18,9 +18,10 @@ struct pf_pacer {
     struct pf_descriptor clock;
     int timer; /* the kernel's id plus one. It paces, or it watches that the pace goes on */
     uint64_t timer_ns;
-    uint64_t interval_ns; /* between signals */
-    uint64_t period;      /* of column 0, in events; 0 if it does not signal */
-    bool is_first;        /* the first period is a random part of the usual one */
+    uint64_t timed_until_ns; /* the user time that the timer's samples stand for so far */
+    uint64_t interval_ns;    /* between signals */
+    uint64_t period;         /* of column 0, in events; 0 if it does not signal */
+    bool is_first;           /* the first period is a random part of the usual one */
     unsigned silences;
     bool heard;
     bool resting; /* on the timer for now, with the clock open and disabled */

@@ -264,6 +264,26 @@ static void shares_a_core(char **arguments) {
     late(1.5);
 }
 
+/* Each reading of the CPU clock may hand the core over, so that few ticks find this thread on it.
+ */
+static void misses_ticks(char **arguments) {
+    (void)arguments;
+    cpu_set_t one = {0};
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
+    pid_t rivals[2];
+    for (size_t i = 0; i < 2; i++) {
+        if ((rivals[i] = fork()) == 0) {
+            late(20);
+            _exit(0);
+        }
+    }
+    while (cpu_seconds() < 0.8)
+        SPIN(200000);
+    for (size_t i = 0; i < 2; i++)
+        kill(rivals[i], SIGKILL);
+}
+
 static void two_phases(char **arguments) {
     early(strtod(arguments[0], NULL));
     late(strtod(arguments[1], NULL));
@@ -297,4 +317,5 @@ static void holds_memory(char **arguments) {
 MAIN(CASE(executed), CASE(family), CASE(c11_thread), CASE(brief_threads), CASE(main_thread_leaves),
      CASE(libraries), CASE(library_storm), CASE(all_blocked), CASE(own_handler),
      CASE(closes_everything), CASE(count_descriptors), CASE(blocking_calls), CASE(half_in_kernel),
-     CASE(faults), CASE(shares_a_core), CASE(two_phases), CASE(dies), CASE(holds_memory))
+     CASE(faults), CASE(shares_a_core), CASE(misses_ticks), CASE(two_phases), CASE(dies),
+     CASE(holds_memory))

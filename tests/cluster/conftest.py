@@ -9,7 +9,7 @@ import pytest
 
 from harness.apps import ROOT, need
 from harness.cluster import ClusterUser, sandbox
-from harness.site import Site, pip
+from harness.site import Site, lend_dependencies, pip
 from harness.user import User
 from perflow.site.install import is_open_to_all
 
@@ -58,6 +58,7 @@ def repository(public):
 
 @pytest.fixture(scope="session")
 def from_git(public, repository):
+    lend_dependencies(public / "git")
     pip(public / "git", "install", f"git+file://{repository}")
     return public / "git"
 

@@ -18,7 +18,7 @@ from perflow.grammar import parse_config
 
 @pytest.fixture(scope="module")
 def from_wheel(public, repository, from_git):
-    """It borrows the other installation's dependencies, which take a minute to install."""
+    """It borrows the other installation's dependencies."""
     pip(public / "wheel", "wheel", "--no-deps", "-w", public, repository)
     pip(public / "wheel", "install", "--no-deps", *public.glob("perflow-*.whl"))
     packages = Path(sysconfig.get_path("purelib")).relative_to(sys.prefix)

@@ -9,6 +9,7 @@ import pytest
 from pytest import approx
 
 from harness.apps import line_of
+from harness.user import LATEST
 
 
 def report(user, *arguments):
@@ -48,11 +49,18 @@ def test_its_numbers_are_those_of_sql(reader):
 
 def test_imbalance_names_the_rank_and_the_function(reader):
     whole, worst, *_ = report(reader)["reports"][0]["imbalance"]
+    least_s, most_s = (
+        cpu_s
+        for (cpu_s,) in reader.sql(f"""
+        select sum(cpu_s) from stacks where {LATEST} and category = 'compute' and rank >= 0
+        group by rank order by rank""")
+    )
+    assert most_s > 2 * least_s  # it was given three times the work
     assert whole == {
         "function": None,
-        "least_s": approx(0.6, rel=0.15),
-        "mean_s": approx(1.2, rel=0.1),
-        "most_s": approx(1.8, rel=0.1),
+        "least_s": approx(least_s),
+        "mean_s": approx((least_s + most_s) / 2),
+        "most_s": approx(most_s),
         "busiest_rank": 1,
     }
     assert (worst["function"], worst["busiest_rank"]) == ("three_quarters", 1)
@@ -63,8 +71,12 @@ def test_one_rank_and_one_thread(reader):
         function = report(reader, *arguments)["reports"][0]["functions"][0]
         return function["function"], function["self_s"]
 
-    assert hottest("--rank", 0) == ("three_quarters", approx(0.45, rel=0.15))
-    assert hottest("--rank", 1, "--thread", 0) == ("three_quarters", approx(0.675, rel=0.15))
+    def sampled(where):
+        query = f"select sum(cpu_s) from stacks where frames[-1] = 'three_quarters' and {where}"
+        return "three_quarters", approx(reader.value(query))
+
+    assert hottest("--rank", 0) == sampled("rank = 0")
+    assert hottest("--rank", 1, "--thread", 0) == sampled("rank = 1 and thread = 0")
     assert "Its ranks are 0 to 1" in reader.perflow("report", "--rank", 2, code=2).stderr
     assert "has no thread 40" in reader.perflow("report", "--thread", 40, code=2).stderr
 
@@ -74,7 +86,7 @@ def test_the_tree(reader):
     names = [call["function"] for call in calls]
     assert names[names.index("main") :] == ["main", "recursion", *["descend"] * 4, "leaf"]
     assert [call["depth"] for call in calls] == list(range(len(calls)))
-    assert calls[-1]["self_s"] == approx(0.15, rel=0.2)
+    assert calls[-1]["self_s"] == approx(reader.self_seconds()["leaf"])
     assert re.search(r" {8}leaf +frames", reader.perflow("report", "last~2", "--tree").stdout)
 
 

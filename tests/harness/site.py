@@ -6,10 +6,13 @@ import pwd
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from harness.cluster import ClusterUser
 from perflow.site.install import is_open_to_all
@@ -19,6 +22,27 @@ def pip(environment, *arguments):
     if not environment.exists():
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
     subprocess.run([environment / "bin/pip", "-q", *arguments], cwd="/", check=True)
+
+
+def lend_dependencies(environment):
+    """Put in what PerFlow declares, from the tests' own environment: pip takes minutes over it."""
+    subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+    packages = Path(sysconfig.get_path("purelib"))
+    wanted, seen = [Requirement("perflow")], set()
+    while wanted:
+        requirement = wanted.pop()
+        found = metadata.distribution(requirement.name)
+        extras = {extra for extra in ("", *requirement.extras) if (found.name, extra) not in seen}
+        seen |= {(found.name, extra) for extra in extras}
+        for other in map(Requirement, found.requires or ()):
+            if any(not other.marker or other.marker.evaluate({"extra": e}) for e in extras):
+                wanted.append(other)
+        for file in found.files if "" in extras and found.name != "perflow" else ():
+            source = packages / file
+            if ".." not in file.parts and source.exists():
+                copy = environment / source.relative_to(sys.prefix)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(source, copy)
 
 
 def stranger(public, name, environment=None):

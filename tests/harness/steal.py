@@ -17,17 +17,34 @@ def stolen_s():
     return int(fields[8]) / os.sysconf("SC_CLK_TCK")
 
 
+def meter():
+    """Returns a function that gives the share of a CPU that has been stolen since."""
+    began, before_s = time.monotonic(), stolen_s()
+    return lambda: (stolen_s() - before_s) / (time.monotonic() - began)
+
+
+def least_disturbed(make):
+    """For a fixture whose runs many tests share."""
+    made = []
+    while len(made) < ATTEMPTS and all(share >= HARMLESS for _, share in made):
+        stolen = meter()
+        made.append((make(), stolen()))
+    return min(made, key=lambda pair: pair[1])[0]
+
+
 def run_undisturbed(test, arguments, folder, *, is_all_timing):
     """A test that misses a figure while time is stolen starts over. It skips if much always was."""
+    if (folder / "store").exists():  # a fixture made its runs, and starting over would lose them
+        return test(**arguments)
     shares = []
     while True:
-        began, before_s = time.monotonic(), stolen_s()
+        stolen = meter()
         try:
             return test(**arguments)
         except AssertionError as error:
             if not is_all_timing and "±" not in str(error):
                 raise
-            shares.append((stolen_s() - before_s) / (time.monotonic() - began))
+            shares.append(stolen())
             if len(shares) == ATTEMPTS and min(shares) >= HOPELESS:
                 failure = str(error).partition("\n")[0]
                 pytest.skip(f"the host kept taking {min(shares):.0%} of a CPU or more: {failure}")

@@ -30,6 +30,12 @@ def test_split_is_right_on_the_timer_when_perf_events_are_denied(user, apps):
     assert user.sql("select distinct value, status from counters") == [(None, "unavailable")]
 
 
+def test_the_timer_loses_no_time_of_a_thread_that_ticks_seldom_find_running(user, apps):
+    user.execute(apps.deny_perf, "perflow", "run", "--", apps.lives, "misses_ticks")
+    user_s = user.value("select user_s from processes where parent_id is null")
+    assert user.self_seconds()["misses_ticks"] == approx(user_s, rel=0.2)
+
+
 @needs_event("cycles")
 def test_split_is_right_by_cycle_overflow_on_this_machine(user, apps):
     user.profile(apps.split, 1.5, 2, spec="cycles,instructions")
