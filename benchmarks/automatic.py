@@ -52,7 +52,7 @@ class Site:
 
 def automatic_figures(folder: Path, rounds: int, call_ns: float) -> Iterator[Figure]:
     subprocess.run(["cc", "-O2", HERE / "gaps.c", "-o", folder / "gaps"], check=True)
-    with sandbox(1, Store(folder / "store"), "bench") as environment:
+    with sandbox(1, Store(folder / "store"), "bench", ()) as environment:
         site = Site(folder, environment)
         added = [1000 * (site.idle_true_s("") - site.idle_true_s(None)) for _ in range(3 * rounds)]
         yield Figure("auto: added to `srun true` on an idle node", added, "ms", 20)

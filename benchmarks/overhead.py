@@ -12,6 +12,7 @@ from pathlib import Path
 
 from automatic import automatic_figures
 from figures import HERE, MELT, Figure
+from history import Scale
 from perflow.collect.host import host_facts
 from perflow.grammar import probe_event
 from perflow.resources import runtime_library
@@ -171,19 +172,24 @@ class Bench:
 
 def main() -> None:
     names = ["handler", "start", "memory", "mpi", "lammps", "auto"]
+    names += ["history", "growth", "ranks", "bytes"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--keep", type=Path, help="a folder to leave the stores in, and reuse")
     arguments = parser.parse_args()
     host = host_facts()
     source = next((e for e in ("cycles", "task-clock") if not probe_event(e).errno), "cpu-timer")
     print(
         f"{host['cpu_model']}, {os.cpu_count()} CPUs, Linux {host['kernel']}, sampling on {source}"
     )
-    with tempfile.TemporaryDirectory(prefix="perflow-bench-") as folder:
-        bench = Bench(Path(folder), arguments.rounds)
+    with tempfile.TemporaryDirectory(prefix="perflow-bench-") as temporary:
+        folder = (arguments.keep or Path(temporary)).resolve()
+        folder.mkdir(parents=True, exist_ok=True)
+        benches = Bench(folder, arguments.rounds), Scale(folder, arguments.rounds)
         for name in arguments.only:
-            for figure in getattr(bench, name)():
+            (measure,) = (getattr(bench, name) for bench in benches if hasattr(bench, name))
+            for figure in measure():
                 print(figure, flush=True)
 
 

@@ -19,6 +19,7 @@ def pytest_configure(config):
         del os.environ[name]
     os.environ.update(
         PERFLOW_CONFIG=os.devnull,
+        SLURM_CONF=os.devnull,  # without one, Slurm's commands ask DNS for a controller
         OMPI_ALLOW_RUN_AS_ROOT="1",
         OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1",
         OMPI_MCA_rmaps_base_oversubscribe="1",

@@ -20,7 +20,7 @@ def connect(store: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyConne
     `store` defaults to the one that the commands use. The caller's new runs are processed first.
     The views show the store as it is now: connect again to see later runs.
     """
-    from perflow.process.fresh import open_fresh
+    from perflow.process.fresh import fresh_catalog
     from perflow.store.paths import Store
 
-    return open_fresh(Store.locate(store))
+    return fresh_catalog(Store.locate(store)).connect()

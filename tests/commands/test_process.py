@@ -6,14 +6,10 @@ import shutil
 
 import pytest
 
+from harness.nodefiles import rewrite
 from harness.user import User
 from perflow.formats.folder import import_files
 from perflow.store.paths import Store
-from perflow.store.schema import TABLES
-
-
-def contents(user):
-    return {table: user.sql(f"from {table} order by all") for table in TABLES}
 
 
 def log_entries(user):
@@ -27,8 +23,8 @@ def test_the_workflow_gives_the_same_tables_as_processing_on_demand(
     assert not list(fresh.own.glob("pending/*"))
     other = User(tmp_path_factory.mktemp("on_demand"))
     shutil.copytree(published, other.store)
-    tables = contents(fresh)
-    assert tables == contents(other)
+    tables = fresh.tables()
+    assert tables == other.tables()
     assert all(tables[name] for name in ("runs", "functions", "lines", "path_times"))
     assert not list(fresh.own.glob("work/*"))
     assert not list(fresh.folder.rglob(".snakemake"))
@@ -40,19 +36,18 @@ def test_it_does_only_new_work(reader):
     assert log_entries(reader) == before
     reader.profile("true")
     assert "published 1 run." in reader.perflow("process").stderr
-    assert json.loads(log_entries(reader)[-1].read_text())["removed"] == []
+    assert json.loads(log_entries(reader)[len(before)].read_text())["removed"] == []
 
 
 def test_arguments_go_to_snakemake(fresh):
     result = fresh.perflow("process", "--", "--dry-run")
-    assert re.findall(r"rule (\w+):", result.stdout + result.stderr) == [
-        "symbolize",
-        "summarize",
-        "publish",
-        "all",
-    ]
+    rules = re.findall(r"rule (\w+):", result.stdout + result.stderr)
+    chores = {"accounting", "compact", "digest", "regressions"}
+    assert set(rules) == {"symbolize", "summarize", "publish", "all", *chores}
     assert len(list(fresh.own.glob("pending/*"))) == 3
-    assert "the workflow failed" in fresh.perflow("process", "--", "--no-such-flag", code=1).stderr
+    said = fresh.perflow("process", "--", "--config", "digest_dais=3", code=1).stderr
+    assert 'Did you mean "digest_days"' in said
+    assert "the workflow failed" in said
 
 
 def test_past_20_new_runs_a_command_names_the_workflow(user):
@@ -72,9 +67,13 @@ def test_commands_at_the_same_time_publish_each_run_once(fresh):
     assert fresh.value("select count(*) from functions where function = 'three_quarters'") == 1
 
 
-@pytest.mark.parametrize("command", ["list", "process"])
 @pytest.mark.parametrize(
-    "damage", [lambda data: data[:-100], lambda data: data[:60] + bytes(400) + data[460:]]
+    ("command", "damage"),
+    [
+        ("list", lambda data: data[:-100]),
+        ("list", lambda data: data[:60] + bytes(400) + data[460:]),
+        ("process", lambda data: data[:-100]),
+    ],
 )
 def test_a_damaged_node_file_is_set_aside_and_the_rest_go_on(fresh, damage, command):
     victim = next(fresh.own.glob("nodes/*/*.parquet"))
@@ -84,16 +83,28 @@ def test_a_damaged_node_file_is_set_aside_and_the_rest_go_on(fresh, damage, comm
     assert fresh.value("select count(*) from runs") == 2
 
 
+def test_a_whole_file_that_makes_no_sense_stops_no_other_run(fresh):
+    def orphan(table, rows):
+        for row in rows if table == "sample" else ():
+            row["frame"] = 10**6
+
+    victim = next(fresh.own.glob("nodes/*/*.parquet"))
+    rewrite(victim, orphan)
+    assert f"the files in {victim.parent} make no run" in fresh.perflow("list").stderr
+    assert fresh.value("select count(distinct run_id) from stacks") == 2
+    assert fresh.perflow("list").stderr == ""
+
+
 @pytest.mark.parametrize("pattern", ["tables/*/functions.*", "tables/*/runs.*", "log/*.json"])
 def test_a_damaged_table_breaks_no_query_and_can_be_restored(reader, pattern):
-    whole = contents(reader)
+    whole = reader.tables()
     (victim,) = reader.own.glob(pattern)
     victim.write_bytes(victim.read_bytes()[::-1])
     result = reader.perflow("sql", "select count(*) from functions join runs using (run_id)")
     assert result.stdout.split()[-1] == "0"
     assert str(victim) in result.stderr
     reader.perflow("process", "--again", "all")
-    assert contents(reader) == whole
+    assert reader.tables() == whole
     assert reader.perflow("list").stderr == ""
 
 

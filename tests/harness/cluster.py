@@ -16,9 +16,9 @@ HOLD = "import json, os, sys; print(json.dumps(dict(os.environ)), flush=True); s
 
 
 @contextmanager
-def sandbox(user, perflow="perflow"):
+def sandbox(user, perflow="perflow", *options):
     need("srun")
-    command = perflow, "sandbox", "--", sys.executable, "-c", HOLD
+    command = perflow, "sandbox", *options, "--", sys.executable, "-c", HOLD
     with user.start(*command, stdin=subprocess.PIPE, stderr=None) as process:
         yield json.loads(process.stdout.readline())
         process.stdin.close()

@@ -23,15 +23,6 @@ def meter():
     return lambda: (stolen_s() - before_s) / (time.monotonic() - began)
 
 
-def least_disturbed(make):
-    """For a fixture whose runs many tests share."""
-    made = []
-    while len(made) < ATTEMPTS and all(share >= HARMLESS for _, share in made):
-        stolen = meter()
-        made.append((make(), stolen()))
-    return min(made, key=lambda pair: pair[1])[0]
-
-
 def run_undisturbed(test, arguments, folder, *, is_all_timing):
     """A test that misses a figure while time is stolen starts over. It skips if much always was."""
     if (folder / "store").exists():  # a fixture made its runs, and starting over would lose them

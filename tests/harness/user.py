@@ -12,7 +12,7 @@ import pytest
 import perflow
 from perflow.grammar import probe_event
 from perflow.resources import runtime_library
-from perflow.store.schema import PARTS
+from perflow.store.schema import PARTS, TABLES
 
 PERFLOW = Path(sys.executable).with_name("perflow")
 
@@ -42,6 +42,7 @@ class User:
     def __init__(self, folder, environment=None):
         self.folder = folder
         self.identity = {}  # for a user other than the one who runs the tests
+        self.prefix = ()  # for commands that run in a network namespace
         self.store = folder / "store"
         (folder / "tmp").mkdir(exist_ok=True)
         self.environment = dict(environment or os.environ) | {
@@ -58,7 +59,7 @@ class User:
     def start(self, *command, env=None, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(
-            [word if isinstance(word, bytes) else str(word) for word in command],
+            [word if isinstance(word, bytes) else str(word) for word in (*self.prefix, *command)],
             env=self.environment | {key: str(value) for key, value in (env or {}).items()},
             cwd=self.folder,
             text=True,
@@ -97,6 +98,10 @@ class User:
     def value(self, query, *parameters):
         (value,) = self.row(query, *parameters)
         return value
+
+    def tables(self):
+        with perflow.connect(self.store) as connection:
+            return {t: connection.sql(f"from {t} order by all").fetchall() for t in TABLES}
 
     def findings(self):
         """The latest run's, by kind."""

@@ -1,4 +1,5 @@
 import io
+import math
 import os
 import stat
 import tempfile
@@ -12,10 +13,11 @@ from hypothesis import strategies as st
 from perflow.analysis.query import select
 from perflow.analysis.runs import Run, find_runs, runs_of_same_job, time_outside_steps_s
 from perflow.store import binaries, log, pending, views
+from perflow.store.compaction import compact, how_many_to_merge
 from perflow.store.log import TableFile
 from perflow.store.paths import Store, whole_file
 from perflow.store.schema import TABLES, from_rows
-from perflow.store.segments import compact, publish
+from perflow.store.segments import publish
 from perflow.store.tablefile import TableWriter
 
 
@@ -51,7 +53,7 @@ def publish_runs(folder, *runs):
         with TableWriter(Path(name, "runs.parquet"), TABLES["runs"]) as writer:
             writer.add(from_rows(TABLES["runs"], runs))
         publish(folder, Path(name))
-    return views.connect(Store(folder.path.parent))
+    return views.Catalog(Store(folder.path.parent)).connect()
 
 
 def test_an_older_version_of_a_run_never_replaces_a_newer_one(folder):
@@ -132,6 +134,17 @@ def test_copies_stay_within_the_cap_and_only_old_ones_make_room(folder):
     assert keep("c") == ["a", "b"]  # a run of that time still needs its names
     pending.unmark(folder, "run", ["n1"])
     assert keep("c") == ["b", "c"]
+
+
+@given(st.lists(st.integers(1, 10**8), max_size=200))
+def test_segments_grow_with_the_logarithm_of_their_bytes(batches):
+    sizes = []
+    for batch in batches:
+        sizes = sorted([*sizes, batch])
+        while (count := how_many_to_merge(sizes)) > 1:
+            sizes = sorted([sum(sizes[:count]), *sizes[count:]])
+        assert len(sizes) <= 2 + math.log(max(1, sum(sizes) / 2**18), 3)
+    assert sum(sizes) == sum(batches)
 
 
 def test_compaction_keeps_every_run_in_few_files_and_old_ones_stay_a_day(folder):

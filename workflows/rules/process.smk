@@ -1,45 +1,52 @@
-# A batch's manifest lists its runs and their node files.
+# A batch's manifest lists its runs and their node files. Those are no inputs of Snakemake's, so one
+# that another workflow sets aside fails nothing. On a cluster, a batch's first two rules are one job.
 
 
 rule symbolize:
     input:
-        manifest="batches/{batch}.json",
-        nodes=node_files,
+        f"{WORK}/batches/{{batch}}.json",
     output:
-        names=directory("names/{batch}"),
+        temp(directory(f"{WORK}/names/{{batch}}")),
     log:
-        "logs/symbolize/{batch}.log",
+        f"{WORK}/logs/symbolize/{{batch}}.log",
+    group:
+        "perflow"
+    resources:
+        mem_mb=growing(4000),
+        runtime=growing(20),
     params:
         python=PYTHON,
     shell:
-        "{params.python:q} -m perflow.process symbolize {input.manifest} {output.names} 2> {log}"
+        "{params.python:q} -P -m perflow.process symbolize {input:q} {output:q} 2> {log:q}"
 
 
 rule summarize:
     input:
-        manifest="batches/{batch}.json",
-        names="names/{batch}",
+        rules.symbolize.output,
     output:
-        tables=directory("tables/{batch}"),
+        temp(directory(f"{WORK}/tables/{{batch}}")),
     log:
-        "logs/summarize/{batch}.log",
+        f"{WORK}/logs/summarize/{{batch}}.log",
+    group:
+        "perflow"
+    resources:
+        mem_mb=growing(4000),
+        runtime=growing(40),
     params:
         python=PYTHON,
     shell:
-        "{params.python:q} -m perflow.process summarize"
-        " {input.manifest} {input.names} {output.tables} 2> {log}"
+        "{params.python:q} -P -m perflow.process summarize {input:q} {output:q} 2> {log:q}"
 
 
 rule publish:
     input:
-        manifest="batches/{batch}.json",
-        tables="tables/{batch}",
+        rules.summarize.output,
     output:
-        runs="published/{batch}.txt",
+        f"{WORK}/published/{{batch}}.txt",
     log:
-        "logs/publish/{batch}.log",
+        f"{WORK}/logs/publish/{{batch}}.log",
+    localrule: True
     params:
         python=PYTHON,
     shell:
-        "{params.python:q} -m perflow.process publish"
-        " {input.manifest} {input.tables} {output.runs} 2> {log}"
+        "{params.python:q} -P -m perflow.process publish {input:q} {output:q} 2> {log:q}"

@@ -333,3 +333,26 @@ WHERE epoch(started_at) > epoch(now()) - $days * 86400;
 SELECT DISTINCT module
 FROM (FROM functions WHERE list_contains($runs::VARCHAR[], run_id)) JOIN runs USING (run_id)
 WHERE total_s > greatest(0.02, cpu_s / 100);
+
+-- name: slower_series
+-- Comparable runs, oldest first, of the setups that may have become slower.
+SELECT user_name, app, ranks, coalesce(max(cpus_allocated), ranks), list(run_id ORDER BY back DESC),
+    list(epoch(started_at) ORDER BY back DESC), list(elapsed_s ORDER BY back DESC)
+FROM (
+    SELECT user_name, app, ranks, threads, arguments, cpus_allocated, run_id, started_at, elapsed_s,
+        row_number() OVER (
+            PARTITION BY user_name, app, ranks, threads, arguments ORDER BY started_at DESC, run_id) AS back
+    FROM runs
+    WHERE state = 'COMPLETED' AND NOT only_launched AND elapsed_s > 0 AND app IS NOT NULL
+    QUALIFY back <= $newest
+)
+GROUP BY user_name, app, ranks, threads, arguments
+HAVING count(*) >= 4 AND epoch(max(started_at)) > epoch(now()) - $days * 86400
+    AND max(elapsed_s) FILTER (back <= 3) >= (1 + $percent / 100) * min(elapsed_s);
+
+-- name: endings
+SELECT coalesce(state, 'UNKNOWN'), count(*), coalesce(sum(elapsed_s * cpus_allocated), 0) / 3600
+FROM runs
+WHERE NOT only_launched AND epoch(started_at) > epoch(now()) - $days * 86400
+GROUP BY state
+ORDER BY 3 DESC, 1;

@@ -1,14 +1,13 @@
 """Finds runs by what users call them: an id, a job or step as Slurm spells it, a tag, or `last`."""
 
 import logging
-import os
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from perflow.analysis.query import Connection, select
 from perflow.errors import PerFlowError, UsageError
-from perflow.store.paths import user_name
+from perflow.store.paths import own_name
 from perflow.store.schema import storable
 
 logger = logging.getLogger(__name__)
@@ -89,15 +88,16 @@ class Run:
         return self.job and f"{self.job}.{self.step_id}"
 
 
-def _me() -> str:
-    return user_name(os.geteuid())
+def is_own(selector: str) -> bool:
+    """Whether it can name only the caller's runs."""
+    return selector.strip().lower().startswith(("last", "tag:"))
 
 
 def list_runs(connection: Connection, limit: int | None, *, everything: bool) -> list[Run]:
     """The newest first. `everything` adds other users' runs, and those that only launched."""
     rest = """FROM runs WHERE ? OR (user_name = ? AND NOT only_launched)
         ORDER BY started_at DESC, run_id LIMIT ?"""
-    return select(connection, Run, rest, everything, _me(), limit)
+    return select(connection, Run, rest, everything, own_name(), limit)
 
 
 def _last(connection: Connection, back: int) -> list[Run]:
@@ -156,14 +156,17 @@ def _job(connection: Connection, match: re.Match[str]) -> list[Run]:
     return select(connection, Run, f"{rest} {_ORDER}", [run.run_id for run in runs], step)
 
 
-def find_runs(connection: Connection, selector: str, *, launchers: bool = False) -> list[Run]:
-    """Oldest first, and never none. `launchers` keeps a job's runs that only launched others."""
+def find_runs(connection: Connection, selector: str) -> list[Run]:
+    """Oldest first, and never none."""
     text = storable(selector.strip())
     if match := re.fullmatch(r"last(?:~(\d{1,9}))?", text, re.IGNORECASE | re.ASCII):
         return _last(connection, int(match[1] or 0))
     if text.lower().startswith("tag:"):
         rest = f"FROM runs WHERE tag = ? AND user_name = ? {_ORDER}"
-        runs, what = select(connection, Run, rest, text[4:].strip(), _me()), f'tagged "{text[4:]}"'
+        runs, what = (
+            select(connection, Run, rest, text[4:].strip(), own_name()),
+            f'tagged "{text[4:]}"',
+        )
     elif match := _JOB.fullmatch(text):
         runs, what = _job(connection, match), f"of job {text}"
     elif re.fullmatch(r"r[0-9a-f]{3,}", text, re.IGNORECASE):
@@ -178,7 +181,7 @@ def find_runs(connection: Connection, selector: str, *, launchers: bool = False)
         )
     if not runs:
         raise PerFlowError(f"there is no run {what} in this store. `perflow list` shows yours.")
-    return runs if launchers else [run for run in runs if not run.only_launched] or runs
+    return [run for run in runs if not run.only_launched] or runs
 
 
 def runs_by_id(connection: Connection, run_ids: list[str]) -> list[Run]:

@@ -4,7 +4,7 @@ import sys
 import click
 
 from perflow.cli.messages import tell
-from perflow.cli.options import RUN_HELP, format_option, open_store, print_records, top_option
+from perflow.cli.options import RUN_HELP, format_option, open_runs, print_records, top_option
 from perflow.errors import UsageError
 
 _GATE_TRIPPED = 3
@@ -43,7 +43,8 @@ def command(first: str, second: str, limit: str | None, top: int, output: str) -
     from perflow.analysis.compare.diff import difference
 
     gate = None if limit is None else _parse_limit(limit)
-    result = difference(open_store(), first, second)
+    store, (a, b) = open_runs(first, second)
+    result = difference(store, (first, a), (second, b))
     if output == "table":
         from perflow.render.diff import print_difference
 

@@ -2,7 +2,7 @@ import os
 
 import click
 
-from perflow.cli.options import format_option, open_store, print_records, top_option
+from perflow.cli.options import format_option, open_catalog, open_runs, print_records, top_option
 
 
 @click.command("history")
@@ -28,16 +28,16 @@ def command(
     """
     from perflow.analysis.compare.history import Point, history
     from perflow.analysis.compare.scaling import Size, scaling
-    from perflow.analysis.runs import find_runs, only_run
+    from perflow.analysis.runs import only_run
     from perflow.render.data import print_json
     from perflow.render.history import print_history, print_scaling
-    from perflow.store.paths import user_name
+    from perflow.store.paths import own_name
     from perflow.store.schema import storable
 
-    store = open_store()
-    run = only_run(like, find_runs(store, like)) if like else None
-    owner = user or (run.user_name if run else user_name(os.geteuid()))
-    where = store, storable(os.path.basename(app)), storable(owner), run.run_id if run else None
+    run = only_run(like, open_runs(like)[1][0]) if like else None
+    owner = storable(user or (run.user_name if run else own_name()))
+    store = open_catalog(owner).connect()
+    where = store, storable(os.path.basename(app)), owner, run.run_id if run else None
     if output == "json":
         print_json(scaling(*where) if scales else history(*where))
     elif output == "csv":

@@ -1,7 +1,7 @@
 import click
 
 from perflow.cli.messages import tell
-from perflow.cli.options import format_option, open_store, print_records
+from perflow.cli.options import format_option, open_catalog, print_records
 
 _TABLE_ROWS = 40
 
@@ -23,9 +23,11 @@ _TABLE_ROWS = 40
 def command(limit: int | None, everything: bool, output: str) -> None:
     """List your runs, the newest first."""
     from perflow.analysis.runs import Run, list_runs
+    from perflow.store.paths import own_name
 
     is_cut = output == "table" and not limit
-    runs = list_runs(open_store(), _TABLE_ROWS + 1 if is_cut else limit, everything=everything)
+    store = open_catalog(None if everything else own_name()).connect({"runs"})
+    runs = list_runs(store, _TABLE_ROWS + 1 if is_cut else limit, everything=everything)
     if output != "table":
         print_records(output, Run, runs)
     elif runs:

@@ -8,6 +8,7 @@ import click
 from perflow.cli import (
     collect,
     diff,
+    digest,
     events,
     history,
     import_,
@@ -25,6 +26,7 @@ from perflow.cli import (
     tag,
 )
 from perflow.errors import PerFlowError, explain
+from perflow.imports import refuse_pandas
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -41,6 +43,7 @@ def perflow() -> None:
 for module in (
     collect,
     diff,
+    digest,
     events,
     history,
     import_,
@@ -60,6 +63,7 @@ for module in (
 
 
 def main() -> None:
+    refuse_pandas()
     messages.show_on_stderr()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):

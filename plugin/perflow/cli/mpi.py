@@ -9,7 +9,7 @@ from perflow.cli.options import (
     INDEX,
     RUN_HELP,
     format_option,
-    open_store,
+    open_runs,
     print_records,
     top_option,
 )
@@ -65,15 +65,15 @@ def command(
     """Show MPI traffic by call, peer and tag. RUN is `last` by default."""
     from perflow.analysis import mpi
     from perflow.analysis.report import Scope, check_scope
-    from perflow.analysis.runs import find_runs, only_run
+    from perflow.analysis.runs import only_run
     from perflow.analysis.traffic import traffic_tree
     from perflow.analysis.units import choose_display
     from perflow.render.mpi_views import MatrixView, TrafficView, View, WaitsView
 
     if matrix and waits:
         raise UsageError("--matrix and --waits are two views. Ask for one at a time.")
-    store = open_store()
-    run = only_run(selector, mpi.with_calls(store, find_runs(store, selector)))
+    store, (runs,) = open_runs(selector)
+    run = only_run(selector, mpi.with_calls(store, runs))
     scope = Scope(run.run_id, rank)
     check_scope(store, scope)
     where = store, run.run_id, rank

@@ -13,7 +13,9 @@ from perflow.cli import messages
 from perflow.errors import UsageError
 
 if TYPE_CHECKING:
-    import duckdb
+    from perflow.analysis.query import Connection
+    from perflow.analysis.runs import Run
+    from perflow.store.views import Catalog
 
 Command = Callable[..., None]
 
@@ -60,12 +62,27 @@ def begin_for_all_users() -> None:
         sys.exit(0)
 
 
-def open_store() -> duckdb.DuckDBPyConnection:
-    import perflow
+def open_catalog(user: str | None = None) -> Catalog:
+    """Of all that the caller may read, or of one user."""
+    from perflow.process.fresh import fresh_catalog
+    from perflow.store.paths import Store
 
-    connection = perflow.connect()
+    catalog = fresh_catalog(Store.locate(), user)
     messages.end_progress()
-    return connection
+    return catalog
+
+
+def open_runs(*selectors: str) -> tuple[Connection, list[list[Run]]]:
+    """The runs that each selector names, and views that have them."""
+    from perflow.analysis.runs import find_runs, is_own
+    from perflow.store.paths import own_name
+
+    catalog = open_catalog(own_name() if all(map(is_own, selectors)) else None)
+    connection = catalog.connect({"runs"})
+    found = [find_runs(connection, selector) for selector in selectors]
+    runs = [run for each in found for run in each]
+    catalog.narrow(connection, {run.user_name for run in runs}, (run.run_id for run in runs))
+    return connection, found
 
 
 def print_rows(output: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from perflow.cli.messages import tell
-from perflow.cli.options import all_users_option, begin_for_all_users, open_store
+from perflow.cli.options import all_users_option, begin_for_all_users, open_runs
 from perflow.errors import UsageError
 
 
@@ -25,22 +25,25 @@ def _for_all_users() -> None:
     help="Process a run once more, or with `all` every one of yours: after installing "
     "debug symbols, or to restore a damaged table.",
 )
+@click.option("--slurm", "on_slurm", is_flag=True, help="Spread the work over Slurm jobs.")
 @all_users_option
 @click.argument("arguments", nargs=-1, metavar="[-- SNAKEMAKE ARGUMENTS...]")
-def command(again: str | None, all_users: bool, arguments: tuple[str, ...]) -> None:
+def command(again: str | None, on_slurm: bool, all_users: bool, arguments: tuple[str, ...]) -> None:
     """Symbolize, summarize and publish your new runs, with Snakemake.
 
-    Commands that read runs do this by themselves for the 20 newest. In the site's store, this also
-    deletes what is past the site's limits of age and size.
+    Commands that read runs do this by themselves for the 20 newest. This also joins Slurm's
+    accounting, applies the site's retention, compacts, looks for regressions, and writes a digest
+    each week.
     """
+    from perflow.process.chores import due_chores
     from perflow.process.fresh import gather
+    from perflow.process.settings import load_settings
     from perflow.process.workflow import run_workflow
     from perflow.render.text import plural
-    from perflow.site.config import site_config
-    from perflow.store import pending, retention
+    from perflow.store import pending
     from perflow.store.paths import Store
 
-    if all_users and (again or arguments):
+    if all_users and (again or on_slurm or arguments):
         raise UsageError("--all-users takes no other option, and no arguments.")
     if all_users:
         _for_all_users()
@@ -48,27 +51,20 @@ def command(again: str | None, all_users: bool, arguments: tuple[str, ...]) -> N
     if again == "all":
         pending.mark_all_again(store.own.check())
     elif again:
-        from perflow.analysis.runs import find_runs
-
-        for run in find_runs(open_store(), again):
+        for run in open_runs(again)[1][0]:
             if not pending.node_paths(store.own.check(), run.run_id):
                 tell(
                     f"run {run.run_id} stays as it is: its samples have expired, or are not yours."
                 )
             pending.mark_again(store.own, run.run_id)
-    published = []
-    if gather(store) or arguments:
-        published = run_workflow(store, arguments)
-        tell(f"published {plural(len(published), 'run')}.")
-    else:
+    has_new_runs = bool(gather(store))
+    if not has_new_runs:
         tell("there are no new runs to process.")
-    limits = retention.Limits.of_site(site_config())
-    is_site_store = store.root == Path(site_config()["store"])
-    # Snakemake's arguments may have asked for a dry run.
-    if is_site_store and not arguments and retention.is_due(store.own, limits, bool(published)):
-        thinned, removed = retention.expire(store.own, limits)
-        if thinned or removed:
-            tell(
-                f"deleted the samples of {plural(thinned, 'run')}, and all of "
-                f"{plural(removed, 'run')}."
-            )
+    if has_new_runs or arguments or due_chores(load_settings({}), has_new_runs=False):
+        done = run_workflow(store, arguments, on_slurm=on_slurm)
+        if has_new_runs:
+            tell(f"published {plural(len(done.published), 'run')}.")
+        for line in done.news:
+            tell(line)
+        if done.published and (left := len(pending.pending_runs(store.own))):
+            tell(f"{plural(left, 'new run')} more will be in the next `perflow process`.")

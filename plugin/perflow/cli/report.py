@@ -8,7 +8,7 @@ from perflow.cli.options import (
     INDEX,
     RUN_HELP,
     format_option,
-    open_store,
+    open_runs,
     print_records,
     print_rows,
     top_option,
@@ -114,12 +114,11 @@ def command(
     """Show where a run's time went, and what to try. RUN is `last` by default."""
     from perflow.analysis import calls
     from perflow.analysis.report import Scope, build_report
-    from perflow.analysis.runs import find_runs, only_run
+    from perflow.analysis.runs import only_run
 
     if tree and callers is not None:
         raise UsageError("--tree and --callers are two views. Ask for one at a time.")
-    store = open_store()
-    runs = find_runs(store, selector)
+    store, (runs,) = open_runs(selector)
     if tree or callers is not None or rank is not None or thread is not None:
         scope = Scope(only_run(selector, runs).run_id, rank, thread)
         if tree:

@@ -102,10 +102,10 @@ def status_command(days: int, output: str) -> None:
     from perflow.render.site import print_status
     from perflow.site.config import site_config
     from perflow.store.paths import Store
-    from perflow.store.views import connect
+    from perflow.store.views import Catalog
 
     store = Store.locate(site_config()["store"] or None)
-    status = site_status(connect(store), store, site_config(), days)
+    status = site_status(Catalog(store).connect({"runs", "processes"}), store, site_config(), days)
     if output == "table":
         print_status(status)
     elif output == "json":

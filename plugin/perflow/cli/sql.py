@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from perflow.cli.messages import tell
-from perflow.cli.options import format_option, open_store, print_rows
+from perflow.cli.options import format_option, open_catalog, print_rows
 from perflow.errors import UsageError
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -70,7 +70,7 @@ def command(
     from perflow.analysis import named
     from perflow.analysis.query import decode_query, run_sql, write_parquet
     from perflow.store.paths import Store
-    from perflow.store.views import definitions
+    from perflow.store.views import views_in
 
     if sum([query is not None, file is not None, name is not None, lists, views]) != 1:
         raise UsageError("give one of: a query, --file, --name, --list or --views.")
@@ -86,10 +86,11 @@ def command(
         text = decode_query(file.read_bytes())
     else:
         text = decode_query(sys.stdin.buffer.read() if query == "-" else os.fsencode(query or ""))
-    connection = open_store()
     if views:
-        print(definitions(Store.locate()))
-    elif parquet:
+        print(open_catalog().definitions())
+        return
+    connection = open_catalog().connect(views_in(text))
+    if parquet:
         tell(f"wrote {write_parquet(connection, text, parameters, parquet):,} rows to {parquet}.")
     else:
         result = run_sql(connection, text, parameters)

@@ -3,7 +3,7 @@ import os
 import click
 
 from perflow.cli.messages import tell
-from perflow.cli.options import RUN_HELP, open_store
+from perflow.cli.options import RUN_HELP, open_runs
 from perflow.errors import PerFlowError, UsageError
 
 
@@ -15,18 +15,17 @@ def command(selector: str, text: str) -> None:
 
     A run has one tag. An empty TEXT removes it.
     """
-    from perflow.analysis.runs import find_runs
     from perflow.grammar import MAX_TAG_BYTES
     from perflow.render.text import plural
-    from perflow.store.paths import Store, user_name
+    from perflow.store.paths import Store, own_name
     from perflow.store.segments import set_tag
 
     tag = text.strip() or None
     if len(os.fsencode(tag or "")) > MAX_TAG_BYTES:
         raise UsageError(f"a tag takes {MAX_TAG_BYTES} bytes at most. Shorten it.")
-    runs = find_runs(open_store(), selector)
+    _, (runs,) = open_runs(selector)
     for run in runs:
-        if run.user_name != user_name(os.geteuid()):
+        if run.user_name != own_name():
             raise PerFlowError(f"run {run.run_id} is {run.user_name}'s, and only they can tag it.")
     set_tag(Store.locate().own, [run.run_id for run in runs], tag)
     what = f"run {runs[0].run_id}" if len(runs) == 1 else plural(len(runs), "run")

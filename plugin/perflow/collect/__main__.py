@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from perflow.errors import PerFlowError
+from perflow.imports import refuse_pandas
 
 
 def _answer(text: str) -> None:
@@ -19,6 +20,7 @@ def main(folder: Path) -> None:
     # numpy's BLAS would start a thread for each of the node's cores.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     os.chdir("/")
+    refuse_pandas()
     try:
         from perflow.collect.delivery import deliver, deliver_leftovers
         from perflow.collect.job import job_facts

@@ -1,36 +1,47 @@
-"""What the workflow's rules run: `python -m perflow.process STAGE MANIFEST [INPUT] OUTPUT`."""
+"""What the workflow's rules run: `python -m perflow.process RULE INPUT OUTPUT`."""
 
 import logging
 import sys
 from pathlib import Path
 
 from perflow.errors import PerFlowError
+from perflow.imports import refuse_pandas
 from perflow.process.batch import Batch
 
+# Each stage hands the manifest on in its folder, so a later pass cannot change it midway.
+_MANIFEST = "batch.json"
 
-def main(stage: str, manifest: Path, *paths: Path) -> None:
-    batch = Batch.load(manifest)
-    if stage == "symbolize":
+
+def main(rule: str, source: Path, output: Path) -> None:
+    if rule == "symbolize":
         from perflow.process.symbolize import symbolize
 
-        symbolize(batch, *paths)
-    elif stage == "summarize":
+        symbolize(batch := Batch.load(source), output)
+        batch.save(output / _MANIFEST)
+    elif rule == "summarize":
         from perflow.process.summarize import summarize
 
-        summarize(batch, *paths)
-    elif stage == "publish":
-        from perflow.store.segments import compact, publish
+        summarize(batch := Batch.load(source / _MANIFEST), source, output)
+        batch.save(output / _MANIFEST)
+    elif rule == "publish":
+        from perflow.store.compaction import compact
+        from perflow.store.segments import publish
 
-        summary, receipt = paths
-        receipt.write_text("".join(f"{run_id}\n" for run_id in publish(batch.folder, summary)))
-        compact(batch.folder)
+        folder = Batch.load(source / _MANIFEST).folder
+        output.write_text("".join(f"{run_id}\n" for run_id in publish(folder, source)))
+        compact(folder, quick=True)
     else:
-        raise PerFlowError(f'unknown stage "{stage}". Use symbolize, summarize or publish.')
+        from perflow.process.chores import CHORES
+        from perflow.process.plan import Plan
+
+        news = CHORES[rule](Plan.load(source).settings)
+        output.write_text("".join(f"{line}\n" for line in news), errors="backslashreplace")
 
 
 if __name__ == "__main__":
+    refuse_pandas()
     logging.basicConfig(level=logging.INFO, format="%(levelname)s: %(message)s")
     try:
-        main(sys.argv[1], *map(Path, sys.argv[2:]))
+        main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
     except (PerFlowError, OSError) as error:
         sys.exit(f"ERROR: {error}")

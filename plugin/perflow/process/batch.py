@@ -1,14 +1,12 @@
 """A batch of runs with the node files that each has, fixed so that every stage sees the same."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from perflow.store import pending
 from perflow.store.paths import UserFolder
-
-# Starting a rule costs about as much as processing this many small runs.
-_FILES_PER_BATCH = 100
 
 
 @dataclass(frozen=True)
@@ -31,19 +29,15 @@ class Batch:
             json.dumps({"folder": self.folder.path, "runs": self.runs}, default=str)
         )
 
-
-def plan(folder: UserFolder, directory: Path) -> list[str]:
-    """Write a manifest for each batch of the new runs, unless that is done. Returns their names."""
-    if not directory.exists():
-        directory.mkdir(parents=True)
-        batches: list[dict[str, list[Path]]] = []
-        files = _FILES_PER_BATCH
-        for run_id, paths in Batch.of(folder, pending.pending_runs(folder)).runs.items():
-            if files + len(paths) > _FILES_PER_BATCH:
-                batches.append({})
-                files = 0
-            batches[-1][run_id] = paths
+    def split(self, most_files: int) -> Iterator["Batch"]:
+        """A run stays whole, however many files it has."""
+        runs: dict[str, list[Path]] = {}
+        files = 0
+        for run_id, paths in self.runs.items():
+            if runs and files + len(paths) > most_files:
+                yield Batch(self.folder, runs)
+                runs, files = {}, 0
+            runs[run_id] = paths
             files += len(paths)
-        for number, runs in enumerate(batches, 1):
-            Batch(folder, runs).save(directory / f"{number}.json")
-    return sorted(path.stem for path in directory.glob("*.json"))
+        if runs:
+            yield Batch(self.folder, runs)

@@ -15,27 +15,26 @@ from perflow.store import pending
 from perflow.store.paths import Store
 
 if TYPE_CHECKING:
-    import duckdb
+    from perflow.store.views import Catalog
 
 logger = logging.getLogger(__name__)
 
 MOST_RUNS_ON_DEMAND = 20
-# Someone is waiting, so larger segments are left to the workflow.
-_LARGEST_MERGED_BYTES = 4 << 20
 
 
 def process_now(batch: Batch) -> None:
     """The workflow's rules, one after the other."""
     from perflow.process.summarize import summarize
     from perflow.process.symbolize import symbolize
-    from perflow.store.segments import compact, publish
+    from perflow.store.compaction import compact
+    from perflow.store.segments import publish
 
     with tempfile.TemporaryDirectory(prefix="perflow-") as directory:
         names, tables = Path(directory, "names"), Path(directory, "tables")
         symbolize(batch, names)
         summarize(batch, names, tables)
         publish(batch.folder, tables)
-    compact(batch.folder, _LARGEST_MERGED_BYTES)
+    compact(batch.folder, quick=True)
 
 
 def gather(store: Store) -> list[str]:
@@ -44,9 +43,9 @@ def gather(store: Store) -> list[str]:
     return pending.pending_runs(store.own.check())
 
 
-def open_fresh(store: Store) -> duckdb.DuckDBPyConnection:
-    """The views, with the caller's newest runs in them. A store that is read-only still opens."""
-    from perflow.store.views import connect
+def fresh_catalog(store: Store, user: str | None = None) -> Catalog:
+    """With the caller's newest runs in it. A store that is read-only still opens."""
+    from perflow.store.views import Catalog
 
     try:
         waiting = gather(store)
@@ -59,4 +58,4 @@ def open_fresh(store: Store) -> duckdb.DuckDBPyConnection:
     except (OSError, PerFlowError) as error:
         reason = explain(error) if isinstance(error, OSError) else str(error).rstrip(".")
         logger.warning("your newest runs are not shown, as they cannot be processed: %s.", reason)
-    return connect(store)
+    return Catalog(store, user)

@@ -51,6 +51,7 @@ class Profile:
         self._by_path = Sums(1, FIRST_EVENT + len(events))
         self._by_place: Counter[Place] = Counter()
         self._modules: dict[tuple[str, str | None], str | None] = {}
+        self._readable: dict[tuple[str, str | None] | None, bool] = {}
         self.samples_by_process: Counter[int] = Counter()
         self.weight_us_by_process: Counter[int] = Counter()
 
@@ -69,6 +70,7 @@ class Profile:
                 parents.append(parent)
                 nodes.append(self.paths.extend(nodes[parent], place.functions))
                 places.append(place)
+        self._readable |= {place.binary: place.readable for place in places}
         return parents, nodes, places
 
     def add_node(self, node: NodeFile, step: Row, processes: list[Row], rank_of: Integers) -> None:
@@ -208,7 +210,7 @@ class Profile:
         }
         for table, rows in itertools.chain(
             function_rows(self.paths, self._by_path.result()[1], events),
-            place_rows(self._by_place, self._modules, self._names),
+            place_rows(self._by_place, self._modules, self._readable),
         ):
             self._emit(
                 table, from_rows(TABLES[table], (row | {"run_id": self._run_id} for row in rows))

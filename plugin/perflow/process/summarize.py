@@ -18,6 +18,7 @@ from perflow.process.symbolize import NAMES_FILE
 from perflow.process.traffic import Traffic
 from perflow.process.verdict import rank_times, verdict_rows
 from perflow.process.waits.blame import Blame, assign_blame
+from perflow.store import pending
 from perflow.store.nodefile import NodeFile
 from perflow.store.schema import TABLES, Row, from_rows
 from perflow.store.tablefile import TableWriter
@@ -79,7 +80,9 @@ def _summarize_run(run_id: str, nodes: list[NodeFile], names: Names, emit: Emit)
     tables["path_waits"] = profile.moments.charge()
     if blame.table is not None:
         emit("waits", blame.table)
-    for table, rows in (tables | _judged(facts, tables, profile, traffic, blame)).items():
+    tables |= _judged(facts, tables, profile, traffic, blame)
+    # `runs` comes last, since only a run that has its row there is published.
+    for table, rows in sorted(tables.items(), key=lambda item: item[0] == "runs"):
         emit(table, from_rows(TABLES[table], (row | {"run_id": run_id} for row in rows)))
 
 
@@ -97,6 +100,17 @@ def summarize(batch: Batch, symbolized: Path, output: Path) -> None:
             writers[table].add(rows)
 
         for run_id, paths in batch.runs.items():
-            # One that is gone was found damaged, and set aside.
-            if nodes := [NodeFile(path) for path in paths if path.exists()]:
-                _summarize_run(run_id, nodes, names, emit)
+            try:
+                # One that is gone was found damaged, and set aside.
+                if nodes := [NodeFile(path) for path in paths if path.exists()]:
+                    _summarize_run(run_id, nodes, names, emit)
+            except FileNotFoundError:
+                logger.info("A file of run %s went while it was read", run_id)
+            except (LookupError, ValueError, TypeError, ArithmeticError) as error:
+                pending.unmark(batch.folder, run_id, [path.stem for path in paths])
+                logger.warning(
+                    "the files in %s make no run (%r), and are left out. "
+                    "`perflow process --again all` tries them again.",
+                    paths[0].parent,
+                    error,
+                )

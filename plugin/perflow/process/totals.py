@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from perflow.process.paths import CallPath, CallPaths, Function
-from perflow.process.places import Names, Place
+from perflow.process.places import Place
 from perflow.process.sums import Integers
 from perflow.store.schema import Row
 from perflow.symbols.names import module_name
@@ -64,9 +64,11 @@ def function_rows(paths: CallPaths, sums: Integers, events: dict[int, str]) -> T
 
 
 def place_rows(
-    weights_us: Counter[Place], build_ids: dict[tuple[str, str | None], str | None], names: Names
+    weights_us: Counter[Place],
+    build_ids: dict[tuple[str, str | None], str | None],
+    readable: dict[tuple[str, str | None] | None, bool],
 ) -> TableRows:
-    """`build_ids` has every binary that was loaded, sampled or not."""
+    """`build_ids` has every binary that was loaded, and `readable` those that were on a stack."""
     by_line: Counter[tuple[str, str | None, str | None, int | None]] = Counter()
     by_binary: Counter[object] = Counter()
     unnamed: Counter[object] = Counter()
@@ -87,7 +89,7 @@ def place_rows(
             "build_id": build_id,
             "self_s": by_binary[binary] / 1e6,
             "unsymbolized_s": unnamed[binary] / 1e6,
-            "readable": next((place.readable for place in names.get(binary, {}).values()), None),
+            "readable": readable.get(binary),
         }
         for binary, build_id in build_ids.items()
     ]

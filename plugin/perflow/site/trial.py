@@ -2,8 +2,8 @@
 
 import os
 import re
-import subprocess
 
+from perflow.slurm.commands import run_slurm
 from perflow.store import pending
 from perflow.store.nodefile import NodeFile
 from perflow.store.paths import Store, store_root
@@ -13,33 +13,16 @@ _BUSY = "i=0; while [ $i -lt 200000 ]; do i=$((i + 1)); done"
 _LOG = "slurmd's log on that node says why."
 
 
-def _slurm(config: dict[str, str], *command: str) -> subprocess.CompletedProcess[str]:
-    environment = {
-        key: value
-        for key, value in os.environ.items()
-        if not key.startswith(("SLURM_", "PERFLOW_")) or key.startswith("SLURM_CONF")
-    }
-    program = os.path.join(config["slurm_bin"], command[0])
-    return subprocess.run(
-        [program, *command[1:]],
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
-
-
 def try_a_step(config: dict[str, str], node: str | None) -> tuple[str, str, str | None]:
     """A check's result, what it found, and any remedy. Without `node`: this one, or else any."""
     here = os.uname().nodename.partition(".")[0]
-    if not node and _slurm(config, "sinfo", "-hN", "-o", "%N", "-n", here).stdout.strip():
+    if not node and run_slurm("sinfo", "-hN", "-o", "%N", "-n", here).stdout.strip():
         node = here
     folder = Store(store_root({**os.environ, "PERFLOW_STORE": ""}, config["store"])).own
     before = {run for _, run, _ in pending.markers(folder)}
     options = [f"--immediate={_WAIT_S}", "-n1", "--time=2", "--chdir=/", "--mpi=none"]
     options += ["--job-name=perflow-check", "--perflow", *([f"--nodelist={node}"] if node else [])]
-    result = _slurm(config, "srun", *options, "/bin/sh", "-c", _BUSY)
+    result = run_slurm("srun", *options, "/bin/sh", "-c", _BUSY, timeout_s=None)
     said = " ".join(result.stderr.split())
     if result.returncode:
         is_busy = re.search("busy|unavailable|Unable to contact", said)

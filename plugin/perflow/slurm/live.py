@@ -4,7 +4,6 @@ import json
 import logging
 import os
 import re
-import subprocess
 import sys
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,12 +11,12 @@ from dataclasses import dataclass
 from perflow.collect.peek import LINE_START
 from perflow.errors import PerFlowError, UsageError
 from perflow.site.config import site_config
+from perflow.slurm.commands import run_slurm
 from perflow.store.schema import Row
 
 logger = logging.getLogger(__name__)
 
 _JOB = re.compile(r"(\d{1,10}(?:_\d{1,10}|\+\d{1,5})?)(?:\.(\w+))?", re.ASCII)
-_TIMEOUT_S = 60
 
 
 @dataclass(frozen=True)
@@ -25,32 +24,6 @@ class RunningJob:
     job_id: int
     name: str  # as Slurm spells it
     nodes: int
-
-
-def _slurm(command: str, *arguments: str) -> subprocess.CompletedProcess[str]:
-    # Inside a job, its variables would shape the step that looks at it.
-    environment = {
-        key: value
-        for key, value in os.environ.items()
-        if not key.startswith(("SLURM_", "SRUN_", "SQUEUE_", "PERFLOW_", "LD_PRELOAD"))
-        or key.startswith(("SLURM_CONF", "SLURM_JWT"))
-    }
-    try:
-        return subprocess.run(
-            [os.path.join(site_config()["slurm_bin"], command), *arguments],
-            env=environment | {"OPENBLAS_NUM_THREADS": "1"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_TIMEOUT_S,
-        )
-    except FileNotFoundError:
-        raise PerFlowError(
-            f"there is no {command} here. Run this where Slurm's commands work."
-        ) from None
-    except subprocess.TimeoutExpired:
-        raise PerFlowError(f"{command} did not answer in {_TIMEOUT_S} s. Try again.") from None
 
 
 def split_job(selector: str) -> tuple[str, str | None]:
@@ -63,7 +36,7 @@ def split_job(selector: str) -> tuple[str, str | None]:
 def find_job(name: str | None) -> RunningJob:
     """Without a name, the caller's only running job."""
     chosen = [f"--jobs={name}"] if name else [f"--user={os.geteuid()}"]
-    result = _slurm("squeue", "--noheader", "--array", "--format=%A %i %D %U %T", *chosen)
+    result = run_slurm("squeue", "--noheader", "--array", "--format=%A %i %D %U %T", *chosen)
     if result.returncode and "Invalid job id" not in result.stderr:
         raise PerFlowError(f"squeue failed: {result.stderr.strip()}")
     listed = [line.split() for line in result.stdout.splitlines()]
@@ -86,7 +59,7 @@ def find_job(name: str | None) -> RunningJob:
 def peek_at_nodes(job: RunningJob, window_s: float) -> list[Row]:
     """In a step of its own, which overlaps the job's."""
     config = site_config()
-    result = _slurm(
+    result = run_slurm(
         "srun",
         *(f"--jobid={job.job_id}", f"--nodes={job.nodes}", f"--ntasks={job.nodes}"),
         *("--ntasks-per-node=1", "--cpus-per-task=1", "--overlap", "--gres=none", "--mpi=none"),

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from string import Template
@@ -100,7 +100,7 @@ class Sandbox:
             return ""
         return result.stdout + (result.stderr if command == "srun" else "")
 
-    def configure(self, store: Store, name: str) -> None:
+    def configure(self, store: Store, name: str, lines: Sequence[str]) -> None:
         folder = self._folder
         site = install(folder, self._slurm, store.root, folder / "spool", shared=False)
         self.environment["PERFLOW_CONFIG"] = str(site.config)
@@ -121,7 +121,7 @@ class Sandbox:
         ]
         template = Template(Path(__file__).with_name("sandbox.conf").read_text())
         settings = {"folder": folder, "plugstack": site.plugstack, "nodes": "\n".join(node_lines)}
-        settings |= {"name": name}
+        settings |= {"name": name, "more": "\n".join(lines)}
         settings |= {"controller_port": controller_port, "user": pwd.getpwuid(os.getuid()).pw_name}
         (folder / "slurm.conf").write_text(template.substitute(settings, mpi="none"))
         # Without PMIx, each of Open MPI's ranks would silently run alone.
@@ -191,10 +191,15 @@ class Sandbox:
 
 
 @contextmanager
-def sandbox(nodes: int, store: Store, cluster_name: str) -> Iterator[dict[str, str]]:
+def sandbox(
+    nodes: int, store: Store, cluster_name: str, settings: Sequence[str]
+) -> Iterator[dict[str, str]]:
     """Yields the environment to use it in. Leaving ends all of this process's descendants."""
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", cluster_name):
         raise UsageError(f'"{cluster_name}" is no cluster name. Use up to 40 of a-z, 0-9 and _.')
+    for line in settings:
+        if not re.fullmatch(r"[A-Za-z]\w*=.*", line):
+            raise UsageError(f'"{line}" is no line of slurm.conf. Write KEY=VALUE.')
     slurm = find_slurm()
     for daemon in ("munged", "slurmctld", "slurmd"):
         _daemon_path(slurm, daemon)
@@ -206,7 +211,7 @@ def sandbox(nodes: int, store: Store, cluster_name: str) -> Iterator[dict[str, s
             os.chmod(name, 0o755)  # root's cluster can run any user's jobs
         cluster = Sandbox(Path(name), slurm, nodes)
         try:
-            cluster.configure(store, cluster_name)
+            cluster.configure(store, cluster_name, settings)
             cluster.start()
             try:
                 yield cluster.environment

@@ -13,9 +13,9 @@ import time
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from pathlib import Path, PurePosixPath
-from typing import BinaryIO
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 from perflow.errors import DamagedFileError
 from perflow.store.paths import UserFolder, whole_file
@@ -30,8 +30,7 @@ _LONGEST_ENTRY_BYTES = 64 << 20
 _REPLACED_FILES_STAY_S = 24 * 3600
 
 
-@dataclass(frozen=True)
-class TableFile:
+class TableFile(NamedTuple):
     """`name` is SEGMENT/TABLE.*.parquet. All of one run's rows are in one segment."""
 
     name: str
@@ -44,7 +43,7 @@ class TableFile:
 
     @property
     def table(self) -> str:
-        return PurePosixPath(self.name).name.partition(".")[0]
+        return self.name.partition("/")[2].partition(".")[0]
 
 
 @dataclass(frozen=True)
@@ -54,9 +53,15 @@ class Snapshot:
     version: int
     files: tuple[TableFile, ...]
     damaged: bool = False
+    read_at: float = field(default_factory=time.time, compare=False)
+
+    @property
+    def is_expired(self) -> bool:
+        """Whether the entry after it may have come and gone, as it can for a suspended process."""
+        return time.time() - self.read_at > _REPLACED_FILES_STAY_S / 2
 
 
-def _open(folder: UserFolder, path: Path) -> BinaryIO:
+def _open(folder: UserFolder, path: Path | str) -> BinaryIO:
     """Staff read everyone's files, so a link could pass off another's, and a pipe could hang."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     status = os.fstat(descriptor)
@@ -67,7 +72,7 @@ def _open(folder: UserFolder, path: Path) -> BinaryIO:
 
 
 def describe(folder: UserFolder, name: str) -> TableFile:
-    with _open(folder, folder.tables / name) as file:
+    with _open(folder, f"{folder.tables}/{name}") as file:
         size = os.fstat(file.fileno()).st_size
         file.seek(max(0, size - _CHECKED_BYTES))
         return TableFile(name, size, zlib.crc32(file.read()))
@@ -130,12 +135,14 @@ def commit(
     folder: UserFolder, base: Snapshot, added: list[TableFile], removed: Iterable[TableFile]
 ) -> bool:
     """Add the entry after `base`. False if someone else was first: read again, and retry."""
+    if base.is_expired:
+        return False
     gone = {file.name for file in removed}
     entry = {
         "format": FORMAT_VERSION,
         "added": [file.name for file in added],
         "removed": sorted(gone),
-        "files": [asdict(file) for file in (*base.files, *added) if file.name not in gone],
+        "files": [file._asdict() for file in (*base.files, *added) if file.name not in gone],
     }
     try:
         with whole_file(_entry_path(folder, base.version + 1), exclusive=True) as file:

@@ -8,6 +8,7 @@ import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,6 +20,10 @@ def user_name(uid: int) -> str:
         return pwd.getpwuid(uid).pw_name
     except KeyError:
         return str(uid)
+
+
+def own_name() -> str:
+    return user_name(os.geteuid())
 
 
 def store_root(environment: Mapping[str, str], site_store: str) -> Path:
@@ -54,7 +59,7 @@ class Store:
 
     @property
     def own(self) -> UserFolder:
-        return UserFolder(self.root / user_name(os.geteuid()))
+        return UserFolder(self.root / own_name())
 
     def readable_folders(self) -> list[UserFolder]:
         """The caller's own, and everyone's for staff."""
@@ -95,7 +100,7 @@ class UserFolder:
     def symbols(self) -> Path:
         return self.path / "symbols"
 
-    @property
+    @cached_property
     def tables(self) -> Path:
         return self.path / "tables"
 
@@ -106,6 +111,10 @@ class UserFolder:
     @property
     def work(self) -> Path:
         return self.path / "work"
+
+    @property
+    def reports(self) -> Path:
+        return self.path / "reports"
 
     @property
     def usage(self) -> Path:

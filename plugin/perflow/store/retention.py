@@ -11,12 +11,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from perflow.errors import PerFlowError
 from perflow.store import log, pending, segments
 from perflow.store.paths import UserFolder, whole_file
 from perflow.store.schema import FORMAT_VERSION
-from perflow.store.tablefile import read_table
 
 _DAY_S = 24 * 3600
 # Making room frees this much of the cap, so that the next run does not need it done again.
@@ -33,11 +33,6 @@ class Limits:
     summaries_days: int
     bytes: int
 
-    @classmethod
-    def of_site(cls, config: dict[str, str]) -> "Limits":
-        days = int(config["keep_samples_days"]), int(config["keep_summaries_days"])
-        return cls(*days, int(config["store_user_mb"]) << 20)
-
 
 @dataclass(frozen=True)
 class Usage:
@@ -50,14 +45,6 @@ class Usage:
     expired_at: float = 0
 
 
-@dataclass(frozen=True)
-class _Run:
-    stored_at: float
-    run_id: str
-    node_bytes: int
-    is_tagged: bool
-
-
 def read_usage(folder: UserFolder) -> Usage:
     with suppress(OSError, ValueError, KeyError, TypeError):
         saved = json.loads(folder.usage.read_bytes())
@@ -65,26 +52,19 @@ def read_usage(folder: UserFolder) -> Usage:
     return Usage()
 
 
-def _runs(folder: UserFolder) -> list[_Run]:
-    """The oldest first."""
-    runs = []
-    for file in log.read(folder).files:
-        if file.table == "runs" and log.is_intact(folder, file):
-            for rows in read_table(
-                folder.tables / file.name, ["stored_at", "run_id", "node_bytes", "tag"]
-            ):
-                stored_us = rows["stored_at"].cast(pa.int64()).to_pylist()
-                others = (rows[name].to_pylist() for name in ("run_id", "node_bytes", "tag"))
-                runs += [
-                    _Run((when or 0) / 1e6, str(run_id), size or 0, bool(tag))
-                    for when, run_id, size, tag in zip(stored_us, *others, strict=True)
-                ]
-    return sorted(runs, key=lambda run: run.stored_at)
+def _runs(folder: UserFolder) -> pa.Table:
+    runs = segments.read_runs(folder, ["stored_at", "run_id", "node_bytes", "tag"])
+    stored_us = runs["stored_at"].cast(pa.int64()).cast(pa.float64(), safe=False)
+    return runs.set_column(0, "stored_at", pc.divide(stored_us, pa.scalar(1e6)))
 
 
-def _measured(folder: UserFolder, usage: Usage, runs: list[_Run]) -> Usage:
+def _with_samples(runs: pa.Table, usage: Usage) -> pa.Table:
+    return runs.filter(pc.field("stored_at") > usage.samples_from)
+
+
+def _measured(folder: UserFolder, usage: Usage, runs: pa.Table) -> Usage:
     total = sum(file.bytes for file in log.read(folder).files)
-    total += sum(run.node_bytes for run in runs if run.stored_at > usage.samples_from)
+    total += pc.sum(_with_samples(runs, usage)["node_bytes"]).as_py() or 0
     markers = pending.markers(folder)
     for _, run_id, part in markers:
         with suppress(FileNotFoundError):
@@ -130,22 +110,23 @@ def expire(folder: UserFolder, limits: Limits) -> tuple[int, int]:
     days = min(filter(None, (limits.samples_days, limits.summaries_days)), default=0)
     excess = usage.bytes - limits.bytes * (1 - _SLACK) if limits.bytes else 0
     thinned = 0
-    for run in [run for run in runs if run.stored_at > usage.samples_from]:
-        is_old = days and run.stored_at < now - days * _DAY_S
-        if run.run_id in waiting or not (
-            is_old or excess > 0 or run.stored_at == usage.samples_from
-        ):
+    oldest_first = _with_samples(runs, usage).sort_by("stored_at").to_batches(1000)
+    for run in (run for batch in oldest_first for run in batch.to_pylist()):
+        is_old = days and run["stored_at"] < now - days * _DAY_S
+        is_tied = run["stored_at"] == usage.samples_from
+        if run["run_id"] in waiting or not (is_old or excess > 0 or is_tied):
             break
-        shutil.rmtree(folder.nodes / run.run_id, ignore_errors=True)
-        usage = replace(usage, samples_from=run.stored_at)
-        excess -= run.node_bytes
+        shutil.rmtree(folder.nodes / run["run_id"], ignore_errors=True)
+        usage = replace(usage, samples_from=run["stored_at"])
+        excess -= run["node_bytes"] or 0
         thinned += 1
     cutoff = (
         min(usage.samples_from, now - limits.summaries_days * _DAY_S)
         if limits.summaries_days
         else 0
     )
-    gone = {run.run_id for run in runs if run.stored_at <= cutoff and not run.is_tagged} - waiting
+    old = runs.filter((pc.field("stored_at") <= cutoff) & pc.field("tag").is_null())
+    gone = set(map(str, old["run_id"].to_pylist())) - waiting
     segments.remove(folder, gone)
     log.remove_replaced(folder)
     _save(folder, replace(_measured(folder, usage, runs), expired_at=now))

@@ -43,6 +43,10 @@ PARTS = (
     "unexplained_s",
 )  # fmt: skip
 _PARTS = ", ".join(f"{part} DOUBLE" for part in PARTS)
+# What Slurm's accounting adds to a run, once its job has ended.
+_ACCOUNTED = """accounting VARCHAR, energy_j DOUBLE, job_state VARCHAR, job_elapsed_s DOUBLE,
+    job_memory_bytes BIGINT, job_energy_j DOUBLE"""
+ACCOUNTED_FACTS = tuple(_columns(_ACCOUNTED))
 JOB_FACTS = tuple(_columns(_JOB))
 HOST_FACTS = tuple(_columns(_HOST))
 
@@ -105,7 +109,7 @@ TABLES = {
         mpi_library VARCHAR, lost_records BIGINT, io_recorded BOOLEAN, waits_until_s DOUBLE,
         memory_units VARCHAR, timing_units VARCHAR, display_precision VARCHAR,
         automatic BOOLEAN, omissions VARCHAR[], brief_processes BIGINT, brief_cpu_s DOUBLE,
-        stored_at TIMESTAMPTZ, node_bytes BIGINT"""),
+        stored_at TIMESTAMPTZ, node_bytes BIGINT, {_ACCOUNTED}"""),
     "hosts": _columns(f"run_id VARCHAR, {_HOST}, clock_offset_s DOUBLE"),
     "ranks": _columns("""run_id VARCHAR, rank INTEGER, host VARCHAR, cpu_binding VARCHAR,
         threads INTEGER, elapsed_s DOUBLE, user_s DOUBLE, system_s DOUBLE,

@@ -1,12 +1,10 @@
-"""Changes to the published tables: adding, replacing, tagging and merging runs.
+"""Changes to the published tables: adding, replacing, amending and removing runs.
 
 Files never change. A commit writes new ones and drops the old from the log, so the files that the
 log lists are exactly the data, with no version column to filter on.
 """
 
-import math
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,16 +17,12 @@ import pyarrow.compute as pc
 from perflow.store import log, pending
 from perflow.store.log import Snapshot, TableFile
 from perflow.store.paths import UserFolder
-from perflow.store.schema import TABLES, Row, storable
-from perflow.store.tablefile import TableWriter, read_table
-
-# Segments of about one size are merged when there are this many, and a size is a power of it.
-_FAN_IN = 4
-_SMALLEST_SIZE = 256 * 1024
+from perflow.store.schema import ACCOUNTED_FACTS, TABLES, Row, from_rows, storable
+from perflow.store.tablefile import TableWriter, read_rows_of, read_table
 
 
 @dataclass
-class _Change:
+class Change:
     folder: UserFolder
     base: Snapshot
     added: list[TableFile] = field(default_factory=list)
@@ -50,23 +44,33 @@ class _Change:
 
     def find(self, run_ids: Iterable[str]) -> tuple[dict[str, Row], set[str]]:
         """The runs' rows, each with its `file`; and the segments whose `runs` is damaged."""
-        wanted = set(run_ids)
+        wanted = list(run_ids)
+        columns = ["run_id", "parts", "tag", "state", "time_limit_s", *ACCOUNTED_FACTS]
         found = {}
         unknown = {file.segment for file in self.base.files}
         for file in self.base.files:
             if file.table != "runs" or not log.is_intact(self.folder, file):
                 continue
             unknown.discard(file.segment)
-            for batch in read_table(self.folder.tables / file.name, ["run_id", "parts", "tag"]):
-                for row in _only(batch, wanted).to_pylist():
-                    found[row["run_id"]] = row | {"file": file}
+            for row in read_rows_of(self.folder.tables / file.name, wanted, columns):
+                found[row["run_id"]] = row | {"file": file}
         return found, unknown
 
 
-def _commit(folder: UserFolder, prepare: Callable[[_Change], None]) -> bool:
+def _commit_after_others(change: Change) -> bool:
+    """For a change that alters no row. It may take minutes, so losing a race must not undo it."""
+    while not (base := log.read(change.folder)).damaged and set(change.removed) <= set(base.files):
+        if log.commit(change.folder, base, change.added, change.removed):
+            return True
+    return False
+
+
+def commit(
+    folder: UserFolder, prepare: Callable[[Change], None], *, only_moves: bool = False
+) -> bool:
     """False if there was nothing to change."""
     while True:
-        change = _Change(folder.prepare(), log.read(folder))
+        change = Change(folder.prepare(), log.read(folder))
         prepare(change)
         if not (change.added or change.removed):
             return False
@@ -74,8 +78,10 @@ def _commit(folder: UserFolder, prepare: Callable[[_Change], None]) -> bool:
             pending.mark_all_again(folder)
         if log.commit(folder, change.base, change.added, change.removed):
             return True
+        if only_moves and not change.base.is_expired and _commit_after_others(change):
+            return True
         for file in change.added:
-            (folder.tables / file.name).unlink()
+            (folder.tables / file.name).unlink(missing_ok=True)
             with suppress(OSError):
                 (folder.tables / file.segment).rmdir()
 
@@ -88,22 +94,36 @@ def _only(table: pa.Table, run_ids: Iterable[str]) -> pa.Table:
     return table.filter(_is_of(table, run_ids))
 
 
-def _with_tags(runs: pa.Table, tags: Mapping[str, str | None]) -> pa.Table:
-    rows = runs.select(["run_id", "tag"]).to_pylist()
-    column = pa.array([tags.get(row["run_id"], row["tag"]) for row in rows], pa.string())
-    return runs.set_column(runs.schema.get_field_index("tag"), "tag", column)
+def _amended(runs: pa.Table, amendments: Mapping[str, Row]) -> pa.Table:
+    for name in {name for row in amendments.values() for name in row}:
+        field = runs.schema.field(name)
+        values = {run_id: row[name] for run_id, row in amendments.items() if name in row}
+        places = pc.index_in(runs["run_id"], pa.array(list(values), pa.string()))
+        new = pa.array(list(values.values()), field.type).take(places)
+        column = pc.if_else(places.is_valid(), new, runs[name])
+        runs = runs.set_column(runs.schema.get_field_index(name), field, column)
+    return runs
+
+
+def _added_later(row: Row) -> Row:
+    """What a published run has that its node files cannot give again."""
+    names = ["tag"]
+    if row["job_state"]:
+        names += [*ACCOUNTED_FACTS, "time_limit_s"]
+        names += ["state"] if row["state"] not in (None, "COMPLETED", "FAILED") else []
+    return {name: row[name] for name in names}
 
 
 def publish(folder: UserFolder, summary: Path) -> list[str]:
     """Commit the tables in the folder `summary`, in place of earlier versions of their runs."""
     sources = {table: summary / f"{table}.parquet" for table in TABLES}
     sources = {table: path for table, path in sources.items() if path.exists()}
-    if not sources:
+    if "runs" not in sources:
         return []
     runs = pa.concat_tables(read_table(sources["runs"], ["run_id", "parts"])).to_pylist()
     parts = {run["run_id"]: set(run["parts"]) for run in runs}
 
-    def prepare(change: _Change) -> None:
+    def prepare(change: Change) -> None:
         earlier, orphans = change.find(parts)
         # The published version may have a node file that came after ours, or that has expired.
         stale = {run for run, row in earlier.items() if set(row["parts"]) - parts[run]}
@@ -112,71 +132,52 @@ def publish(folder: UserFolder, summary: Path) -> list[str]:
         for file in change.base.files:
             if file.segment in replaced | orphans:
                 change.rewrite(file, lambda rows: rows.filter(pc.invert(_is_of(rows, new))))
-        tags = {run: row["tag"] for run, row in earlier.items()}
+        amendments = {run: _added_later(row) for run, row in earlier.items()}
         segment = os.urandom(8).hex()
         for table, path in sources.items():
             batches = (_only(batch, new) for batch in read_table(path))
             if table == "runs":
-                batches = (_with_tags(batch, tags) for batch in batches)
+                batches = (_amended(batch, amendments) for batch in batches)
             change.write(segment, table, batches)
 
-    _commit(folder, prepare)
+    commit(folder, prepare)
     for run_id, names in parts.items():
         pending.unmark(folder, run_id, names)
     return list(parts)
 
 
+def amend(folder: UserFolder, amendments: Mapping[str, Row]) -> None:
+    """Set some columns of `runs`, by run id."""
+
+    def prepare(change: Change) -> None:
+        for file in {row["file"] for row in change.find(amendments)[0].values()}:
+            change.rewrite(file, lambda runs: _amended(runs, amendments))
+
+    if amendments:
+        commit(folder, prepare)
+
+
 def set_tag(folder: UserFolder, run_ids: list[str], tag: str | None) -> None:
-    tags = dict.fromkeys(run_ids, storable(tag))
+    amend(folder, {run_id: {"tag": storable(tag)} for run_id in run_ids})
 
-    def prepare(change: _Change) -> None:
-        for file in {row["file"] for row in change.find(run_ids)[0].values()}:
-            change.rewrite(file, lambda runs: _with_tags(runs, tags))
 
-    _commit(folder, prepare)
+def read_runs(folder: UserFolder, columns: list[str]) -> pa.Table:
+    """Some columns of all the folder's runs."""
+    batches = [
+        batch
+        for file in log.read(folder).files
+        if file.table == "runs" and log.is_intact(folder, file)
+        for batch in read_table(folder.tables / file.name, columns)
+    ]
+    return pa.concat_tables(batches) if batches else from_rows(TABLES["runs"], []).select(columns)
 
 
 def remove(folder: UserFolder, run_ids: set[str]) -> None:
-    def prepare(change: _Change) -> None:
+    def prepare(change: Change) -> None:
         touched = {row["file"].segment for row in change.find(run_ids)[0].values()}
         for file in change.base.files:
             if file.segment in touched:
                 change.rewrite(file, lambda rows: rows.filter(pc.invert(_is_of(rows, run_ids))))
 
     if run_ids:
-        _commit(folder, prepare)
-
-
-def _mergeable(folder: UserFolder, files: Iterable[TableFile], largest: float) -> list[TableFile]:
-    segments = defaultdict(list)
-    for file in files:
-        segments[file.segment].append(file)
-    by_size = defaultdict(list)
-    for members in segments.values():
-        size = sum(file.bytes for file in members)
-        if size <= largest:
-            by_size[int(math.log(max(1, size / _SMALLEST_SIZE), _FAN_IN))].append(members)
-    for _, alike in sorted(by_size.items()):
-        if len(alike) < _FAN_IN:
-            continue
-        # A damaged segment stays as it is, so that every query goes on naming it.
-        whole = [each for each in alike if all(log.is_intact(folder, file) for file in each)]
-        if len(whole) >= _FAN_IN:
-            return [file for members in whole for file in members]
-    return []
-
-
-def compact(folder: UserFolder, largest: float = math.inf) -> None:
-    """Merge segments of up to `largest` bytes, so that there are logarithmically many."""
-
-    def prepare(change: _Change) -> None:
-        change.removed = _mergeable(folder, change.base.files, largest)
-        segment = os.urandom(8).hex()
-        for table in dict.fromkeys(file.table for file in change.removed):
-            paths = [folder.tables / file.name for file in change.removed if file.table == table]
-            change.write(segment, table, (batch for path in paths for batch in read_table(path)))
-
-    if _mergeable(folder, log.read(folder).files, largest):
-        while _commit(folder, prepare):
-            pass
-        log.remove_replaced(folder)
+        commit(folder, prepare)

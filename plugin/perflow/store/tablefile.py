@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from perflow.store.paths import whole_file
-from perflow.store.schema import Columns, arrow_schema
+from perflow.store.schema import FORMAT_KEY, FORMAT_VERSION, Columns, Row, arrow_schema
 
 _ROWS_PER_GROUP = 1 << 17
 
@@ -19,6 +20,18 @@ def read_table(path: Path, columns: list[str] | None = None) -> Iterator[pa.Tabl
         file = pq.ParquetFile(raw)
         for group in range(file.num_row_groups):
             yield file.read_row_group(group, columns, use_threads=False)
+
+
+def read_rows_of(path: Path, run_ids: list[str], columns: list[str]) -> Iterator[Row]:
+    """Of a row group that has none of these runs, only the ids are read."""
+    wanted = pa.array(run_ids, pa.string())
+    with open(path, "rb") as raw:
+        file = pq.ParquetFile(raw)
+        for group in range(file.num_row_groups):
+            ids = file.read_row_group(group, ["run_id"], use_threads=False)["run_id"]
+            if pc.any(is_wanted := pc.is_in(ids, wanted)).as_py():
+                rows = file.read_row_group(group, columns, use_threads=False)
+                yield from rows.filter(is_wanted).to_pylist()
 
 
 class TableWriter:
@@ -45,7 +58,11 @@ class TableWriter:
         if self._held_rows:
             if not self._writer:
                 file = self._stack.enter_context(whole_file(self._path))
-                self._writer = pq.ParquetWriter(file, self._schema, compression="zstd")
+                # Arrow's own copy of the schema would be half of a small file's footer.
+                self._writer = pq.ParquetWriter(
+                    file, self._schema, compression="zstd", store_schema=False
+                )
+                self._writer.add_key_value_metadata({FORMAT_KEY.decode(): str(FORMAT_VERSION)})
                 self._stack.callback(self._writer.close)
             self._writer.write_table(pa.concat_tables(self._held))
         self._held, self._held_rows = [], 0

@@ -1,77 +1,156 @@
-"""A DuckDB connection over the files that the logs list."""
+"""DuckDB views over the files that the logs list.
+
+A site has tens of thousands of table files. Each one that a view names is checked and opened, so a
+command defines only the views that it reads, over only the files that can hold its runs.
+"""
 
 import logging
 import re
 from collections import defaultdict
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import duckdb
 
 from perflow.errors import PerFlowError
 from perflow.store import log
-from perflow.store.paths import Store, user_name
+from perflow.store.log import TableFile
+from perflow.store.paths import Store, UserFolder, user_name
 from perflow.store.schema import TABLES, Columns
 
 logger = logging.getLogger(__name__)
 
+_THREADS, _FILES_FOR_THREADS = 4, 200
+# With one of these, a query can reach a view without naming it.
+_REFLECTION = re.compile(
+    r"\b(show|describe|export|copy|pragma\w*|query|query_table|information_schema|pg_\w+"
+    r"|duckdb_\w+|sqlite_\w+)\b"
+)
 
-def _text(value: object) -> str:
-    return "'" + str(value).replace("'", "''") + "'"
+
+@dataclass(eq=False, slots=True)
+class _Listed:
+    folder: UserFolder
+    owner: str
+    file: TableFile
+    is_intact: bool | None = None
+
+    @property
+    def path(self) -> str:
+        return f"{self.folder.tables}/{self.file.name}"
 
 
-def _literal(path: Path) -> str:
+def _check(files: list[_Listed]) -> None:
+    for each in files:
+        each.is_intact = log.is_intact(each.folder, each.file)
+        if not each.is_intact:
+            logger.warning(
+                "%s is missing or damaged, so its rows are left out. "
+                "`perflow process --again all` restores them.",
+                each.path,
+            )
+
+
+def _text(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
+def _scan(files: list[_Listed], options: str = "") -> str:
     # DuckDB expands wildcards even in a list of files.
-    return _text(re.sub(r"[*?[]", r"[\g<0>]", str(path)))
+    paths = ", ".join(_text(re.sub(r"[*?[]", r"[\g<0>]", each.path)) for each in files)
+    return f"read_parquet([{paths}], hive_partitioning = false{options})"
 
 
-def _select(columns: Columns, owners: dict[Path, str]) -> str:
-    if not owners:
+def _select(columns: Columns, files: list[_Listed]) -> str:
+    if not files:
         nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in columns.items())
         return f"SELECT {nulls} WHERE false"
-    files = f"[{', '.join(map(_literal, owners))}], hive_partitioning = false"
     if "user_name" not in columns:
-        return f"FROM read_parquet({files})"
+        return f"FROM {_scan(files)}"
     # Whose a run is comes from its file's owner, and not from what that owner wrote in it.
-    pairs = ", ".join(f"({_text(path)}, {_text(name)})" for path, name in owners.items())
-    return f"""SELECT * EXCLUDE (filename, owner) REPLACE (owner AS user_name)
-        FROM read_parquet({files}, filename = true)
-        JOIN (VALUES {pairs}) owners (filename, owner) USING (filename)"""
+    owners = ", ".join(_text(each.owner) for each in files)
+    return f"SELECT * REPLACE ([{owners}][file_index::BIGINT + 1] AS user_name) FROM {_scan(files)}"
 
 
-def _live_files(store: Store) -> dict[str, dict[Path, str]]:
-    """For each table, its files with their owners."""
-    paths: dict[str, dict[Path, str]] = defaultdict(dict)
-    for folder in store.readable_folders():
-        try:
-            files = log.read(folder).files
-        except (OSError, PerFlowError) as error:
-            if folder == store.own:
-                raise
-            logger.warning("the runs in %s are left out: %s", folder.path, error)
-            continue
-        owner = user_name(folder.owner() or 0)
-        for file in files:
-            if log.is_intact(folder, file):
-                paths[file.table][folder.tables / file.name] = owner
-            else:
-                logger.warning(
-                    "%s is missing or damaged, so its rows are left out. "
-                    "`perflow process --again all` restores them.",
-                    folder.tables / file.name,
-                )
-    return paths
+@cache
+def _derived() -> dict[str, str]:
+    text = Path(__file__).with_name("views.sql").read_text()
+    return dict(re.findall(r"^CREATE VIEW (\w+) AS\n(.*?);$", text, re.MULTILINE | re.DOTALL))
 
 
-def definitions(store: Store) -> str:
-    """SQL that any DuckDB can run. The files that it names stay for a day once replaced."""
-    paths = _live_files(store)
-    tables = (
-        f"CREATE VIEW {t} AS {_select(columns, paths[t])};\n" for t, columns in TABLES.items()
-    )
-    return "".join(tables) + Path(__file__).with_name("views.sql").read_text()
+def views_in(query: str) -> set[str]:
+    """At least those that the query reads."""
+    names = TABLES.keys() | _derived().keys()
+    if _REFLECTION.search(query.lower()):
+        return names
+    found = names & set(re.findall(r"\w+", query.lower()))
+    for name in found & _derived().keys():
+        found |= TABLES.keys() & set(re.findall(r"\w+", _derived()[name]))
+    return found
 
 
-def connect(store: Store) -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    connection.execute(definitions(store))
-    return connection
+class Catalog:
+    """One version of each readable folder, or of those of one user."""
+
+    def __init__(self, store: Store, user: str | None = None) -> None:
+        self._files: dict[str, list[_Listed]] = defaultdict(list)
+        for folder in store.readable_folders():
+            owner = user_name(folder.owner() or 0)
+            if user not in (None, owner):
+                continue
+            try:
+                for file in log.read(folder).files:
+                    self._files[file.table].append(_Listed(folder, owner, file))
+            except (OSError, PerFlowError) as error:
+                if folder == store.own:
+                    raise
+                logger.warning("the runs in %s are left out: %s", folder.path, error)
+
+    def _intact(self, table: str) -> list[_Listed]:
+        unchecked = [each for each in self._files[table] if each.is_intact is None]
+        if len(unchecked) < _FILES_FOR_THREADS:
+            _check(unchecked)
+        else:  # a shared file system's answers are waited for together
+            with ThreadPoolExecutor(_THREADS) as pool:
+                list(pool.map(_check, (unchecked[i::_THREADS] for i in range(_THREADS))))
+        return [each for each in self._files[table] if each.is_intact]
+
+    def definitions(self, views: Collection[str] | None = None) -> str:
+        """SQL that any DuckDB can run. The files that it names stay for a day once replaced."""
+        selects = {
+            table: _select(columns, self._intact(table))
+            for table, columns in TABLES.items()
+            if views is None or table in views
+        }
+        selects |= {name: sql for name, sql in _derived().items() if views is None or name in views}
+        return "".join(f"CREATE OR REPLACE VIEW {n} AS {sql};\n" for n, sql in selects.items())
+
+    def connect(self, views: Collection[str] | None = None) -> duckdb.DuckDBPyConnection:
+        connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+        connection.execute("SET parquet_metadata_cache = true")  # the files never change
+        # Since DuckDB 2. Handing each small file to another thread takes longer than reading it.
+        with suppress(duckdb.CatalogException):
+            connection.execute("SET async_threads = 0")
+        connection.execute(self.definitions(views))
+        return connection
+
+    def narrow(
+        self, connection: duckdb.DuckDBPyConnection, users: set[str], run_ids: Iterable[str]
+    ) -> None:
+        """Define every view. `runs` has all of those users', and the rest at least these runs."""
+        self._files["runs"] = theirs = [e for e in self._intact("runs") if e.owner in users]
+        query = f"SELECT DISTINCT file_index FROM {_scan(theirs)} WHERE list_contains(?, run_id)"
+        holders = connection.execute(query, [list(run_ids)]).fetchall() if theirs else []
+        segments = {(theirs[i].folder, theirs[i].file.segment) for (i,) in holders}
+        names = {segment for _, segment in segments}
+        for table in self._files.keys() - {"runs"}:
+            self._files[table] = [
+                each
+                for each in self._files[table]
+                if each.file.segment in names and (each.folder, each.file.segment) in segments
+            ]
+        connection.execute(self.definitions())

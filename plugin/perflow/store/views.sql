@@ -26,11 +26,13 @@ WITH steps AS (
 )
 SELECT cluster, job_id, max(array_job_id) AS array_job_id, max(array_task_id) AS array_task_id,
     restart, user_name, max(account) AS account,
-    coalesce(max(state) FILTER (step_id = 'batch'), arg_max(state, ended)) AS state,
-    max(ended) - epoch(min(started_at)) AS elapsed_s,
-    (max(ended) - epoch(min(started_at))) * coalesce(max(job_cpus), max(cpus_allocated)) / 3600
-        AS core_hours,
-    submission AS submitted_at, min(started_at) AS started_at, list(run_id ORDER BY started_at) AS run_ids
+    coalesce(max(job_state), max(state) FILTER (step_id = 'batch'), arg_max(state, ended)) AS state,
+    greatest(max(job_elapsed_s), max(ended) - epoch(min(started_at))) AS elapsed_s,
+    greatest(max(job_elapsed_s), max(ended) - epoch(min(started_at)))
+        * coalesce(max(job_cpus), max(cpus_allocated)) / 3600 AS core_hours,
+    submission AS submitted_at, min(started_at) AS started_at, list(run_id ORDER BY started_at) AS run_ids,
+    arg_max(time_limit_s, ended) AS time_limit_s, max(job_memory_bytes) AS requested_memory_bytes,
+    max(job_energy_j) AS energy_j
 FROM steps
 GROUP BY cluster, job_id, restart, user_name, submission;
 

@@ -8,7 +8,7 @@ from perflow.analysis.compare.budget import budget_of
 from perflow.analysis.compare.causes import NOISE, Cause, find_causes
 from perflow.analysis.compare.changes import Change, find_changes
 from perflow.analysis.query import Connection
-from perflow.analysis.runs import Run, find_runs
+from perflow.analysis.runs import Run
 from perflow.errors import PerFlowError, UsageError
 
 # A larger group is represented by its newest runs.
@@ -75,8 +75,11 @@ def compare_groups(
     return find_causes(*budgets), find_changes(connection, a, b)
 
 
-def difference(connection: Connection, first: str, second: str) -> Difference:
-    a, b = (_slots(selector, find_runs(connection, selector)) for selector in (first, second))
+def difference(
+    connection: Connection, first: tuple[str, list[Run]], second: tuple[str, list[Run]]
+) -> Difference:
+    """Each side is a selector, with the runs that it names."""
+    a, b = _slots(*first), _slots(*second)
     for run in (run for side in (a, b) for runs in side.values() for run in runs):
         if run.elapsed_s is None:
             raise PerFlowError(
@@ -104,7 +107,7 @@ def difference(connection: Connection, first: str, second: str) -> Difference:
             [run.run_id for runs in side.values() for run in runs],
             sum(map(_mean_s, side.values())),
         )
-        for selector, side in ((first, a), (second, b))
+        for selector, side in ((first[0], a), (second[0], b))
     ]
     return Difference(
         sides[0], sides[1], sides[1].elapsed_s - sides[0].elapsed_s, _merged(causes), changes

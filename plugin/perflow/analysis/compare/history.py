@@ -1,7 +1,7 @@
 """`perflow history`: an application's comparable runs over time."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
 from statistics import median
@@ -95,14 +95,20 @@ def _setup(points: list[Point]) -> Setup:
     return Setup(last.ranks, last.threads, last.arguments, len(points), middle_s, last.run_id)
 
 
+def explained(connection: Connection, step: Step, before: list[str], after: list[str]) -> Step:
+    """Given the ids of the runs at the two levels."""
+    runs = (runs_by_id(connection, ids) for ids in (before[-_COMPARED:], after[:_COMPARED]))
+    causes, changes = compare_groups(connection, *runs)
+    return replace(step, causes=causes, changes=changes)
+
+
 def _step(
     connection: Connection, before: list[Point], after: list[Point], *, explains: bool
 ) -> Step:
-    sides = before[-_COMPARED:], after[:_COMPARED]
-    runs = (runs_by_id(connection, [point.run_id for point in side]) for side in sides)
-    causes, changes = compare_groups(connection, *runs) if explains else ([], [])
     levels = [median(point.elapsed_s for point in side) for side in (before, after)]
-    return Step(after[0].run_id, after[0].started_at, levels[0], levels[1], causes, changes)
+    step = Step(after[0].run_id, after[0].started_at, levels[0], levels[1], [], [])
+    ids = ([point.run_id for point in side] for side in (before, after))
+    return explained(connection, step, *ids) if explains else step
 
 
 def history(connection: Connection, app: str, user: str, like: str | None) -> History:

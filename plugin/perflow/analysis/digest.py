@@ -1,0 +1,85 @@
+"""A period's runs on one page: what they used, what they wasted, and what has become slower."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from perflow.analysis import named
+from perflow.analysis.compare.regressions import Regression, find_regressions
+from perflow.analysis.query import Connection, fetch
+from perflow.store.paths import Store
+from perflow.store.views import Catalog, views_in
+
+T = TypeVar("T")
+_TOP = 10
+_QUERIES = ("apps", "wasted", "slow-nodes")
+
+
+@dataclass(frozen=True)
+class Ending:
+    state: str
+    runs: int
+    core_hours: float
+
+
+@dataclass(frozen=True)
+class AppUse:
+    app: str | None
+    core_hours: float | None
+    runs: int
+    users: int
+    parallel_efficiency: float | None
+
+
+@dataclass(frozen=True)
+class Waste:
+    user_name: str
+    app: str | None
+    kind: str
+    core_hours: float | None
+    runs: int
+    worst_run: str | None
+
+
+@dataclass(frozen=True)
+class SlowNode:
+    host: str
+    times_as_long: float
+    runs: int
+    apps: int
+
+
+@dataclass(frozen=True)
+class Digest:
+    """`user` is None if it has all runs that its maker may read."""
+
+    user: str | None
+    days: int
+    made_at: datetime
+    coverage: str
+    endings: list[Ending]
+    regressions: list[Regression]
+    apps: list[AppUse]
+    waste: list[Waste]
+    slow_nodes: list[SlowNode]
+
+
+def _rows(connection: Connection, kind: type[T], name: str, days: int) -> list[T]:
+    rows = connection.execute(named.find_named(name).sql, {"days": days, "top": _TOP}).fetchall()
+    return [kind(*row) for row in rows]
+
+
+def build_digest(store: Store, user: str | None, days: int, percent: float) -> Digest:
+    views = views_in(" ".join(named.find_named(name).sql for name in _QUERIES))
+    with Catalog(store, user).connect(views) as connection:
+        return Digest(
+            user=user,
+            days=days,
+            made_at=datetime.now(UTC),
+            coverage=named.coverage(connection, store, days),
+            endings=fetch(connection, Ending, "endings", days=days),
+            regressions=find_regressions(store, user, percent) if percent else [],
+            apps=_rows(connection, AppUse, "apps", days),
+            waste=_rows(connection, Waste, "wasted", days),
+            slow_nodes=_rows(connection, SlowNode, "slow-nodes", days),
+        )

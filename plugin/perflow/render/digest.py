@@ -1,0 +1,85 @@
+"""The digest, and a regression in one line."""
+
+import shlex
+
+from perflow.analysis.compare.causes import NOISE
+from perflow.analysis.compare.regressions import Regression
+from perflow.analysis.digest import Digest
+from perflow.render.diff import describe
+from perflow.render.terminal import heading, print_table, say
+from perflow.render.text import percent, plural, seconds
+from perflow.store.paths import own_name
+
+_REGRESSIONS_SHOWN = 10
+
+
+def hours(core_hours: float | None) -> str:
+    if core_hours is None:
+        return "?"
+    return f"{core_hours:,.0f}" if core_hours >= 100 else f"{core_hours:.{2 + (core_hours < 1)}f}"
+
+
+def chief_cause(regression: Regression) -> str | None:
+    causes = (c for c in regression.step.causes if c.kind != NOISE and c.delta_s > 0)
+    return next(map(describe, causes), None)
+
+
+def history_command(regression: Regression) -> str:
+    return shlex.join(["perflow", "history", regression.app, "--like", regression.step.run_id])
+
+
+def announce(regression: Regression) -> str:
+    step, cause = regression.step, chief_cause(regression)
+    whose = "" if regression.user_name == own_name() else f"{regression.user_name}'s "
+    return (
+        f"{whose}{regression.app} has taken {100 * (step.after_s / step.before_s - 1):.0f} % "
+        f"longer since {step.started_at.astimezone():%Y-%m-%d}: {seconds(step.after_s)}, from "
+        f"{seconds(step.before_s)}.{f' The chief cause is {cause}.' if cause else ''} "
+        f"See `{history_command(regression)}`."
+    )
+
+
+def title_of(digest: Digest) -> str:
+    whose = f"{digest.user}'s runs" if digest.user else "All runs"
+    return f"{whose} in the {plural(digest.days, 'day')} to {digest.made_at.astimezone():%Y-%m-%d}"
+
+
+def tables_of(digest: Digest) -> list[tuple[str, list[str], list[list[str]], range]]:
+    """Each one's title, columns and rows, and which columns are numbers."""
+    endings = [[hours(e.core_hours), f"{e.runs:,}", e.state] for e in digest.endings]
+    apps = [
+        [
+            hours(app.core_hours),
+            f"{app.runs:,}",
+            f"{app.users:,}",
+            "" if app.parallel_efficiency is None else percent(app.parallel_efficiency, 1),
+            app.app or "?",
+        ]
+        for app in digest.apps
+    ]
+    waste = [
+        [hours(w.core_hours), f"{w.runs:,}", w.kind, w.user_name, w.app or "?", w.worst_run or ""]
+        for w in digest.waste
+    ]
+    nodes = [[f"{n.times_as_long:.2f}", f"{n.runs:,}", n.host] for n in digest.slow_nodes]
+    use = ["Core-hours", "Runs"]
+    tables = [
+        ("Applications", [*use, "Users", "Parallel efficiency", "App"], apps, range(4)),
+        ("What could be saved", [*use, "Finding", "User", "App", "Worst run"], waste, range(2)),
+        ("How runs ended", [*use, "State"], endings, range(2)),
+        ("Slow nodes", ["Times as long", "Runs", "Node"], nodes, range(2)),
+    ]
+    return [table for table in tables if table[2]]
+
+
+def print_digest(digest: Digest) -> None:
+    say(title_of(digest), "bold")
+    say(digest.coverage[0].upper() + digest.coverage[1:], indent=2)
+    heading("Slower than before" if digest.regressions else "Nothing has become slower.")
+    for regression in digest.regressions[:_REGRESSIONS_SHOWN]:
+        say(announce(regression), indent=2)
+    if more := len(digest.regressions[_REGRESSIONS_SHOWN:]):
+        say(f"And {more} more, which --format json has.", indent=2)
+    for title, columns, rows, numbers in tables_of(digest):
+        heading(title)
+        print_table([column.upper() for column in columns], rows, right=numbers, indent=2)

@@ -1,0 +1,47 @@
+"""What the workflow leaves for a user to read: the regressions that stand, and the digests."""
+
+import json
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from perflow.store.paths import UserFolder, whole_file
+from perflow.store.schema import FORMAT_VERSION
+
+_DIGESTS_KEPT = 26
+
+
+def _save(path: Path, content: dict[str, Any]) -> None:
+    with whole_file(path) as file:
+        file.write(json.dumps({"format": FORMAT_VERSION} | content, indent=1).encode())
+
+
+def known_regressions(folder: UserFolder) -> set[str]:
+    """The runs at which those of the last scan began."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        saved = json.loads((folder.reports / "regressions.json").read_bytes())
+        return {each["step"]["run_id"] for each in saved["regressions"]}
+    return set()
+
+
+def save_regressions(folder: UserFolder, regressions: list[Any]) -> None:
+    _save(folder.reports / "regressions.json", {"regressions": regressions})
+
+
+def _digests(folder: UserFolder) -> list[Path]:
+    return sorted(folder.reports.glob("digest-*.json"))
+
+
+def last_digest_at(folder: UserFolder) -> float:
+    with suppress(IndexError, FileNotFoundError):
+        return _digests(folder)[-1].stat().st_mtime
+    return 0
+
+
+def save_digest(folder: UserFolder, digest: dict[str, Any]) -> Path:
+    path = folder.reports / time.strftime("digest-%Y-%m-%d.json")
+    _save(path, digest)
+    for old in _digests(folder)[:-_DIGESTS_KEPT]:
+        old.unlink(missing_ok=True)
+    return path
