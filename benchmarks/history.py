@@ -12,6 +12,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import perflow
+from browser import load_times
 from figures import MELT, Figure
 from perflow.grammar import probe_event
 from perflow.store import log
@@ -102,6 +103,18 @@ class Scale:
             yield Figure(f"processing {ranks:,} ranks: memory", [m for _, m in found], "MB", 2000)
         ratios = [large[0] / small[0] for small, large in zip(*costs.values(), strict=True)]
         yield Figure("10,000 ranks / 1,000 ranks", ratios, "", 12)
+
+    def page(self) -> Iterator[Figure]:
+        store, path = Store(self._folder / "ranks10000"), self._folder / "wide.html"
+        if not store.root.exists():
+            self._model.deliver_wide_run(store.own, 10_000)
+            _cost(store, "process")
+        made_s, _ = _cost(store, "report", "--html", str(path))
+        yield Figure("the page of 10,000 ranks: making it", [made_s], "s")
+        yield Figure("the page of 10,000 ranks: its size", [path.stat().st_size / 1e6], "MB", 10)
+        usable_s, drawn_s = zip(*load_times(path, self._rounds), strict=True)
+        yield Figure("  until its flame graph can be used", usable_s, "s", 2)
+        yield Figure("  until every chart is drawn", drawn_s, "s")
 
     def bytes(self) -> Iterator[Figure]:
         """All that a minute of LAMMPS leaves in the store, but for the binaries."""

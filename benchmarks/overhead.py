@@ -172,7 +172,7 @@ class Bench:
 
 def main() -> None:
     names = ["handler", "start", "memory", "mpi", "lammps", "auto"]
-    names += ["history", "growth", "ranks", "bytes"]
+    names += ["history", "growth", "ranks", "page", "bytes"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--rounds", type=int, default=5)

@@ -70,3 +70,12 @@ download_guest_kernel() {
     mv "$folder/partial" "$folder/vmlinuz"
     rm -r "$folder/apt"
 }
+
+# speedscope's schema, and the linter of the pages' scripts. PerFlow itself needs no Node.
+download_node_tools() {
+    if ! command -v npm >/dev/null; then
+        say "There is no npm, so speedscope's schema is not checked, nor are the scripts linted"
+    elif [ ! -x "$root/.cache/node/node_modules/.bin/biome" ]; then
+        npm install --silent --ignore-scripts --prefix "$root/.cache/node" speedscope@1 @biomejs/biome@~2.3
+    fi
+}

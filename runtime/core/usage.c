@@ -1,6 +1,7 @@
 /* Runs in a signal handler. */
 #include "core/usage.h"
 
+#include "core/footprint.h"
 #include "core/system.h"
 #include "core/ticks.h"
 #include "grammar/text.h"
@@ -105,6 +106,7 @@ void pf_process_usage_begin(void) {
     process->max_rss_bytes = process->handler_ns = 0;
     memset(process->cpus, 0, sizeof process->cpus);
     inherited_peak = (uint64_t)usage.ru_maxrss * 1024;
+    pf_footprint_begin();
     updating = false;
 }
 
@@ -126,5 +128,6 @@ void pf_process_usage_update(uint64_t now, bool is_last) {
         read_proc_ns = now;
         process->max_rss_bytes = pf_max(process->max_rss_bytes, read_peak());
     }
+    pf_footprint_update(now, is_last);
     PF_UNLOCK(updating);
 }

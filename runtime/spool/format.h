@@ -44,6 +44,7 @@ enum pf_section_kind {
     PF_SECTION_PAUSE = 12,
     PF_SECTION_PARALLEL = 13,
     PF_SECTION_FILE = 14,
+    PF_SECTION_FOOTPRINT = 15,
 };
 
 struct pf_section {
@@ -307,6 +308,14 @@ struct pf_file {
     uint32_t is_stdio;
     uint32_t next;
     uint32_t padding;
+};
+
+/* The process's size at the last reading of a stretch of time, and the most in that stretch. */
+struct pf_footprint {
+    uint64_t time_ns; /* written last */
+    uint64_t resident_bytes;
+    uint64_t most_resident_bytes;
+    uint64_t virtual_bytes;
 };
 
 /* Why some of a step's programs were not sampled. */

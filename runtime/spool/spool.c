@@ -11,7 +11,7 @@
 #include <sys/resource.h>
 
 enum {
-    KINDS = PF_SECTION_FILE,
+    KINDS = PF_SECTION_FOOTPRINT,
     /* The smallest page of any machine. The first holds the directory, the facts and the events. */
     BLOCK = 4096,
     FACTS_OFFSET = 2048,
@@ -147,6 +147,7 @@ static void lay_out(void) {
         {PF_SECTION_MPI_ROW, sizeof(struct pf_mpi_row), size / 16},
         {PF_SECTION_MPI_SIZES, sizeof(struct pf_mpi_sizes), size / 128},
         {PF_SECTION_PARALLEL, sizeof(struct pf_parallel), size / 32},
+        {PF_SECTION_FOOTPRINT, sizeof(struct pf_footprint), pf_min(size / 128, 64UL << 10)},
         {PF_SECTION_FILE, sizeof(struct pf_file), needs.io ? size / 16 : 0},
         {PF_SECTION_PAUSE, sizeof(struct pf_pause), needs.waits ? size / 64 : 0},
         {PF_SECTION_MPI_EVENT, sizeof(struct pf_mpi_event), needs.waits ? size / 2 : 0},

@@ -284,6 +284,17 @@ static void misses_ticks(char **arguments) {
         kill(rivals[i], SIGKILL);
 }
 
+/* Works for 0.3 s, and then takes so many MiB in each of so many tenths of a second. */
+static void grows(char **arguments) {
+    const size_t bytes = strtoul(arguments[0], NULL, 10) << 20;
+    early(0.3);
+    for (long left = strtol(arguments[1], NULL, 10); left > 0; left--) {
+        memset(mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1,
+               bytes);
+        late(0.1);
+    }
+}
+
 static void two_phases(char **arguments) {
     early(strtod(arguments[0], NULL));
     late(strtod(arguments[1], NULL));
@@ -317,5 +328,5 @@ static void holds_memory(char **arguments) {
 MAIN(CASE(executed), CASE(family), CASE(c11_thread), CASE(brief_threads), CASE(main_thread_leaves),
      CASE(libraries), CASE(library_storm), CASE(all_blocked), CASE(own_handler),
      CASE(closes_everything), CASE(count_descriptors), CASE(blocking_calls), CASE(half_in_kernel),
-     CASE(faults), CASE(shares_a_core), CASE(misses_ticks), CASE(two_phases), CASE(dies),
-     CASE(holds_memory))
+     CASE(faults), CASE(shares_a_core), CASE(misses_ticks), CASE(grows), CASE(two_phases),
+     CASE(dies), CASE(holds_memory))

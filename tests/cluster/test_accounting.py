@@ -54,6 +54,8 @@ def test_from_a_real_slurmdbd(make_user, tmp_path, source):
     script = "srun -N1 -n1 --perflow true; touch stepped; exec sleep 600"
     job = user.submit(script, "-N2", "--mem=300", "--time=7", "--no-requeue")
     wait_until((tmp_path / "stepped").exists)
+    # A record of its start that came after that of its end would leave it running for ever.
+    wait_until(lambda: "job.sh" in user.execute("sacct", "-nX", "-j", job).stdout)
     user.execute("scontrol", "update", "NodeName=n2", "State=down", "Reason=test")
     wait_until(lambda: "NODE_FAIL" in user.execute("sacct", "-nX", "-j", job).stdout)
     user.execute("scontrol", "update", "NodeName=n2", "State=resume", code=None)  # or it is back

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from harness.apps import need
+from harness.apps import ROOT, compile_app, need
 from harness.user import User
 
 
@@ -34,4 +34,30 @@ def fresh(user, delivered):
 @pytest.fixture
 def reader(user, published):
     shutil.copytree(published, user.store)
+    return user
+
+
+# The name of a program, a tag and an argument, none of which may become markup or a formula.
+HOSTILE = "=<img src=x onerror=alert(1)><b>&amp;{{7}}%{x}"
+
+
+@pytest.fixture(scope="session")
+def ring_store(tmp_path_factory):
+    """Two ranks in 200 functions that pass messages, in a folder whose name is a secret."""
+    user = User(tmp_path_factory.mktemp("secret"))
+    shutil.copy(ROOT / "benchmarks/wide.c", user.folder)
+    program = user.folder / HOSTILE
+    compile_app(user.folder / "wide.c", user.folder / "wide", compiler="mpicc.openmpi").rename(
+        program
+    )
+    command = need("mpirun.openmpi"), "--bind-to", "none", "-n", 2, program, 25
+    spec = f"task-clock,page-faults,waits,io,tag={HOSTILE}"
+    user.profile(*command, "secret</script>", spec=spec, env={"OMP_PLACES": "secret"})
+    assert user.value("select app from runs") == HOSTILE
+    return user.store
+
+
+@pytest.fixture
+def ring(user, ring_store):
+    shutil.copytree(ring_store, user.store)
     return user

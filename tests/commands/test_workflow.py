@@ -11,13 +11,11 @@ import pytest
 import yaml
 from pytest import approx
 
-from harness.nodefiles import rewrite
+from harness.nodefiles import add_copy, make_slowdown
 from harness.user import User, wait_until
 from perflow.errors import UsageError
 from perflow.process.settings import Settings, load_settings
 from perflow.resources import packaged
-from perflow.store import pending
-from perflow.store.paths import UserFolder
 
 DAY_S = 24 * 3600
 MODULE = """
@@ -92,38 +90,8 @@ def test_killed_and_then_started_twice_it_loses_and_doubles_nothing(
     assert fresh.tables() == other.tables()
 
 
-def add_copy(user, model, run_id, days_ago, stretch):
-    """Of a node file: the same program, at another time, with its times stretched."""
-    folder = UserFolder(user.own)
-    path = pending.node_path(folder, run_id, "n1")
-    path.parent.mkdir()
-    shutil.copy(model, path)
-    start_ns = []
-
-    def change(table, rows):
-        for row in rows:
-            start_ns.append(row.get("started_ns"))
-            for key, unit in (("started_ns", 1), ("ended_ns", 1), ("time_us", 1000)):
-                if row.get(key):
-                    since_ns = (row[key] * unit - start_ns[0]) * stretch
-                    row[key] = (start_ns[0] - days_ago * DAY_S * 10**9 + since_ns) // unit
-            for key in {"weight_us", "user_s", "system_s", "waiting_for_cpu_s"} & row.keys():
-                row[key] = row[key] and row[key] * stretch
-            if table == "step":
-                row["run_id"] = run_id
-
-    rewrite(path, change)
-    pending.mark(folder, run_id, "n1")
-
-
 def test_a_regression_is_announced_once_and_a_digest_is_written_each_period(user, apps):
-    user.profile(apps.frames, "recursion", 2)
-    (original,) = user.own.glob("nodes/*/*")
-    model = original.rename(user.folder / "model")
-    for marker in user.own.glob("pending/*"):
-        marker.unlink()
-    for day, stretch in zip(range(6, 0, -1), (1, 1, 1, 10, 10, 10), strict=True):
-        add_copy(user, model, f"r000{day}", day, stretch)
+    model = make_slowdown(user, apps)
     said = user.perflow("process").stderr
     assert re.search(r"frames has taken 900 % longer since .* --like r0003`", said)
     (found,) = json.loads((user.own / "reports/regressions.json").read_text())["regressions"]
@@ -137,6 +105,7 @@ def test_a_regression_is_announced_once_and_a_digest_is_written_each_period(user
         ("frames", 6, approx(hours))
     ]
     assert (digest["format"], digest["regressions"]) == (1, [found])
+    assert "frames has taken 900 % longer" in path.with_suffix(".html").read_text()
     assert "frames has taken 900 % longer" in user.perflow("digest").stdout
 
     assert user.perflow("process").stderr == "perflow: there are no new runs to process.\n"

@@ -150,6 +150,18 @@ def test_the_timeline_has_each_phase_at_its_time(user, apps):
     )
 
 
+def test_memory_over_time_shows_when_it_grew(user, apps):
+    user.profile(apps.lives, "grows", 10, 8)
+    readings = user.sql(
+        "select resident_bytes / 2**20, virtual_bytes / 2**20 from memory order by time_s"
+    )
+    resident = [each for each, _ in readings]
+    assert resident[0] < 5
+    assert resident[-1] == approx(82, abs=4)
+    assert len({round(each / 10) for each in resident}) >= 6
+    assert all(mapped > held for held, mapped in readings)
+
+
 def test_peak_memory_is_each_image_s_own(user, apps):
     user.profile("sh", "-c", f"{apps.lives} holds_memory 200; {apps.lives} holds_memory 20")
     query = (

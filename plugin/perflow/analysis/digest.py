@@ -69,7 +69,9 @@ def _rows(connection: Connection, kind: type[T], name: str, days: int) -> list[T
     return [kind(*row) for row in rows]
 
 
-def build_digest(store: Store, user: str | None, days: int, percent: float) -> Digest:
+def build_digest(
+    store: Store, user: str | None, days: int, percent: float, *, redact: bool = False
+) -> Digest:
     views = views_in(" ".join(named.find_named(name).sql for name in _QUERIES))
     with Catalog(store, user).connect(views) as connection:
         return Digest(
@@ -78,7 +80,7 @@ def build_digest(store: Store, user: str | None, days: int, percent: float) -> D
             made_at=datetime.now(UTC),
             coverage=named.coverage(connection, store, days),
             endings=fetch(connection, Ending, "endings", days=days),
-            regressions=find_regressions(store, user, percent) if percent else [],
+            regressions=find_regressions(store, user, percent, redact=redact) if percent else [],
             apps=_rows(connection, AppUse, "apps", days),
             waste=_rows(connection, Waste, "wasted", days),
             slow_nodes=_rows(connection, SlowNode, "slow-nodes", days),

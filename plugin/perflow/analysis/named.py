@@ -14,7 +14,8 @@ from perflow.store.paths import Store
 
 DEFAULTS = {"days": "30", "top": "20"}
 _RECENT = """WITH recent AS (
-    FROM runs WHERE NOT only_launched AND epoch(started_at) > epoch(now()) - $days::DOUBLE * 86400)
+    FROM runs WHERE NOT only_launched AND kind != 'shared'
+        AND epoch(started_at) > epoch(now()) - $days::DOUBLE * 86400)
 """
 
 

@@ -127,8 +127,10 @@ def _stacks(run: Run, quality: Quality) -> list[str]:
 
 
 def _sampling(run: Run, quality: Quality) -> list[str]:
+    if run.spec is None:  # an import
+        return []
     try:
-        spec = parse_spec(run.spec or "")
+        spec = parse_spec(run.spec)
     except UsageError:
         return []
     notes = []

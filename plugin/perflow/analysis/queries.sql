@@ -273,6 +273,9 @@ WITH shared AS (
 SELECT frames, modules, wall_s, samples
 FROM summed JOIN (FROM paths WHERE run_id = $run AND category = 'compute') USING (path_id);
 
+-- name: cpu_by_path
+SELECT frames, modules, sum(cpu_s), sum(samples)::BIGINT FROM stacks WHERE run_id = $run GROUP BY ALL;
+
 -- name: wall_by_call
 SELECT call, sum(wall_s)
 FROM mpi_operations
@@ -308,12 +311,12 @@ WHERE value IS NOT NULL;
 -- name: history
 SELECT run_id, started_at, elapsed_s, job_id, tag, ranks, threads, arguments
 FROM runs
-WHERE app = $app AND user_name = $user AND state = 'COMPLETED' AND elapsed_s > 0 AND NOT only_launched
+WHERE app = $app AND user_name = $user AND coalesce(state = 'COMPLETED', kind = 'import') AND elapsed_s > 0 AND NOT only_launched
 ORDER BY started_at, run_id;
 
 -- name: apps
 SELECT app FROM runs
-WHERE user_name = $user AND state = 'COMPLETED' AND app IS NOT NULL AND NOT only_launched
+WHERE user_name = $user AND coalesce(state = 'COMPLETED', kind = 'import') AND elapsed_s > 0 AND app IS NOT NULL AND NOT only_launched
 GROUP BY app ORDER BY max(started_at) DESC LIMIT 20;
 
 -- name: use_of_cores
@@ -327,7 +330,7 @@ WHERE run_id = $run;
 SELECT count(*), count(DISTINCT user_name),
     coalesce(sum(elapsed_s * cpus_allocated) FILTER (NOT only_launched), 0) / 3600
 FROM runs
-WHERE epoch(started_at) > epoch(now()) - $days * 86400;
+WHERE kind != 'shared' AND epoch(started_at) > epoch(now()) - $days * 86400;
 
 -- name: modules_in_use
 SELECT DISTINCT module
@@ -353,6 +356,6 @@ HAVING count(*) >= 4 AND epoch(max(started_at)) > epoch(now()) - $days * 86400
 -- name: endings
 SELECT coalesce(state, 'UNKNOWN'), count(*), coalesce(sum(elapsed_s * cpus_allocated), 0) / 3600
 FROM runs
-WHERE NOT only_launched AND epoch(started_at) > epoch(now()) - $days * 86400
+WHERE NOT only_launched AND kind != 'shared' AND epoch(started_at) > epoch(now()) - $days * 86400
 GROUP BY state
 ORDER BY 3 DESC, 1;

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
@@ -13,11 +12,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import duckdb
 
 from perflow.errors import PerFlowError, UsageError
+from perflow.output import written
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 Connection = duckdb.DuckDBPyConnection
+_FILES = ("queries", "stacks")
 T = TypeVar("T", bound="DataclassInstance")
 
 
@@ -31,16 +32,27 @@ class Rows:
 
 @cache
 def _named_queries() -> dict[str, str]:
-    text = Path(__file__).with_name("queries.sql").read_text()
+    text = "".join(Path(__file__).with_name(f"{name}.sql").read_text() for name in _FILES)
     _, *parts = re.split(r"^-- name: (\w+)$", text, flags=re.MULTILINE)
     return dict(zip(parts[::2], parts[1::2], strict=True))
 
 
-def fetch(connection: Connection, kind: type[T], name: str, **parameters: object) -> list[T]:
-    """Run a query of queries.sql. Its columns are the fields of `kind`, in order."""
+def execute(connection: Connection, name: str, **parameters: object) -> Connection:
+    """Run a query of the .sql files, with those of the parameters that it has."""
     query = _named_queries()[name]
     used = {key: value for key, value in parameters.items() if re.search(rf"\${key}\b", query)}
-    return [kind(*row) for row in connection.execute(query, used).fetchall()]
+    return connection.execute(query, used)
+
+
+def stream(connection: Connection, kind: type[T], name: str, **parameters: object) -> Iterator[T]:
+    """The query's columns are the fields of `kind`, in order."""
+    result = execute(connection, name, **parameters)
+    while rows := result.fetchmany(4096):
+        yield from (kind(*row) for row in rows)
+
+
+def fetch(connection: Connection, kind: type[T], name: str, **parameters: object) -> list[T]:
+    return list(stream(connection, kind, name, **parameters))
 
 
 def select(connection: Connection, kind: type[T], rest: str, *parameters: object) -> list[T]:
@@ -85,30 +97,27 @@ def write_parquet(
     import pyarrow.parquet as pq
 
     _execute(connection, query, parameters)
-    partial, rows = path.with_name(f".{path.name}.{os.getpid()}.partial"), 0
+    rows = 0
     try:
         batches = connection.to_arrow_reader(1 << 17)
         if batches is None:
             raise UsageError(f"the last statement gives no rows for {path}. End with a SELECT.")
         with (
-            open(partial, "xb") as file,
+            written(path) as file,
             pq.ParquetWriter(file, batches.schema, compression="zstd") as writer,
         ):
             for batch in batches:
                 writer.write_batch(batch)
                 rows += len(batch)
-        partial.replace(path)
     except (duckdb.Error, pa.ArrowException) as error:
         raise PerFlowError(f"{path} is not written: {error}") from None
-    finally:
-        partial.unlink(missing_ok=True)
     return rows
 
 
 def run_sql(connection: Connection, query: str, parameters: dict[str, str]) -> Rows:
     """A user's own query."""
 
-    def stream() -> Iterator[tuple[Any, ...]]:
+    def rows() -> Iterator[tuple[Any, ...]]:
         try:
             while batch := connection.fetchmany(4096):
                 yield from batch
@@ -116,7 +125,7 @@ def run_sql(connection: Connection, query: str, parameters: dict[str, str]) -> R
             raise _failure(error) from None
 
     _execute(connection, query, parameters)
-    return Rows([column[0] for column in connection.description or []], stream())
+    return Rows([column[0] for column in connection.description or []], rows())
 
 
 def decode_query(raw: bytes) -> str:

@@ -1,10 +1,21 @@
 import re
 import sys
+from pathlib import Path
 
 import click
 
 from perflow.cli.messages import tell
-from perflow.cli.options import RUN_HELP, format_option, open_runs, print_records, top_option
+from perflow.cli.options import (
+    RUN_HELP,
+    check_html,
+    format_option,
+    html_option,
+    open_runs,
+    print_records,
+    redact_option,
+    top_option,
+    write_page,
+)
 from perflow.errors import UsageError
 
 _GATE_TRIPPED = 3
@@ -33,19 +44,35 @@ def _parse_limit(text: str) -> tuple[float | None, float | None]:
 )
 @top_option(10, "How many causes to print.")
 @format_option
-def command(first: str, second: str, limit: str | None, top: int, output: str) -> None:
+@html_option
+@redact_option
+def command(
+    first: str,
+    second: str,
+    limit: str | None,
+    top: int,
+    output: str,
+    html: Path | None,
+    redact: bool,
+) -> None:
     """Say why B is slower or faster than A. Each is a RUN.
 
     A tag's runs are a group, whose spread counts as noise. Two jobs' runs are paired by their
     program and order.
     """
     from perflow.analysis.compare.causes import Cause
-    from perflow.analysis.compare.diff import difference
+    from perflow.analysis.compare.diff import call_trees, difference
 
     gate = None if limit is None else _parse_limit(limit)
-    store, (a, b) = open_runs(first, second)
+    check_html(html, output)
+    store, (a, b) = open_runs(first, second, redact=redact)
     result = difference(store, (first, a), (second, b))
-    if output == "table":
+    if html:
+        from perflow.render.html.compare import diff_page
+
+        sides = call_trees(store, (first, a), (second, b))
+        write_page(html, diff_page(result, sides, is_redacted=redact))
+    elif output == "table":
         from perflow.render.diff import print_difference
 
         print_difference(result, top)

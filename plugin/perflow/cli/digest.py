@@ -1,6 +1,16 @@
+from pathlib import Path
+
 import click
 
-from perflow.cli.options import format_option, open_catalog, print_records
+from perflow.cli.options import (
+    check_html,
+    format_option,
+    html_option,
+    open_catalog,
+    print_records,
+    redact_option,
+    write_page,
+)
 
 
 @click.command("digest")
@@ -9,7 +19,9 @@ from perflow.cli.options import format_option, open_catalog, print_records
 )
 @click.option("--all", "everyone", is_flag=True, help="Add the runs of others that you may read.")
 @format_option
-def command(days: int, everyone: bool, output: str) -> None:
+@html_option
+@redact_option
+def command(days: int, everyone: bool, output: str, html: Path | None, redact: bool) -> None:
     """Sum up recent runs: what they used and wasted, and what has become slower."""
     from perflow.analysis.digest import AppUse, build_digest
     from perflow.process.settings import Settings
@@ -17,10 +29,15 @@ def command(days: int, everyone: bool, output: str) -> None:
     from perflow.render.digest import print_digest
     from perflow.store.paths import Store, own_name
 
+    check_html(html, output)
     open_catalog(own_name())  # which processes the caller's new runs
     user = None if everyone else own_name()
-    digest = build_digest(Store.locate(), user, days, Settings.regression_percent)
-    if output == "table":
+    digest = build_digest(Store.locate(), user, days, Settings.regression_percent, redact=redact)
+    if html:
+        from perflow.render.html.digest import digest_page
+
+        write_page(html, digest_page(digest, is_redacted=redact))
+    elif output == "table":
         print_digest(digest)
     elif output == "json":
         print_json(digest)

@@ -1,9 +1,33 @@
+import math
 import os
+import shlex
+from datetime import datetime
 from pathlib import Path
 
 import click
 
 from perflow.cli.messages import tell
+from perflow.errors import UsageError
+
+_OWN_SUFFIXES = (".spool", ".pflw", ".libmap")
+
+
+def _words(command: str | None) -> list[str]:
+    try:
+        return shlex.split(command or "")
+    except ValueError as error:
+        raise UsageError(f"--command cannot be read: {error}. Quote it as for a shell.") from None
+
+
+def _instant_ns(text: str | None) -> int | None:
+    if text is None:
+        return None
+    try:
+        if 1970 < (instant := datetime.fromisoformat(text.strip())).year < 2200:
+            return round(instant.timestamp() * 1e6) * 1000
+    except ValueError:
+        pass
+    raise UsageError(f'--started is "{text}". Give a time such as "2024-03-01 14:30".')
 
 
 @click.command("import")
@@ -12,33 +36,61 @@ from perflow.cli.messages import tell
     nargs=-1,
     required=True,
     metavar="PATH...",
-    type=click.Path(exists=True, path_type=Path),
+    type=click.Path(exists=True, allow_dash=True, path_type=Path),
 )
 @click.option(
     "--freq",
-    type=click.IntRange(1, 10**6),
+    type=click.IntRange(1, 10**9),
     metavar="HZ",
-    help="The rate that .pflw files were sampled at, which they do not record. "
-    "[default: PERFLOW_SAMPLING_FREQ, else 1000]",
+    help="The samples in a second, for a file that does not say.",
 )
-def command(paths: tuple[Path, ...], freq: int | None) -> None:
-    """Make a run of a runtime's output folder, or of .pflw files.
+@click.option("--command", "words", metavar="TEXT", help="The program and arguments that it is of.")
+@click.option("--started", metavar="TIME", help="When it ran. [default: the file's time]")
+@click.option(
+    "--elapsed",
+    type=click.FloatRange(0, 10**8, min_open=True),
+    metavar="SECONDS",
+    help="How long it ran, which folded stacks do not say.",
+)
+def command(
+    paths: tuple[Path, ...],
+    freq: int | None,
+    words: str | None,
+    started: str | None,
+    elapsed: float | None,
+) -> None:
+    """Make a run of another profiler's file, a colleague's export, or a runtime's output.
 
     It prints the run's id. Importing the same files again gives the same run.
 
     \b
-    LD_PRELOAD=$(perflow path runtime) PERFLOW_OUTPUT_DIR=out mpirun -n 4 ./app
-    perflow import out
+    perf script --header -F +pid | perflow import -
+    perflow import old.folded --freq 99 --elapsed 41.5 --command "lmp -in in.melt"
+    perflow import theirs.perflow
+    LD_PRELOAD=$(perflow path runtime) PERFLOW_OUTPUT_DIR=out ./app && perflow import out
     """
     from perflow.formats.folder import import_files
+    from perflow.formats.foreign import Given, import_file
     from perflow.grammar import parse_spec
     from perflow.site.config import site_config
     from perflow.store.paths import Store
 
-    hz = freq or parse_spec("", os.environ.get("PERFLOW_SAMPLING_FREQ")).hz
-    cap = int(site_config()["binaries_mb"]) << 20
-    run_ids = import_files(Store.locate().own, list(paths), hz, cap)
-    if len(run_ids) > 1:
-        tell(f"the folder was used {len(run_ids)} times, and each is a run.")
+    if elapsed is not None and math.isnan(elapsed):
+        raise UsageError("--elapsed is no number. Give the run's seconds.")
+    given = Given(freq, _words(words), _instant_ns(started), elapsed)
+    own = [path for path in paths if path.is_dir() or path.suffix.lower() in _OWN_SUFFIXES]
+    if own and (words or started or elapsed):
+        raise UsageError(
+            "--command, --started and --elapsed are for folded stacks and perf script."
+        )
+    folder, run_ids = Store.locate().own, []
+    if own:
+        hz = freq or parse_spec("", os.environ.get("PERFLOW_SAMPLING_FREQ")).hz
+        run_ids = import_files(folder, own, hz, int(site_config()["binaries_mb"]) << 20)
+        if len(run_ids) > 1:
+            tell(f"the folder was used {len(run_ids)} times, and each is a run.")
+        print("\n".join(run_ids))
+    for path in (path for path in paths if path not in own):
+        run_ids.append(import_file(folder, path, given))
+        print(run_ids[-1], flush=True)
     tell(f"imported. See `perflow report {run_ids[-1]}`.")
-    print("\n".join(run_ids))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -30,6 +31,16 @@ format_option = click.option(
 
 all_users_option = click.option(
     "--all-users", is_flag=True, help="As root: do it for each user, as that user."
+)
+
+OUTPUT_FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+
+html_option = click.option(
+    "--html", type=OUTPUT_FILE, metavar="FILE", help="Write it as one page, which works offline."
+)
+
+redact_option = click.option(
+    "--redact", is_flag=True, help="Leave out arguments, environment and paths."
 )
 
 INDEX = click.IntRange(0, 2**31 - 1)
@@ -62,27 +73,41 @@ def begin_for_all_users() -> None:
         sys.exit(0)
 
 
-def open_catalog(user: str | None = None) -> Catalog:
+def open_catalog(user: str | None = None, *, redact: bool = False) -> Catalog:
     """Of all that the caller may read, or of one user."""
     from perflow.process.fresh import fresh_catalog
     from perflow.store.paths import Store
 
-    catalog = fresh_catalog(Store.locate(), user)
+    catalog = fresh_catalog(Store.locate(), user, redact=redact)
     messages.end_progress()
     return catalog
 
 
-def open_runs(*selectors: str) -> tuple[Connection, list[list[Run]]]:
+def open_runs(*selectors: str, redact: bool = False) -> tuple[Connection, list[list[Run]]]:
     """The runs that each selector names, and views that have them."""
     from perflow.analysis.runs import find_runs, is_own
     from perflow.store.paths import own_name
 
-    catalog = open_catalog(own_name() if all(map(is_own, selectors)) else None)
+    catalog = open_catalog(own_name() if all(map(is_own, selectors)) else None, redact=redact)
     connection = catalog.connect({"runs"})
     found = [find_runs(connection, selector) for selector in selectors]
     runs = [run for each in found for run in each]
     catalog.narrow(connection, {run.user_name for run in runs}, (run.run_id for run in runs))
     return connection, found
+
+
+def write_page(path: Path, page: str) -> None:
+    from perflow.output import written
+
+    with written(path) as file:
+        file.write(page.encode())
+    if str(path) != "-":
+        messages.tell(f"wrote {path}.")
+
+
+def check_html(html: Path | None, output: str) -> None:
+    if html and output != "table":
+        raise UsageError("--html and --format are two outputs. Ask for one at a time.")
 
 
 def print_rows(output: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

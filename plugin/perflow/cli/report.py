@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -7,11 +8,15 @@ import click
 from perflow.cli.options import (
     INDEX,
     RUN_HELP,
+    check_html,
     format_option,
+    html_option,
     open_runs,
     print_records,
     print_rows,
+    redact_option,
     top_option,
+    write_page,
 )
 from perflow.errors import UsageError
 
@@ -80,6 +85,16 @@ def _show_data(store: Connection, runs: list[Run], reports: list[Report], output
         print_json({"outside_steps_s": outside_s, "reports": reports})
 
 
+def _write_html(
+    store: Connection, report: Report, path: Path, *, source: bool, redact: bool
+) -> None:
+    from perflow.analysis.details import build_details
+    from perflow.render.html.run import run_page
+
+    details = build_details(store, report, with_source=source)
+    write_page(path, run_page(report, details, with_source=source, is_redacted=redact))
+
+
 @click.command("report", epilog=RUN_HELP)
 @click.argument("selector", default="last", metavar="[RUN]")
 @click.option("--tree", is_flag=True, help="Show the call tree.")
@@ -101,6 +116,9 @@ def _show_data(store: Connection, runs: list[Run], reports: list[Report], output
     help="The smallest branch of a tree.",
 )
 @format_option
+@html_option
+@click.option("--source", is_flag=True, help="Put the text of the hottest lines in the page.")
+@redact_option
 def command(
     selector: str,
     tree: bool,
@@ -110,6 +128,9 @@ def command(
     top: int,
     min_percent: float,
     output: str,
+    html: Path | None,
+    source: bool,
+    redact: bool,
 ) -> None:
     """Show where a run's time went, and what to try. RUN is `last` by default."""
     from perflow.analysis import calls
@@ -118,7 +139,16 @@ def command(
 
     if tree and callers is not None:
         raise UsageError("--tree and --callers are two views. Ask for one at a time.")
-    store, (runs,) = open_runs(selector)
+    check_html(html, output)
+    if html and (tree or callers is not None):
+        raise UsageError("the page has the tree and the callers. Leave out --tree and --callers.")
+    if source and (redact or not html):
+        raise UsageError("--source needs --html, and cannot go with --redact.")
+    store, (runs,) = open_runs(selector, redact=redact)
+    if html:
+        run = only_run(selector, runs)
+        report = build_report(store, run, Scope(run.run_id, rank, thread), 2 * top)
+        return _write_html(store, report, html, source=source, redact=redact)
     if tree or callers is not None or rank is not None or thread is not None:
         scope = Scope(only_run(selector, runs).run_id, rank, thread)
         if tree:

@@ -19,7 +19,9 @@ Records = NDArray[Any]
 ADDRESS_BITS = CONSTANTS["ADDRESS_BITS"]
 _MAX_RECORD_BYTES = 1 << 16
 # The sections whose records are the struct of the same name.
-_CALL_SECTIONS = ("activity", "mpi_row", "mpi_sizes", "mpi_event", "pause", "parallel", "file")
+_PLAIN_SECTIONS = (
+    "activity", "mpi_row", "mpi_sizes", "mpi_event", "pause", "parallel", "file", "footprint",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Spool:
         self._decode(self.section("MODULES"), RECORDS["module_record"], count=0)
         self._decode(self.section("STACKS"), RECORDS["stack_node"], count=0)
         next(self.samples(1), None)
-        for name in _CALL_SECTIONS:
+        for name in _PLAIN_SECTIONS:
             self._decode(self.section(name.upper()), RECORDS[name], count=0)
         self.tick_s: float = self.facts["tick_ns"] / 1e9
 

@@ -10,6 +10,7 @@ from perflow.collect.calls import file_rows, parallel_rows, pause_table, time_in
 from perflow.collect.frames import CallTree, SpoolPaths
 from perflow.collect.images import Image, cpus_in
 from perflow.collect.layout import CONSTANTS
+from perflow.collect.memory import footprint_table
 from perflow.collect.mpi import MpiTables
 from perflow.collect.spool import Records, Spool, open_spool
 from perflow.store.nodefile import ROWS_PER_GROUP, NodeWriter
@@ -139,6 +140,8 @@ class NodeTables:
         self.writer.add_rows("thread", _thread_rows(spool, threads, row))
         self.writer.add_rows("parallel", parallel_rows(spool, paths, row["process"]))
         self.writer.add_rows("file", file_rows(spool, row["process"]))
+        if spool.section("FOOTPRINT").count:
+            self.writer.add("footprint", footprint_table(spool, row["process"]))
         if spool.section("PAUSE").count:
             self.writer.add("pause", pause_table(spool, paths, row["process"]))
 

@@ -101,11 +101,12 @@ def _regressions(settings: Settings) -> list[str]:
 def _digest(settings: Settings) -> list[str]:
     from perflow.analysis.digest import build_digest
     from perflow.render.data import plain
+    from perflow.render.html.digest import digest_page
 
     store = _store(settings)
     days = settings.digest_days or Settings.digest_days
     digest = build_digest(store, _scope(settings), days, settings.regression_percent)
-    path = reports.save_digest(store.own.prepare(), plain(digest))
+    path = reports.save_digest(store.own.prepare(), plain(digest), digest_page(digest))
     return [f"the digest of the last {plural(days, 'day')} is {path}."]
 
 

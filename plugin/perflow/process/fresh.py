@@ -43,7 +43,7 @@ def gather(store: Store) -> list[str]:
     return pending.pending_runs(store.own.check())
 
 
-def fresh_catalog(store: Store, user: str | None = None) -> Catalog:
+def fresh_catalog(store: Store, user: str | None = None, *, redact: bool = False) -> Catalog:
     """With the caller's newest runs in it. A store that is read-only still opens."""
     from perflow.store.views import Catalog
 
@@ -58,4 +58,4 @@ def fresh_catalog(store: Store, user: str | None = None) -> Catalog:
     except (OSError, PerFlowError) as error:
         reason = explain(error) if isinstance(error, OSError) else str(error).rstrip(".")
         logger.warning("your newest runs are not shown, as they cannot be processed: %s.", reason)
-    return Catalog(store, user)
+    return Catalog(store, user, redact=redact)

@@ -35,7 +35,8 @@ def outcome(steps: list[Row], tasks: list[Row], processes: list[Row]) -> Row:
         # Follow each through its execs, to the image that ended.
         last = {(row["host"], row["pid"]): row for row in processes}
         leaders = [last[row["host"], row["pid"]] for row in leaders if row["pid"]]
-    if not leaders:
+    # Another profiler's samples do not say how a run ended.
+    if not leaders or (processes and all(row["system_s"] is None for row in processes)):
         return {}
     signal = _highest(sorted(leaders, key=lambda row: row["ended_ns"] or 0)[:1], "signal")
     signal = signal or _highest(leaders, "signal")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perflow.process.paths import UNKNOWN, Function
+from perflow.store.nodefile import NodeFile
 from perflow.store.tablefile import read_table
 from perflow.symbols.names import module_name
 
@@ -24,6 +25,24 @@ class Place:
 
 Names = dict[tuple[str, str | None], dict[int, Place]]
 NOWHERE = Place((UNKNOWN,), None, None, named=False, readable=False, binary=None)
+
+
+def given_places(node: NodeFile) -> dict[int, dict[int, Place]]:
+    """By module and address, for an import whose frames came with their names."""
+    places: dict[int, dict[int, Place]] = defaultdict(dict)
+    if rows := node.rows("name"):
+        paths = {row["module"]: row["path"] for row in node.rows("module")}
+    for row in rows:
+        path, function = paths[row["module"]], row["function"]
+        places[row["module"]][row["address"]] = Place(
+            ((function, module_name(path)),),
+            row["file"],
+            row["line"],
+            named=function != UNKNOWN[0],
+            readable=True,
+            binary=(path, None),
+        )
+    return places
 
 
 def read_names(path: Path) -> Names:

@@ -10,7 +10,7 @@ from perflow.process.categories import CATEGORIES
 from perflow.process.moments import Moments
 from perflow.process.parallel import ParallelRegions
 from perflow.process.paths import STATUS_NAMES, CallPaths
-from perflow.process.places import NOWHERE, Names, Place
+from perflow.process.places import NOWHERE, Names, Place, given_places
 from perflow.process.sums import Emit, Integers, Sums, column_of, sum_by
 from perflow.process.totals import FIRST_EVENT, SAMPLES, WEIGHT, function_rows, place_rows
 from perflow.process.waits.blame import Blame
@@ -57,11 +57,11 @@ class Profile:
 
     def _read_frames(self, node: NodeFile) -> tuple[list[int], list[int], list[Place]]:
         """For each of the file's frames: its parent, its node among the paths, and its place."""
-        places_in: dict[int, dict[int, Place]] = defaultdict(dict)
+        places_in = given_places(node)
         for row in node.rows("module"):
             binary = row["path"], row["binary"]
             self._modules[binary] = row["build_id"]
-            places_in[row["module"]] = self._names.get(binary, {})
+            places_in.setdefault(row["module"], self._names.get(binary, {}))
         parents, nodes, places = [0], [0], [NOWHERE]
         for batch in node.batches("frame"):
             columns = (batch[name].to_pylist() for name in ("parent", "module", "address"))

@@ -30,7 +30,7 @@ class ThreadTime:
 
     @property
     def waiting_s(self) -> float:
-        return float(self.row["waiting_for_cpu_s"])
+        return float(self.row["waiting_for_cpu_s"] or 0)
 
     @property
     def spin_s(self) -> float:
@@ -159,6 +159,8 @@ def rank_time(
     parts = divide(threads, life_s) if threads else dict.fromkeys(PARTS, 0.0)
     paused_s = parts["blocked_s"]
     parts["blocked_s"] += elapsed_s - life_s  # not started yet, or over
+    if any(thread.row["waiting_for_cpu_s"] is None for thread in threads):
+        parts["blocked_s"] = 0.0  # another tool's samples do not say where the rest went
     parts["unexplained_s"] += elapsed_s - sum(parts.values())
     runtime_s = max(0.0, life_s - setup_s)
     # Threads that are kept waiting for a CPU never run together.

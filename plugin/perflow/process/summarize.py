@@ -11,6 +11,7 @@ from perflow.process.batch import Batch
 from perflow.process.facts import RunFacts
 from perflow.process.findings.picture import Picture
 from perflow.process.findings.rules import finding_rows
+from perflow.process.memory import add_footprints
 from perflow.process.places import Names, read_names
 from perflow.process.profile import Profile
 from perflow.process.sums import Emit
@@ -66,6 +67,8 @@ def _summarize_run(run_id: str, nodes: list[NodeFile], names: Names, emit: Emit)
         rank_of = np.array([-1 if p["rank"] is None else p["rank"] for p in processes], np.int64)
         profile.add_node(node, step, processes, rank_of)
         traffic.add_node(node, first, rank_of)
+        start_us = (start_ns + step["clock_offset_ns"]) // 1000
+        add_footprints(node, run_id, first, rank_of, start_us, emit)
     profile.finish({row["event"] for row in facts.counters if row["value"] is not None})
     facts.add_samples(profile.samples_by_process, profile.weight_us_by_process)
 

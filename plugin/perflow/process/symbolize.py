@@ -32,6 +32,8 @@ def _addresses(batch: Batch) -> dict[tuple[str, str | None], set[int]]:
             aside = pending.set_aside(batch.folder, path)
             logger.warning("%s. It is set aside as %s.", str(error).rstrip("."), aside.name)
             continue
+        if len(node.table("name")):
+            continue
         frames = node.table("frame")
         modules, offsets = frames["module"].to_numpy(), frames["address"].to_numpy()
         for module in node.rows("module"):

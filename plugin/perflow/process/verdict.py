@@ -16,9 +16,9 @@ _NOTABLE_REGION = 0.02
 def rank_times(
     facts: RunFacts, tables: dict[str, list[Row]], moments: Moments, traffic: Traffic
 ) -> list[RankTime]:
-    """Empty for a run without times, such as an imported .pflw."""
+    """Empty for a run without times, such as an imported .pflw or folded stacks."""
     elapsed_s = tables["runs"][0]["elapsed_s"]
-    if not elapsed_s:
+    if not elapsed_s or (tables["runs"][0]["kind"] == "import" and not facts.threads):
         return []
     threads = defaultdict(list)
     for row in facts.threads:
@@ -44,7 +44,7 @@ def rank_times(
 def efficiencies(ranks: list[RankTime]) -> Row:
     ranks = [rank for rank in ranks if rank.threads]
     most_s = max((rank.useful_s[1] for rank in ranks), default=0.0)
-    if not most_s:
+    if not most_s or any(t.row["waiting_for_cpu_s"] is None for t in ranks[0].threads):
         return {}
     mean_s = fmean([rank.useful_s[0] for rank in ranks], [rank.cores for rank in ranks])
     runtime_s = max(rank.runtime_s for rank in ranks)

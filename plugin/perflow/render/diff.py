@@ -1,9 +1,12 @@
 """Why B is slower, or faster, than A."""
 
+from dataclasses import replace
+
 from perflow.analysis.compare.causes import NOISE, Cause
 from perflow.analysis.compare.changes import Change
 from perflow.analysis.compare.diff import Difference, Side
-from perflow.render.terminal import heading, print_table, say
+from perflow.render.table import Table
+from perflow.render.terminal import heading, say, show
 from perflow.render.text import name_ranks, plural, seconds
 from perflow.symbols.names import short_name
 
@@ -32,29 +35,35 @@ def _values(change: Change, values: list[str]) -> str:
     return ", ".join(shown[:_VALUES_SHOWN]) + more if shown else "(none)"
 
 
-def print_changes(changes: list[Change], top: int) -> None:
+def change_table(changes: list[Change]) -> Table:
     # One that is on one side only needs no second line for its build.
     shown = [c for c in changes if c.kind != "build" or (c.a and c.b)]
     shown.sort(key=lambda change: change.kind == "library")
-    rows = [[c.kind, c.name, _values(c, c.a), _values(c, c.b)] for c in shown[:top]]
-    print_table(["KIND", "WHAT", "A", "B"], rows, cut=[2, 3], indent=2)
-    if shown[top:]:
-        say(f"And {len(shown) - top} more. --top shows them.", indent=2)
+    rows = [[c.kind, c.name, _values(c, c.a), _values(c, c.b)] for c in shown]
+    return Table("", ["KIND", "WHAT", "A", "B"], rows, cut=[2, 3])
 
 
-def _side(side: Side) -> str:
+def print_changes(changes: list[Change], top: int) -> None:
+    table = change_table(changes)
+    show(replace(table, rows=table.rows[:top]))
+    if table.rows[top:]:
+        say(f"And {len(table.rows) - top} more. --top shows them.", indent=2)
+
+
+def name_side(side: Side) -> str:
     runs = side.run_ids[0] if len(side.run_ids) == 1 else plural(len(side.run_ids), "run")
     return f"{side.selector} ({runs}, {seconds(side.elapsed_s)})"
 
 
-def print_difference(result: Difference, top: int) -> None:
-    real = [cause for cause in result.causes if cause.kind != NOISE]
+def headline(result: Difference) -> str:
+    is_real = any(cause.kind != NOISE for cause in result.causes)
     share = f" ({100 * result.delta_s / result.a.elapsed_s:+.1f} %)" if result.a.elapsed_s else ""
     verdict = "slower" if result.delta_s > 0 else "faster"
-    say(f"B - A: {signed(result.delta_s)}{share}, {verdict if real else 'which is noise'}", "bold")
-    say(f"A  {_side(result.a)}", indent=2)
-    say(f"B  {_side(result.b)}", indent=2)
-    heading("Causes")
+    return f"B - A: {signed(result.delta_s)}{share}, {verdict if is_real else 'which is noise'}"
+
+
+def cause_table(result: Difference, top: int) -> Table:
+    real = [cause for cause in result.causes if cause.kind != NOISE]
     rows = [
         [signed(c.delta_s), seconds(c.a_s), seconds(c.b_s), c.kind.replace("_", " "), describe(c)]
         for c in (*real[:top], *result.causes[len(real) :])
@@ -62,7 +71,13 @@ def print_difference(result: Difference, top: int) -> None:
     if hidden := real[top:]:
         total_s = sum(cause.delta_s for cause in hidden)
         rows.insert(top, [signed(total_s), "", "", "", f"({len(hidden)} more)"])
-    print_table(["CHANGE", "A", "B", "KIND", "CAUSE"], rows, right=[0, 1, 2], cut=[4], indent=2)
+    return Table("Causes", ["CHANGE", "A", "B", "KIND", "CAUSE"], rows, [0, 1, 2], [4])
+
+
+def print_difference(result: Difference, top: int) -> None:
+    say(headline(result), "bold")
+    say(f"A  {name_side(result.a)}", indent=2)
+    say(f"B  {name_side(result.b)}", indent=2)
+    show(cause_table(result, top))
     heading("What else changed" if result.changes else "Nothing else that is recorded has changed.")
-    if result.changes:
-        print_changes(result.changes, 2 * top)
+    print_changes(result.changes, 2 * top)

@@ -6,7 +6,8 @@ from perflow.analysis.compare.causes import NOISE
 from perflow.analysis.compare.regressions import Regression
 from perflow.analysis.digest import Digest
 from perflow.render.diff import describe
-from perflow.render.terminal import heading, print_table, say
+from perflow.render.table import Table
+from perflow.render.terminal import heading, say, show
 from perflow.render.text import percent, plural, seconds
 from perflow.store.paths import own_name
 
@@ -44,8 +45,11 @@ def title_of(digest: Digest) -> str:
     return f"{whose} in the {plural(digest.days, 'day')} to {digest.made_at.astimezone():%Y-%m-%d}"
 
 
-def tables_of(digest: Digest) -> list[tuple[str, list[str], list[list[str]], range]]:
-    """Each one's title, columns and rows, and which columns are numbers."""
+def coverage_of(digest: Digest) -> str:
+    return digest.coverage[0].upper() + digest.coverage[1:]
+
+
+def tables_of(digest: Digest) -> list[Table]:
     endings = [[hours(e.core_hours), f"{e.runs:,}", e.state] for e in digest.endings]
     apps = [
         [
@@ -64,22 +68,23 @@ def tables_of(digest: Digest) -> list[tuple[str, list[str], list[list[str]], ran
     nodes = [[f"{n.times_as_long:.2f}", f"{n.runs:,}", n.host] for n in digest.slow_nodes]
     use = ["Core-hours", "Runs"]
     tables = [
-        ("Applications", [*use, "Users", "Parallel efficiency", "App"], apps, range(4)),
-        ("What could be saved", [*use, "Finding", "User", "App", "Worst run"], waste, range(2)),
-        ("How runs ended", [*use, "State"], endings, range(2)),
-        ("Slow nodes", ["Times as long", "Runs", "Node"], nodes, range(2)),
+        Table("Applications", [*use, "Users", "Parallel efficiency", "App"], apps, range(4)),
+        Table(
+            "What could be saved", [*use, "Finding", "User", "App", "Worst run"], waste, range(2)
+        ),
+        Table("How runs ended", [*use, "State"], endings, range(2)),
+        Table("Slow nodes", ["Times as long", "Runs", "Node"], nodes, range(2)),
     ]
-    return [table for table in tables if table[2]]
+    return [table for table in tables if table.rows]
 
 
 def print_digest(digest: Digest) -> None:
     say(title_of(digest), "bold")
-    say(digest.coverage[0].upper() + digest.coverage[1:], indent=2)
+    say(coverage_of(digest), indent=2)
     heading("Slower than before" if digest.regressions else "Nothing has become slower.")
     for regression in digest.regressions[:_REGRESSIONS_SHOWN]:
         say(announce(regression), indent=2)
     if more := len(digest.regressions[_REGRESSIONS_SHOWN:]):
         say(f"And {more} more, which --format json has.", indent=2)
-    for title, columns, rows, numbers in tables_of(digest):
-        heading(title)
-        print_table([column.upper() for column in columns], rows, right=numbers, indent=2)
+    for table in tables_of(digest):
+        show(table)

@@ -6,7 +6,8 @@ from perflow.analysis.compare.causes import NOISE
 from perflow.analysis.compare.history import History, Setup, Step
 from perflow.analysis.compare.scaling import Scaling
 from perflow.render.diff import describe, print_changes, signed
-from perflow.render.terminal import heading, print_table, say
+from perflow.render.table import Table
+from perflow.render.terminal import heading, print_table, say, show
 from perflow.render.text import bar, instant, percent, plural, seconds
 from perflow.symbols.names import short_name
 
@@ -19,32 +20,45 @@ def _setup(setup: Setup) -> str:
     return f"{plural(setup.ranks, 'rank')}{threads}, {arguments}"
 
 
-def _print_step(step: Step) -> None:
-    change = f"{100 * (step.after_s / step.before_s - 1):+.0f} %"
-    heading(
+def step_title(step: Step) -> str:
+    return (
         f"From {instant(step.started_at)}, run {step.run_id}: {seconds(step.before_s)} became "
-        f"{seconds(step.after_s)} ({change})"
+        f"{seconds(step.after_s)} ({100 * (step.after_s / step.before_s - 1):+.0f} %)"
     )
-    for cause in [cause for cause in step.causes if cause.kind != NOISE][:_FEW]:
-        say(f"{signed(cause.delta_s)}  {describe(cause)}", indent=2)
-    if step.changes:
-        print_changes(step.changes, _FEW)
+
+
+def step_causes(step: Step) -> list[str]:
+    return [f"{signed(c.delta_s)}  {describe(c)}" for c in step.causes if c.kind != NOISE][:_FEW]
+
+
+def title_of(history: History) -> str:
+    return f"{history.app} · {_setup(history.setup)} · {plural(history.setup.runs, 'run')}"
+
+
+def summary_of(history: History) -> str:
+    since = "Since the last step" if history.steps else "With no step"
+    per_run_s = history.trend_s_per_run
+    trend = "" if per_run_s is None else f", and moves by {signed(per_run_s)} a run"
+    return f"{since}, it takes {seconds(history.level_s)} ± {seconds(history.spread_s)}{trend}."
+
+
+def setup_table(history: History) -> Table:
+    rows = [
+        [s.last_run_id, str(s.runs), seconds(s.median_s), _setup(s)]
+        for s in history.other_setups[:_FEW]
+    ]
+    columns = ["LAST RUN", "RUNS", "MEDIAN", "SETUP"]
+    return Table("Other setups, which --like RUN shows", columns, rows, [1, 2], [3])
 
 
 def print_history(history: History, top: int) -> None:
-    say(f"{history.app} · {_setup(history.setup)} · {plural(history.setup.runs, 'run')}", "bold")
-    since = "Since the last step" if history.steps else "With no step"
-    trend = (
-        ""
-        if history.trend_s_per_run is None
-        else f", and moves by {signed(history.trend_s_per_run)} a run"
-    )
-    say(
-        f"{since}, it takes {seconds(history.level_s)} ± {seconds(history.spread_s)}{trend}.",
-        indent=2,
-    )
+    say(title_of(history), "bold")
+    say(summary_of(history), indent=2)
     for step in history.steps[-_FEW:]:
-        _print_step(step)
+        heading(step_title(step))
+        for line in step_causes(step):
+            say(line, indent=2)
+        print_changes(step.changes, _FEW)
     shown = history.runs[-top:]
     heading("Runs" if shown == history.runs else f"The last {len(shown)} runs")
     longest_s, starts = max(run.elapsed_s for run in shown), {step.run_id for step in history.steps}
@@ -59,18 +73,10 @@ def print_history(history: History, top: int) -> None:
         for run in shown
     ]
     print_table(["RUN", "STARTED", "ELAPSED", "", ""], rows, right=[2], cut=[4], indent=2)
-    if history.other_setups:
-        heading("Other setups, which --like RUN shows")
-        rows = [
-            [s.last_run_id, str(s.runs), seconds(s.median_s), _setup(s)]
-            for s in history.other_setups[:_FEW]
-        ]
-        print_table(["LAST RUN", "RUNS", "MEDIAN", "SETUP"], rows, right=[1, 2], cut=[3], indent=2)
+    show(setup_table(history))
 
 
-def print_scaling(scaling: Scaling, top: int) -> None:
-    say(f"{scaling.app} · {shlex.join(scaling.arguments or []) or 'no arguments'}", "bold")
-    heading("Speed-up and efficiencies")
+def scaling_tables(scaling: Scaling, top: int) -> list[Table]:
     rows = []
     for size in scaling.sizes:
         shares = [size.efficiency, size.load_balance, size.communication_efficiency]
@@ -89,12 +95,20 @@ def print_scaling(scaling: Scaling, top: int) -> None:
     columns = (
         "CORES RANKS ELAPSED SPEED-UP EFFICIENCY BALANCE COMMUNICATION PARALLEL COMPUTATION RUN"
     )
-    print_table(columns.split(), rows, right=range(9), indent=2)
-    heading("What stops scaling" if scaling.laggards else "Everything scales.")
-    if scaling.laggards:
-        rows = [
-            [seconds(each.lost_s), *map(seconds, each.seconds), short_name(each.name)]
-            for each in scaling.laggards[:top]
-        ]
-        names = ["LOST", *(f"ON {size.cores}" for size in scaling.sizes), "WHAT"]
-        print_table(names, rows, right=range(len(names) - 1), cut=[len(names) - 1], indent=2)
+    laggards = [
+        [seconds(each.lost_s), *map(seconds, each.seconds), short_name(each.name)]
+        for each in scaling.laggards[:top]
+    ]
+    names = ["LOST", *(f"ON {size.cores}" for size in scaling.sizes), "WHAT"]
+    return [
+        Table("Speed-up and efficiencies", columns.split(), rows, range(9)),
+        Table("What stops scaling", names, laggards, range(len(names) - 1), [len(names) - 1]),
+    ]
+
+
+def print_scaling(scaling: Scaling, top: int) -> None:
+    say(f"{scaling.app} · {shlex.join(scaling.arguments or []) or 'no arguments'}", "bold")
+    for table in scaling_tables(scaling, top):
+        show(table)
+    if not scaling.laggards:
+        heading("Everything scales.")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,9 +14,9 @@ from perflow.analysis.traffic import METRICS, Line
 from perflow.analysis.units import Display
 from perflow.render.data import print_json
 from perflow.render.mpi import print_matrix, print_sizes, print_tree, with_unit
-from perflow.render.parallel import print_call_times, print_waits
+from perflow.render.parallel import call_table, wait_tables
 from perflow.render.report import print_title, title_of
-from perflow.render.terminal import heading, say
+from perflow.render.terminal import say, show
 
 
 @dataclass(frozen=True)
@@ -96,12 +96,13 @@ class TrafficView(View):
         print()
         lines = [line.in_unit(units[line.call]) for line in self.lines]
         print_tree(lines, display.precision, None if whole else self.top)
-        heading("Time in each call")
         time = with_unit(display.timing_for, display.precision)
         volume = with_unit(display.memory_for, display.precision)
-        print_call_times(self.calls, self.run.elapsed_s, time, volume)
+        calls = call_table(self.calls, self.run.elapsed_s, time, volume)
+        show(replace(calls, title="Time in each call"))
         print_sizes(self.sizes)
-        print_waits(self.waiting, time)
+        for table in wait_tables(self.waiting, time):
+            show(table)
 
     def _plot(self, path: Path) -> bool:
         from perflow.render.plots import plot_traffic
@@ -163,6 +164,8 @@ class WaitsView(View):
         return vars(self.waiting)
 
     def _print(self, *, whole: bool) -> None:
-        print_waits(self.waiting, with_unit(self.display.timing_for, self.display.precision))
+        time = with_unit(self.display.timing_for, self.display.precision)
+        for table in wait_tables(self.waiting, time):
+            show(table)
         if not self.waiting.waits:
             say("No wait is recorded. A run has them with --perflow=waits.")

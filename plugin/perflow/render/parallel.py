@@ -1,23 +1,21 @@
-"""The report's tables of MPI calls, waits, parallel regions and files."""
+"""The report's tables of MPI calls, waits, parallel regions, files and imbalance."""
 
 import os
 from collections.abc import Callable
 
 from perflow.analysis.mpi import CallTime, Waiting
-from perflow.analysis.report import File, Region, Report
-from perflow.render.terminal import heading, print_table
+from perflow.analysis.report import File, Region, Report, Spread
+from perflow.render.table import Table
 from perflow.render.text import count, list_ranks, percent, seconds, size
 from perflow.symbols.names import short_name
 
-_MOST_CALLS = 5
 
-
-def print_call_times(
+def call_table(
     calls: list[CallTime],
     elapsed_s: float | None,
     time: Callable[[float], str] = seconds,
     volume: Callable[[float], str] = size,
-) -> None:
+) -> Table:
     rows = [
         [
             time(call.mean_s),
@@ -31,30 +29,29 @@ def print_call_times(
         for call in calls
     ]
     columns = ["PER RANK", "OF RUN", "MAX", "AT RANK", "CALLS", "DATA", "CALL"]
-    print_table(columns, rows, right=range(6), indent=2)
+    return Table("MPI calls", columns, rows, range(6))
 
 
-def print_waits(waiting: Waiting, time: Callable[[float], str] = seconds) -> None:
-    if not waiting.waits:
-        return
-    heading("Waits, summed over ranks")
-    least_s = waiting.waits[0].wall_s / 100
-    rows = [
+def wait_tables(waiting: Waiting, time: Callable[[float], str] = seconds) -> list[Table]:
+    least_s = waiting.waits[0].wall_s / 100 if waiting.waits else 0
+    waits = [
         [time(w.wall_s), str(w.culprit), w.kind.replace("_", " "), w.call, list_ranks(w.ranks, 4)]
         for w in waiting.waits
         if w.wall_s >= least_s
     ]
-    print_table(["WAITED", "FOR RANK", "KIND", "IN", "RANKS"], rows, right=[0, 1], indent=2)
-    rows = [
+    causes = [
         [time(c.wall_s), str(c.culprit), short_name(c.function or "(off a CPU, or in the kernel)")]
         for c in waiting.causes
         if c.wall_s >= least_s
     ]
-    print_table(["WAITED", "FOR RANK", "WHICH WAS IN"], rows, right=[0, 1], cut=[2], indent=2)
+    columns = ["WAITED", "FOR RANK"]
+    return [
+        Table("Waits, summed over ranks", [*columns, "KIND", "IN", "RANKS"], waits, [0, 1]),
+        Table("", [*columns, "WHICH WAS IN"], causes, [0, 1], [2]),
+    ]
 
 
-def _print_regions(regions: list[Region]) -> None:
-    heading("OpenMP regions")
+def _region_table(regions: list[Region]) -> Table:
     rows = []
     for region in regions:
         parts = region.work_s, region.barrier_s, region.lock_s
@@ -70,11 +67,10 @@ def _print_regions(regions: list[Region]) -> None:
             ]
         )
     columns = ["TIME", "CALLS", "THREADS", "WORK", "BARRIERS", "LOCKS", "IMBALANCE", "REGION"]
-    print_table(columns, rows, right=range(7), cut=[7], indent=2)
+    return Table("OpenMP regions", columns, rows, range(7), [7])
 
 
-def _print_files(files: list[File]) -> None:
-    heading("Files, summed over ranks")
+def _file_table(files: list[File]) -> Table:
     rows = [
         [
             seconds(file.wall_s),
@@ -86,15 +82,24 @@ def _print_files(files: list[File]) -> None:
         for file in files
     ]
     columns = ["TIME", "READS", "READ", "WRITES", "WRITTEN", "OTHER CALLS", "FILE"]
-    print_table(columns, rows, right=range(6), indent=2)
+    return Table("Files, summed over ranks", columns, rows, range(6))
 
 
-def print_parallel_work(report: Report) -> None:
-    if report.mpi:
-        heading("MPI calls")
-        print_call_times(report.mpi[:_MOST_CALLS], report.run.elapsed_s)
-    print_waits(report.waits)
-    if report.regions:
-        _print_regions(report.regions)
-    if report.files:
-        _print_files(report.files)
+def _imbalance_table(spreads: list[Spread]) -> Table:
+    rows = [
+        [
+            *map(seconds, (spread.least_s, spread.mean_s, spread.most_s)),
+            f"{spread.most_s / spread.mean_s:.2f}",
+            str(spread.busiest_rank),
+            short_name(spread.function or "(all)"),
+        ]
+        for spread in spreads
+    ]
+    columns = ["MIN", "MEAN", "MAX", "MAX/MEAN", "AT RANK", "FUNCTION"]
+    return Table("Imbalance: compute time across ranks", columns, rows, range(5), [5])
+
+
+def parallel_tables(report: Report, most_calls: int = 5) -> list[Table]:
+    tables = [call_table(report.mpi[:most_calls], report.run.elapsed_s), *wait_tables(report.waits)]
+    tables += [_region_table(report.regions), _file_table(report.files)]
+    return [table for table in (*tables, _imbalance_table(report.imbalance)) if table.rows]

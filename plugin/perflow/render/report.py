@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from perflow.analysis.calls import CallTree
 from perflow.analysis.report import Report, Scope
 from perflow.analysis.runs import Run
-from perflow.render.parallel import print_parallel_work
+from perflow.render.parallel import parallel_tables
 from perflow.render.runs import ending, print_runs
-from perflow.render.terminal import heading, print_table, say
+from perflow.render.terminal import heading, print_table, say, show
 from perflow.render.text import count, instant, percent, plural, seconds, size
 from perflow.render.verdict import print_verdict
 from perflow.symbols.names import short_name
@@ -34,7 +34,7 @@ def print_title(run: Run, scope: Scope) -> None:
     say(title_of(run, scope), "bold")
 
 
-def _print_facts(report: Report) -> None:
+def facts_of(report: Report) -> dict[str, str]:
     run, machine, quality = report.run, report.machine, report.quality
     command = run.command or ""
     job = {"name": run.job_name, "partition": run.partition, "account": run.account, "tag": run.tag}
@@ -49,7 +49,7 @@ def _print_facts(report: Report) -> None:
         )
     used = (
         [f"{seconds(quality.user_s)} user, {seconds(quality.system_s)} system"]
-        if quality.user_s is not None
+        if quality.system_s is not None
         else []
     )
     if machine.max_rss_bytes:
@@ -59,7 +59,8 @@ def _print_facts(report: Report) -> None:
         for c in report.categories
         if c.cpu_s > report.cpu_s / 2000 and not report.verdict
     )
-    timing = f"{seconds(run.elapsed_s)} from {instant(run.started_at)}, {ending(run)}"
+    timing = f"{seconds(run.elapsed_s)} from {instant(run.started_at)}"
+    timing += f", {ending(run)}" if run.state else ""
     facts = {
         "Command": command
         if len(command) <= _LONGEST_COMMAND
@@ -72,9 +73,7 @@ def _print_facts(report: Report) -> None:
         "Used": "; ".join(used),
         "Sampled": f"{seconds(report.cpu_s)}: {split}" if split else "",
     }
-    for label, text in facts.items():
-        if text:
-            say(f"{label:8} {text}", indent=2)
+    return {label: text for label, text in facts.items() if text}
 
 
 def _ratio(events: Mapping[str, int | None], over: str, under: str) -> float | None:
@@ -136,32 +135,7 @@ def _print_lines(report: Report) -> None:
         say(f"{share} of the time is in code with no lines. Building with -g gives them.", indent=2)
 
 
-def _print_imbalance(report: Report) -> None:
-    if not report.imbalance:
-        return
-    heading("Imbalance: compute time across ranks")
-    rows = [
-        [
-            *map(seconds, (spread.least_s, spread.mean_s, spread.most_s)),
-            f"{spread.most_s / spread.mean_s:.2f}",
-            str(spread.busiest_rank),
-            short_name(spread.function or "(all)"),
-        ]
-        for spread in report.imbalance
-    ]
-    print_table(
-        ["MIN", "MEAN", "MAX", "MAX/MEAN", "AT RANK", "FUNCTION"],
-        rows,
-        right=range(5),
-        cut=[5],
-        indent=2,
-    )
-
-
-def _print_counters(report: Report) -> None:
-    if not report.counters:
-        return
-    heading("Counters" if report.scope.thread is None else "Counters, of all threads")
+def counter_lines(report: Report) -> list[str]:
     shown = []
     for counter in report.counters:
         if counter.value is not None:
@@ -177,14 +151,11 @@ def _print_counters(report: Report) -> None:
         {counter.event: counter.value for counter in report.counters}, "instructions", "cycles"
     ):
         shown.append(f"IPC {ipc:.2f}")
-    if shown:
-        say(", ".join(shown), indent=2)
-    if missing := [counter.event for counter in report.counters if counter.value is None]:
-        say(f"{', '.join(missing)}: unavailable where this ran", indent=2)
+    missing = ", ".join(counter.event for counter in report.counters if counter.value is None)
+    return [*filter(None, [", ".join(shown), missing and f"{missing}: unavailable where this ran"])]
 
 
-def _print_quality(report: Report) -> None:
-    heading("Data quality")
+def quality_summary(report: Report) -> str:
     run, quality = report.run, report.quality
     summary = plural(run.samples, "sample") + (
         f" of {run.sampled_event}" if run.sampled_event else ""
@@ -195,22 +166,27 @@ def _print_quality(report: Report) -> None:
         summary += f"; {percent(quality.complete_samples, run.samples)} of stacks complete"
     if run.samples:
         summary += f"; {percent(run.cpu_s - run.unsymbolized_s, run.cpu_s)} of the time named"
-    say(summary + ".", indent=2)
-    for note in report.notes:
-        say(note, "yellow", indent=2)
+    return summary + "."
 
 
 def print_report(report: Report) -> None:
     print_title(report.run, report.scope)
-    _print_facts(report)
+    for label, text in facts_of(report).items():
+        say(f"{label:8} {text}", indent=2)
     print_verdict(report)
     if report.functions:
         _print_functions(report)
         _print_lines(report)
-    print_parallel_work(report)
-    _print_imbalance(report)
-    _print_counters(report)
-    _print_quality(report)
+    for table in parallel_tables(report):
+        show(table)
+    if report.counters:
+        heading("Counters" if report.scope.thread is None else "Counters, of all threads")
+    for line in counter_lines(report):
+        say(line, indent=2)
+    heading("Data quality")
+    say(quality_summary(report), indent=2)
+    for note in report.notes:
+        say(note, "yellow", indent=2)
 
 
 def print_overview(selector: str, runs: list[Run], outside_s: float | None) -> None:

@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.text import Text
 
 from perflow.render.data import plain
+from perflow.render.table import Table
 from perflow.render.text import instant, printable
 
 # A table's columns are as wide as its first so many rows need. Later rows stream.
@@ -72,6 +73,15 @@ def print_table(
             Console().print(Text(text, "dim"), soft_wrap=True)
         else:
             print(text)
+
+
+def show(table: Table) -> None:
+    """Under its title, if it has rows."""
+    if table.rows and table.title:
+        heading(table.title)
+    if table.rows:
+        columns = [column.upper() for column in table.columns]
+        print_table(columns, table.rows, right=table.right, cut=table.cut, indent=2)
 
 
 def _value(value: Any) -> str:

@@ -5,7 +5,7 @@ from perflow.render.terminal import heading, say
 from perflow.render.text import bar, percent, seconds
 from perflow.store.schema import MPI_SETUP_CALLS
 
-_LABELS = {
+LABELS = {
     "compute_s": "compute",
     "mpi_s": "MPI",
     "spin_s": "spinning",
@@ -35,7 +35,7 @@ def _print_parts(report: Report, verdict: Verdict) -> None:
     is_mean = report.scope.is_whole and report.run.ranks > 1
     heading("Where the time went" + ", averaged over ranks" * is_mean)
     setup_s = sum(call.mean_s for call in report.mpi if call.call in MPI_SETUP_CALLS)
-    for name, label in _LABELS.items():
+    for name, label in LABELS.items():
         spent_s = getattr(verdict, name)
         line = f"{label:17} {seconds(spent_s):>12} {percent(spent_s, verdict.elapsed_s):>8}  "
         line += bar(spent_s, verdict.elapsed_s)

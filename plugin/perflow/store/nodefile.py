@@ -132,7 +132,8 @@ class NodeFile:
 
     def batches(self, name: str) -> Iterator[pa.RecordBatch]:
         with self._reading() as file:
-            for group in range(file.num_row_groups):
+            # A file lacks the tables that came after it was written.
+            for group in range(file.num_row_groups if name in file.schema_arrow.names else 0):
                 column = file.read_row_group(group, [name], use_threads=False).column(name)
                 for cells in column.chunks:
                     if len(rows := cast("pa.ListArray[Any]", cells).flatten()):

@@ -39,9 +39,13 @@ def last_digest_at(folder: UserFolder) -> float:
     return 0
 
 
-def save_digest(folder: UserFolder, digest: dict[str, Any]) -> Path:
-    path = folder.reports / time.strftime("digest-%Y-%m-%d.json")
-    _save(path, digest)
+def save_digest(folder: UserFolder, digest: dict[str, Any], page: str) -> Path:
+    """Returns the page's path."""
+    path = folder.reports / time.strftime("digest-%Y-%m-%d.html")
+    with whole_file(path) as file:
+        file.write(page.encode())
+    _save(path.with_suffix(".json"), digest)
     for old in _digests(folder)[:-_DIGESTS_KEPT]:
+        old.with_suffix(".html").unlink(missing_ok=True)
         old.unlink(missing_ok=True)
     return path

@@ -37,6 +37,7 @@ _FILE = """path VARCHAR, interface VARCHAR, reads BIGINT, writes BIGINT, bytes_r
     bytes_written BIGINT, opens BIGINT, closes BIGINT, seeks BIGINT, stats BIGINT, syncs BIGINT,
     changes BIGINT, read_s DOUBLE, write_s DOUBLE, sync_s DOUBLE, metadata_s DOUBLE,
     read_sizes BIGINT[], write_sizes BIGINT[]"""
+_FOOTPRINT = "resident_bytes BIGINT, most_resident_bytes BIGINT, virtual_bytes BIGINT"
 # The parts of a run's time. They are disjoint, and add up to its elapsed time.
 PARTS = (
     "compute_s", "mpi_s", "spin_s", "io_s", "system_s", "waiting_for_cpu_s", "blocked_s",
@@ -90,6 +91,10 @@ NODE_TABLES = {
         work_s DOUBLE, lock_s DOUBLE, led BIGINT, wall_s DOUBLE, team_s DOUBLE,
         largest_team INTEGER"""),
     "file": _columns(f"process INTEGER, {_FILE}"),
+    "footprint": _columns(f"process INTEGER, time_us BIGINT, {_FOOTPRINT}"),
+    # Only in an import whose frames came with their names.
+    "name": _columns("""module INTEGER, address BIGINT, function VARCHAR, file VARCHAR,
+        line INTEGER"""),
 }
 
 # What symbolizing hands to summarizing: an address's functions, outermost first.
@@ -155,6 +160,8 @@ TABLES = {
     "parallel_threads": _columns("""run_id VARCHAR, rank INTEGER, process_id INTEGER,
         region_id INTEGER, thread INTEGER, calls BIGINT, work_s DOUBLE, barrier_s DOUBLE,
         lock_s DOUBLE"""),
+    "memory": _columns(f"""run_id VARCHAR, rank INTEGER, process_id INTEGER, time_s DOUBLE,
+        {_FOOTPRINT}"""),
     "rank_verdicts": _columns(f"""run_id VARCHAR, rank INTEGER, {_PARTS}, useful_s DOUBLE,
         cores INTEGER"""),
     "verdicts": _columns(f"""run_id VARCHAR, elapsed_s DOUBLE, {_PARTS}, unused_cores DOUBLE,

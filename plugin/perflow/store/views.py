@@ -20,6 +20,7 @@ from perflow.errors import PerFlowError
 from perflow.store import log
 from perflow.store.log import TableFile
 from perflow.store.paths import Store, UserFolder, user_name
+from perflow.store.redaction import redacted
 from perflow.store.schema import TABLES, Columns
 
 logger = logging.getLogger(__name__)
@@ -96,7 +97,8 @@ def views_in(query: str) -> set[str]:
 class Catalog:
     """One version of each readable folder, or of those of one user."""
 
-    def __init__(self, store: Store, user: str | None = None) -> None:
+    def __init__(self, store: Store, user: str | None = None, *, redact: bool = False) -> None:
+        self._redact = redact
         self._files: dict[str, list[_Listed]] = defaultdict(list)
         for folder in store.readable_folders():
             owner = user_name(folder.owner() or 0)
@@ -126,6 +128,8 @@ class Catalog:
             for table, columns in TABLES.items()
             if views is None or table in views
         }
+        if self._redact:
+            selects = {table: redacted(table, sql) for table, sql in selects.items()}
         selects |= {name: sql for name, sql in _derived().items() if views is None or name in views}
         return "".join(f"CREATE OR REPLACE VIEW {n} AS {sql};\n" for n, sql in selects.items())
 

@@ -72,6 +72,7 @@ def module_name(path: str) -> str:
     )
 
 
+@lru_cache(maxsize=1 << 16)
 def short_name(function: str) -> str:
     """A C++ name without its result, template arguments and parameters, for a narrow column."""
     if "(" not in function and "<" not in function:

@@ -5,12 +5,12 @@ busiest ranks say why the run took so long. What they compute beyond the rest is
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from perflow.analysis.query import Connection, fetch
 from perflow.analysis.runs import Run
-from perflow.symbols.names import SYSTEM_MODULES
+from perflow.symbols.names import SYSTEM_MODULES, short_name
 
 Frames = tuple[str, ...]
 Item = tuple[str, str]  # its kind and name
@@ -76,6 +76,10 @@ def _paths(
 ) -> tuple[dict[Frames, float], int]:
     """The ranks' own functions, scaled to `total_s`; and their samples."""
     rows = fetch(connection, _Path, "wall_by_path", run=run.run_id, ranks=_some(ranks))
+    return _scaled(rows, total_s)
+
+
+def _scaled(rows: list[_Path], total_s: float) -> tuple[dict[Frames, float], int]:
     scale = total_s / (sum(row.wall_s for row in rows) or 1)
     paths: dict[Frames, float] = defaultdict(float)
     for row in rows:
@@ -91,6 +95,23 @@ def _calls(connection: Connection, run: Run, ranks: list[_Rank]) -> dict[Item, f
     if not (timed_s := sum(call.wall_s for call in calls)):
         return {("mpi", "MPI"): total_s}
     return {("mpi", call.call): total_s * call.wall_s / timed_s for call in calls}
+
+
+def mean_depth(budget: Budget) -> float:
+    total_s = sum(budget.paths.values())
+    return sum(len(frames) * spent_s for frames, spent_s in budget.paths.items()) / (total_s or 1)
+
+
+def with_short_names(budget: Budget, *, leaves_only: bool) -> Budget:
+    """As other profilers print them: without their parameters."""
+
+    def shortened(paths: dict[Frames, float]) -> dict[Frames, float]:
+        merged: dict[Frames, float] = defaultdict(float)
+        for frames, seconds in paths.items():
+            merged[tuple(map(short_name, frames[-1:] if leaves_only else frames))] += seconds
+        return merged
+
+    return replace(budget, paths=shortened(budget.paths), excess=shortened(budget.excess))
 
 
 def budget_of(connection: Connection, run: Run) -> Budget:
@@ -115,6 +136,10 @@ def budget_of(connection: Connection, run: Run) -> Budget:
                 frames: theirs.get(frames, 0) - budget.paths.get(frames, 0)
                 for frames in theirs.keys() | budget.paths.keys()
             }
+    elif rows := fetch(connection, _Path, "cpu_by_path", run=run.run_id):  # folded stacks
+        total_s = min(budget.elapsed_s, run.cpu_s / max(1, run.ranks))
+        budget.paths, samples = _scaled(rows, total_s)
+        budget.sample_s = total_s / max(1, samples)
     budget.items[UNEXPLAINED] = (
         budget.elapsed_s - sum(budget.items.values()) - sum(budget.paths.values())
     )

@@ -4,15 +4,18 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from perflow.analysis.compare.budget import budget_of
+from perflow.analysis.compare.budget import Budget, budget_of, mean_depth, with_short_names
 from perflow.analysis.compare.causes import NOISE, Cause, find_causes
 from perflow.analysis.compare.changes import Change, find_changes
+from perflow.analysis.compare.trees import TwoSides, both_sides
 from perflow.analysis.query import Connection
 from perflow.analysis.runs import Run
 from perflow.errors import PerFlowError, UsageError
 
 # A larger group is represented by its newest runs.
 MOST_RUNS = 100
+
+Named = tuple[str, list[Run]]  # a selector, and the runs that it names
 
 
 @dataclass(frozen=True)
@@ -68,23 +71,35 @@ def _merged(causes: list[Cause]) -> list[Cause]:
     return sorted(merged.values(), key=lambda cause: (cause.kind == NOISE, -abs(cause.delta_s)))
 
 
+def budgets_of(connection: Connection, *sides: list[Run]) -> list[list[Budget]]:
+    budgets = [[budget_of(connection, run) for run in side] for side in sides]
+    if any(run.kind == "import" and not run.unwind for side in sides for run in side):
+        # Stacks by frame pointers, in code that has none, are little more than their leaves.
+        depths = [mean_depth(budget) for side in budgets for budget in side]
+        is_flat = min(depths) < max(depths) / 2
+        return [[with_short_names(b, leaves_only=is_flat) for b in side] for side in budgets]
+    return budgets
+
+
 def compare_groups(
     connection: Connection, a: list[Run], b: list[Run]
 ) -> tuple[list[Cause], list[Change]]:
-    budgets = ([budget_of(connection, run) for run in side] for side in (a, b))
-    return find_causes(*budgets), find_changes(connection, a, b)
+    return find_causes(*budgets_of(connection, a, b)), find_changes(connection, a, b)
 
 
-def difference(
-    connection: Connection, first: tuple[str, list[Run]], second: tuple[str, list[Run]]
-) -> Difference:
-    """Each side is a selector, with the runs that it names."""
+def call_trees(connection: Connection, first: Named, second: Named) -> TwoSides:
+    a, b = (list(_slots(*side).values()) for side in (first, second))
+    budgets = budgets_of(connection, *a, *b)
+    return both_sides(budgets[: len(a)], budgets[len(a) :])
+
+
+def difference(connection: Connection, first: Named, second: Named) -> Difference:
     a, b = _slots(*first), _slots(*second)
     for run in (run for side in (a, b) for runs in side.values() for run in runs):
         if run.elapsed_s is None:
             raise PerFlowError(
-                f"run {run.run_id} has no elapsed time, as a .pflw has none. Import its spool "
-                "files."
+                f"run {run.run_id} has no elapsed time. Import folded stacks with --elapsed, and "
+                "spool files in place of a .pflw."
             )
     if len(a) == len(b) == 1:  # whatever their programs are called
         b = dict(zip(a, b.values(), strict=True))

@@ -55,7 +55,9 @@ def _judge(series: _Series, percent: float) -> tuple[Regression, list[str], list
     return regression, series.run_ids[first:cut], since
 
 
-def find_regressions(store: Store, user: str | None, percent: float) -> list[Regression]:
+def find_regressions(
+    store: Store, user: str | None, percent: float, *, redact: bool = False
+) -> list[Regression]:
     """Of one user, or of all that may be read. The costliest come first, and have their causes."""
     with Catalog(store, user).connect({"runs"}) as connection:
         limits = {"days": _DAYS, "newest": _NEWEST_RUNS, "percent": percent}
@@ -64,7 +66,7 @@ def find_regressions(store: Store, user: str | None, percent: float) -> list[Reg
     found.sort(key=lambda verdict: -verdict[0].core_hours)
     regressions = [regression for regression, _, _ in found]
     for place, (regression, before, after) in enumerate(found[:_EXPLAINED]):
-        catalog = Catalog(store, regression.user_name)
+        catalog = Catalog(store, regression.user_name, redact=redact)
         with catalog.connect({"runs"}) as connection:
             catalog.narrow(connection, {regression.user_name}, [*before, *after])
             step = explained(connection, regression.step, before, after)

@@ -15,6 +15,10 @@ _RECENT = 5
 _NOTABLE = 0.02
 
 
+class OneSizeError(PerFlowError):
+    """There is nothing to scale between."""
+
+
 @dataclass(frozen=True)
 class Size:
     cores: int
@@ -85,7 +89,7 @@ def scaling(connection: Connection, app: str, user: str, like: str | None) -> Sc
         key=lambda each: (each[0], each[1].ranks),
     )
     if pairs[0][0] == pairs[-1][0]:
-        raise PerFlowError(
+        raise OneSizeError(
             f"the runs of {app} with these arguments all kept {pairs[0][0]} cores busy. Run it "
             "with more or fewer ranks or threads."
         )

@@ -1,0 +1,143 @@
+"""What a run's page has beyond its report."""
+
+import os
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from perflow.analysis import mpi
+from perflow.analysis.cube import MOST_ROWS, Cube, build_cube
+from perflow.analysis.query import Connection, fetch
+from perflow.analysis.report import Report
+
+MOST_FUNCTIONS = 400
+_FEW = 5
+_MEMORY_POINTS = 200
+_LARGEST_SOURCE_BYTES = 16 << 20
+_LONGEST_LINE = 200
+# A run may be someone else's, so the files that it names are read only if they are source.
+_SOURCE_SUFFIXES = [
+    ".c",
+    ".h",
+    ".cc",
+    ".cpp",
+    ".cxx",
+    ".c++",
+    ".hh",
+    ".hpp",
+    ".hxx",
+    ".tcc",
+    ".inl",
+    ".ipp",
+    ".inc",
+    ".cu",
+    ".cuh",
+    ".hip",
+    ".cl",
+    ".f",
+    ".for",
+    ".ftn",
+    ".f77",
+    ".f90",
+    ".f95",
+    ".f03",
+    ".f08",
+    ".s",
+    ".asm",
+    ".rs",
+    ".go",
+    ".pyx",
+    ".jl",
+    ".zig",
+    ".d",
+]
+
+
+@dataclass(frozen=True)
+class SourceLine:
+    function: str
+    module: str | None
+    file: str
+    line: int
+    self_s: float
+    text: str | None = None
+
+
+@dataclass(frozen=True)
+class FunctionDetail:
+    function: str
+    module: str
+    self_s: float
+    total_s: float
+    callers: list[tuple[str, float]]
+
+
+@dataclass(frozen=True)
+class MemoryPoint:
+    """Resident bytes across the ranks."""
+
+    time_s: float
+    least: int
+    median: float
+    most: int
+    most_at_rank: int
+
+
+@dataclass(frozen=True)
+class Details:
+    cube: Cube
+    functions: list[FunctionDetail]
+    lines: dict[tuple[str, str | None], list[SourceLine]]
+    ranks_per_cell: int
+    matrix: list[mpi.Pair]  # by cell, and not by rank
+    sizes: list[mpi.Sizes]
+    memory: list[MemoryPoint]
+
+
+@lru_cache(maxsize=8)
+def _source_of(path: str, before: float) -> list[str]:
+    """Nothing for a file that has changed since the run, whose lines may have moved."""
+    with suppress(OSError, ValueError):
+        real = os.path.realpath(path)
+        if os.path.splitext(real)[1].lower() in _SOURCE_SUFFIXES and os.path.isfile(real):
+            status = os.stat(real)
+            if status.st_size <= _LARGEST_SOURCE_BYTES and status.st_mtime <= before:
+                with open(real, encoding="utf-8-sig", errors="replace") as file:
+                    return file.readlines()
+    return []
+
+
+def _with_text(line: SourceLine, before: float) -> SourceLine:
+    found = _source_of(line.file, before)[line.line - 1 : line.line]
+    return replace(line, text=found[0].strip()[:_LONGEST_LINE]) if found else line
+
+
+def build_details(connection: Connection, report: Report, *, with_source: bool) -> Details:
+    run, scope = report.run, report.scope
+    where = vars(scope)
+    functions = fetch(
+        connection, FunctionDetail, "function_table", **where, top=MOST_FUNCTIONS, few=_FEW
+    )
+    shown = {(each.function, each.module) for each in functions}
+    whole = run.run_id if scope.is_whole else ""
+    found = fetch(connection, SourceLine, "lines_by_function", run=whole, few=_FEW)
+    lines = defaultdict(list)
+    for line in sorted(found, key=lambda line: line.file):
+        if (line.function, line.module) in shown:
+            before = run.started_at.timestamp() if run.started_at else 0
+            lines[line.function, line.module].append(
+                _with_text(line, before) if with_source else line
+            )
+    ranks_per_cell = -(-max(1, run.ranks) // MOST_ROWS)
+    # Readings are a tenth of a second apart, or more.
+    width_s = max(0.1, (run.elapsed_s or 0) / _MEMORY_POINTS)
+    return Details(
+        cube=build_cube(connection, scope, [c.event for c in report.counters if c.value]),
+        functions=functions,
+        lines={key: sorted(own, key=lambda line: -line.self_s) for key, own in lines.items()},
+        ranks_per_cell=ranks_per_cell,
+        matrix=fetch(connection, mpi.Pair, "binned_matrix", **where, ranks_per_row=ranks_per_cell),
+        sizes=mpi.sizes(connection, run.run_id, scope.rank),
+        memory=fetch(connection, MemoryPoint, "binned_memory", **where, width=width_s),
+    )

@@ -1,0 +1,95 @@
+"""The page of one run."""
+
+import os
+import re
+from typing import Any
+
+from perflow.analysis.cube import CPU, WAITS, Bins, Cube
+from perflow.analysis.details import Details
+from perflow.analysis.flame import SMALL_CALLS
+from perflow.analysis.report import Report
+from perflow.render.data import plain
+from perflow.render.html.page import cut_name, render_page, tree_data
+from perflow.render.parallel import parallel_tables
+from perflow.render.report import counter_lines, facts_of, quality_summary, title_of
+from perflow.render.text import plural, size
+from perflow.render.verdict import LABELS
+
+_MOST_CALLS = 20
+_METRICS = {CPU: ("CPU time", "s"), WAITS: ("Waiting that it caused", "s")}
+_METRICS |= {clock: (clock, "ns") for clock in ("task-clock", "cpu-clock")}
+
+
+def _bins(bins: Bins) -> dict[str, Any]:
+    return vars(bins) | {"rows": bins.rows, "columns": bins.columns}
+
+
+def _bin_size(bins: Bins) -> str:
+    span = f" by {bins.step_s * bins.steps_per_column:g} s" if bins.step_s else ""
+    return plural(bins.ranks_per_row, "rank") + span
+
+
+def _cube_data(cube: Cube) -> dict[str, Any]:
+    metrics = [
+        {
+            "name": _METRICS.get(name, (cut_name(name), ""))[0],
+            "unit": _METRICS.get(name, (name, ""))[1],
+            "hasTime": name == CPU,
+            "keys": cells.keys.tolist(),
+            "values": cells.values.round(6).tolist(),
+        }
+        for name, cells in cube.metrics.items()
+    ]
+    return {
+        "tree": tree_data(cube.tree),
+        "bins": _bins(cube.bins),
+        "metrics": metrics,
+        "heatBins": _bins(cube.heat_bins),
+        "heat": {name: grid.round(6).tolist() for name, grid in cube.heat.items()},
+    }
+
+
+def _sizes(details: Details) -> dict[str, Any]:
+    kinds = {"messages": "Point-to-point", "collectives": "Collective", "one_sided": "One-sided"}
+    kinds |= {"file_accesses": "MPI-IO"}
+    series = {label: [getattr(row, kind) for row in details.sizes] for kind, label in kinds.items()}
+    limits = [row.up_to_bytes for row in details.sizes]
+    return {
+        "labels": [
+            "more" if limit is None else re.sub(r"\.0+ ", " ", size(limit)) for limit in limits
+        ],
+        "series": {label: counts for label, counts in series.items() if any(counts)},
+    }
+
+
+def run_page(report: Report, details: Details, *, with_source: bool, is_redacted: bool) -> str:
+    cube, verdict = details.cube, report.verdict
+    data = _cube_data(cube) | {
+        "elapsed": report.run.elapsed_s,
+        "ranks": report.run.ranks,
+        "ranksPerCell": details.ranks_per_cell,
+        "matrix": [[p.sender, p.receiver, p.messages, p.bytes] for p in details.matrix],
+        "sizes": _sizes(details),
+        "memory": plain(details.memory),
+    }
+    parts = [(name, label, getattr(verdict, name)) for name, label in LABELS.items() if verdict]
+    return render_page(
+        "run",
+        ["page", "flame", "heat", "run"],
+        data,
+        title=title_of(report.run, report.scope),
+        report=report,
+        details=details,
+        facts=facts_of(report),
+        parts=parts,
+        tables=parallel_tables(report, _MOST_CALLS),
+        counters=counter_lines(report),
+        quality=quality_summary(report),
+        heat_bin=_bin_size(cube.heat_bins),
+        flame_bin=_bin_size(cube.bins),
+        is_pruned=SMALL_CALLS in cube.tree.functions,
+        with_source=with_source,
+        is_redacted=is_redacted,
+        base_name=os.path.basename,
+        cut_name=cut_name,
+    )

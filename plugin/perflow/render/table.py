@@ -1,0 +1,15 @@
+"""A table of text, which a terminal or a page can show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Table:
+    """The columns in `right` are numbers. Those in `cut` may be shortened."""
+
+    title: str
+    columns: Sequence[str]
+    rows: list[list[str]]
+    right: Sequence[int] = ()
+    cut: Sequence[int] = ()

@@ -1,0 +1,102 @@
+"""The arithmetic and the parsers behind pages, exports and imports."""
+
+import io
+from collections import Counter
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perflow.analysis.flame import SMALL_CALLS, grow_tree
+from perflow.errors import DamagedFileError
+from perflow.formats.folded import read_folded
+from perflow.formats.named import Circumstances, TextFile
+from perflow.formats.perf_script import read_perf_script
+from perflow.formats.pprof import varint
+from perflow.store.nodefile import NodeWriter
+
+functions = st.sampled_from("abc").map(lambda name: (name, None))
+paths = st.lists(
+    st.tuples(st.lists(functions, min_size=1, max_size=5), st.just("compute"), st.integers(0, 9))
+)
+
+
+@given(paths, st.integers(2, 40))
+def test_a_cut_tree_keeps_each_path_under_its_own_callers(weighed, most):
+    tree, nodes = grow_tree(weighed, most)
+    assert len(tree.parents) <= most + 2
+    assert all(parent < node for node, parent in enumerate(tree.parents) if node)
+    for (path, _, _), node in zip(weighed, nodes, strict=True):
+        found = []
+        while node:
+            found.insert(0, tree.functions[node])
+            node = tree.parents[node]
+        assert found == path or found == [*path[: len(found) - 1], SMALL_CALLS]
+
+
+@given(st.integers(0, 2**64 - 1))
+def test_a_varint_has_seven_bits_in_each_byte(number):
+    encoded = varint(number)
+    assert sum((byte & 0x7F) << 7 * place for place, byte in enumerate(encoded)) == number
+    assert [byte >> 7 for byte in encoded] == [1] * (len(encoded) - 1) + [0]
+
+
+def text_of(content):
+    return TextFile(io.BufferedReader(io.BytesIO(content.encode())), "text")
+
+
+class Rows(NodeWriter):
+    def __init__(self):
+        super().__init__(io.BytesIO())
+        self.totals = Counter()
+
+    def add(self, name, table):
+        self.totals.update({key: sum(table[key].to_pylist()) for key in ("samples", "weight_us")})
+        super().add(name, table)
+
+
+def written(profile):
+    node = Rows()
+    if len(profile):
+        profile.write(node, "r1", Circumstances([], None, None, 10**18))
+    node.finish()
+    node.close()
+    return node.totals
+
+
+@given(st.lists(st.tuples(st.text("ab; <é1", min_size=1), st.integers(0, 10**9)), max_size=5))
+def test_folded_counts_add_up(stacks):
+    text = text_of("".join(f"main;{path} {count}\n" for path, count in stacks))
+    totals = written(read_folded(text, text, "app", 1000))
+    assert totals["weight_us"] == 1000 * totals["samples"] == 1000 * sum(n for _, n in stacks)
+
+
+PIECES = [
+    "a 1/2 3.5: 7 cycles:",
+    "b 9 99999999999.9: 999999999999999 cpu-clock:",
+    "\n",
+    "\n\t",
+    " ",
+]
+PIECES += [
+    "ff f+0x1",
+    " (/x)",
+    " (inlined)",
+    "(",
+    "x.c:4",
+    "# cmdline : -- ",
+    "# captured on : 0",
+    "²",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES)))
+def test_any_text_is_read_as_perf_script_or_refused(pieces):
+    text = text_of("".join(pieces))
+    try:
+        profile = read_perf_script(text, text, 100)
+    except DamagedFileError as error:
+        refusal = str(error)
+    else:
+        assert written(profile)["samples"] <= len(profile)
+        return
+    assert refusal.startswith("line ")
