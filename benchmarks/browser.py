@@ -7,7 +7,7 @@ from playwright.sync_api import sync_playwright
 
 
 def load_times(path: Path, rounds: int) -> list[tuple[float, float]]:
-    """The seconds until it can be used, and until its charts are drawn. Each round has a new tab."""
+    """The seconds until it can be used, and until its charts are drawn. Each has a new tab."""
     times = []
     with sync_playwright() as playwright:
         offline = "--host-resolver-rules=MAP * ~NOTFOUND"

@@ -70,7 +70,7 @@ function heatTrace() {
     zmin: 0,
     zmax: Math.max(1, Math.round(sorted[Math.floor(0.99 * (sorted.length - 1))])),
     colorscale: "Cividis",
-    colorbar: { title: { text: "Busy cores in a rank", side: "right" }, thickness: 12, outlinewidth: 0 },
+    colorbar: { title: { text: "Busy cores", side: "right" }, thickness: 12, outlinewidth: 0 },
     hovertemplate: "%{text}, at %{x:.3~f} s<br>%{z:.2f} cores<extra></extra>",
   };
 }
