@@ -178,7 +178,7 @@ class NamedProfile:
     def _write_threads(self, node: NodeWriter, samples: dict[str, np.ndarray]) -> None:
         keys, index = np.unique(samples["process"] << 32 | samples["thread"], return_inverse=True)
         spent = dict(zip(keys.tolist(), np.bincount(index, samples["weight_us"]), strict=True))
-        rows = [
+        rows: list[Row] = [
             {"process": process, "thread": thread, "tid": tid, "system_s": 0.0, "cpus": []}
             | {"user_s": float(spent.get(process << 32 | thread, 0)) / 1e6}
             | {"sampled_event": self.facts.get("spec")}
