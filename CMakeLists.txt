@@ -25,8 +25,8 @@ add_library(perflow_grammar SHARED
   runtime/grammar/bindings.c runtime/grammar/config.c $<TARGET_OBJECTS:grammar>)
 
 file(GLOB sampler_sources CONFIGURE_DEPENDS
-  runtime/core/*.c runtime/io/*.c runtime/mpi/*.c runtime/openmp/*.c runtime/sampling/*.c
-  runtime/spool/*.c runtime/unwind/*.c)
+  runtime/access/*.c runtime/core/*.c runtime/heap/*.c runtime/io/*.c runtime/markers/*.c
+  runtime/mpi/*.c runtime/openmp/*.c runtime/sampling/*.c runtime/spool/*.c runtime/unwind/*.c)
 list(FILTER sampler_sources EXCLUDE REGEX "/(objects|perf)\\.c$")
 add_library(perflow_mpi_sampler SHARED ${sampler_sources} $<TARGET_OBJECTS:grammar>)
 target_link_options(perflow_mpi_sampler PRIVATE LINKER:-z,nodelete)
@@ -34,4 +34,10 @@ target_link_options(perflow_mpi_sampler PRIVATE LINKER:-z,nodelete)
 add_library(perflow_io SHARED runtime/io/wrappers/wrappers.c runtime/core/objects.c)
 target_link_options(perflow_io PRIVATE LINKER:-z,nodelete)
 
-install(TARGETS perflow_grammar perflow_io perflow_mpi_sampler LIBRARY DESTINATION perflow/lib)
+add_library(perflow_heap SHARED runtime/heap/wrappers/blocks.c runtime/heap/wrappers/mappings.c
+  runtime/heap/wrappers/operators.c runtime/core/objects.c)
+target_compile_options(perflow_heap PRIVATE -fno-builtin)
+target_link_options(perflow_heap PRIVATE LINKER:-z,nodelete)
+
+install(TARGETS perflow_grammar perflow_heap perflow_io perflow_mpi_sampler
+        LIBRARY DESTINATION perflow/lib)

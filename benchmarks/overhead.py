@@ -12,6 +12,7 @@ from pathlib import Path
 
 from automatic import automatic_figures
 from figures import HERE, MELT, Figure
+from heap import heap_figures
 from history import Scale
 from perflow.collect.host import host_facts
 from perflow.grammar import probe_event
@@ -132,6 +133,9 @@ class Bench:
         spent = [after - earlier for after, earlier in zip(os.times(), before, strict=True)]
         return spent[2] + spent[3], spent[4]
 
+    def heap(self) -> Iterator[Figure]:
+        return heap_figures(self.folder, self.rounds, self.environment)
+
     def lammps(self) -> Iterator[Figure]:
         (self.folder / "in.melt").write_text(
             re.sub(r"(?m)^run\s+\d+", "run 2000", MELT.read_text())
@@ -171,7 +175,7 @@ class Bench:
 
 
 def main() -> None:
-    names = ["handler", "start", "memory", "mpi", "lammps", "auto"]
+    names = ["handler", "start", "memory", "mpi", "lammps", "auto", "heap"]
     names += ["history", "growth", "ranks", "page", "bytes"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)

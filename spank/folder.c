@@ -107,6 +107,9 @@ static bool name_libraries(void) {
     snprintf(path, sizeof path, "%.*s%s/libperflow_io.so", folder, runtime, platform);
     if (step->wraps_io && access(path, R_OK) == 0)
         snprintf(step->preload + used, sizeof step->preload - (size_t)used, ":%s", path);
+    snprintf(path, sizeof path, "%.*s%s/libperflow_heap.so", folder, runtime, platform);
+    if (step->wraps_heap && access(path, R_OK) == 0)
+        snprintf(step->first_preload, sizeof step->first_preload, "%s:", path);
     return access(runtime, R_OK) == 0;
 }
 

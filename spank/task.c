@@ -8,12 +8,13 @@ enum { PRELOAD_MAX = 128 * 1024 }; /* the kernel's limit for one variable */
 
 /* Keeps the user's own preloads. A step inside a profiled batch script inherits ours. */
 static void set_preload(spank_t spank, const char *ours) {
-    static char preload[PRELOAD_MAX + sizeof step->preload];
-    if (spank_getenv(spank, "LD_PRELOAD", preload, PRELOAD_MAX))
-        preload[0] = '\0';
-    pf_remove_own_preloads(preload);
-    const size_t used = strlen(preload);
-    snprintf(preload + used, sizeof preload - used, "%s%s", used && *ours ? ":" : "", ours);
+    static char theirs[PRELOAD_MAX];
+    static char preload[sizeof step->first_preload + PRELOAD_MAX + sizeof step->preload];
+    if (spank_getenv(spank, "LD_PRELOAD", theirs, PRELOAD_MAX))
+        theirs[0] = '\0';
+    pf_remove_own_preloads(theirs);
+    snprintf(preload, sizeof preload, "%s%s%s%s", *ours ? step->first_preload : "", theirs,
+             *theirs && *ours ? ":" : "", ours);
     if (*preload)
         spank_setenv(spank, "LD_PRELOAD", preload, 1);
     else

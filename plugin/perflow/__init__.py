@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from perflow.errors import PerFlowError
+from perflow.markers import region, snapshot
 
 if TYPE_CHECKING:
     import os
 
     import duckdb
 
-__all__ = ["PerFlowError", "connect"]
+__all__ = ["PerFlowError", "connect", "region", "snapshot"]
 
 
 def connect(store: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyConnection:

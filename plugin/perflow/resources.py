@@ -6,7 +6,10 @@ import perflow
 from perflow.errors import PerFlowError
 
 RUNTIME_NAME = "libperflow_mpi_sampler.so"
-IO_NAME = "libperflow_io.so"  # always beside the runtime
+# These two are always beside the runtime.
+IO_NAME = "libperflow_io.so"
+HEAP_NAME = "libperflow_heap.so"
+LIBRARY_NAMES = (RUNTIME_NAME, IO_NAME, HEAP_NAME)
 
 
 def packaged(relative: str) -> Path:
@@ -25,3 +28,7 @@ def runtime_library() -> Path:
 
 def io_library() -> Path:
     return packaged(f"lib/{IO_NAME}")
+
+
+def heap_library() -> Path:
+    return packaged(f"lib/{HEAP_NAME}")

@@ -23,7 +23,8 @@ void pf_footprint_begin(void) {
 }
 
 void pf_footprint_update(uint64_t now, bool is_last) {
-    if (is_last && !newest) /* a brief process has only its peak */
+    struct pf_process *process = pf_spool_process();
+    if (is_last && !newest && !process->heap_mode) /* a brief process has only its peak */
         return;
     char text[128];
     pf_read_file("/proc/self/statm", text, sizeof text);
@@ -42,6 +43,10 @@ void pf_footprint_update(uint64_t now, bool is_last) {
         return;
     newest->resident_bytes = resident * page_bytes;
     newest->most_resident_bytes = pf_max(newest->most_resident_bytes, resident * page_bytes);
+    process->max_rss_bytes = pf_max(process->max_rss_bytes, resident * page_bytes);
     newest->virtual_bytes = mapped * page_bytes;
+    newest->heap_bytes = process->heap_bytes;
+    newest->most_heap_bytes = pf_max(newest->most_heap_bytes, process->heap_recent_bytes);
+    process->heap_recent_bytes = process->heap_bytes;
     PF_STORE(newest->time_ns, now);
 }

@@ -15,6 +15,7 @@
 #include "core/weak.h"
 #include "core/workers.h"
 #include "grammar/config.h"
+#include "heap/heap.h"
 #include "io/files.h"
 #include "spool/pflw.h"
 #include "spool/spool.h"
@@ -117,6 +118,7 @@ static void continue_in_child(void) {
     pf_recording.mpi = pf_recording.waits = false; /* MPI belongs to the parent */
     pf_workers_after_fork();
     pf_files_after_fork();
+    pf_heap_in_child(sampling);
     pf_threads_after_fork(sampling);
     pf_signals_restore(mask);
     errno = saved;
@@ -170,11 +172,12 @@ static bool follow_process(void) {
     int (*glibc_atfork)(hook *, hook *, hook *, void *) = pf_find_symbol("__register_atfork");
     if (glibc_atfork) {
         int (*at_exit)(void (*)(int, void *), void *) = pf_find_symbol("on_exit");
-        return glibc_atfork(NULL, NULL, continue_in_child, NULL) == 0 && at_exit &&
-               at_exit(finish_with_code, NULL) == 0;
+        return glibc_atfork(pf_heap_before_fork, pf_heap_in_parent, continue_in_child, NULL) == 0 &&
+               at_exit && at_exit(finish_with_code, NULL) == 0;
     }
     int (*atfork)(hook *, hook *, hook *) = pf_find_symbol("pthread_atfork");
-    return atfork && atfork(NULL, NULL, continue_in_child) == 0 && atexit(finish_without_code) == 0;
+    return atfork && atfork(pf_heap_before_fork, pf_heap_in_parent, continue_in_child) == 0 &&
+           atexit(finish_without_code) == 0;
 }
 
 static void start(void) {
@@ -197,10 +200,12 @@ static void start(void) {
         .waits = spec.switches[PF_WAITS] && !spec.switches[PF_NOMPI],
         .io = spec.switches[PF_IO],
     };
+    const bool accesses = spec.switches[PF_MEM];
+    const bool heap = spec.switches[PF_HEAP] || accesses; /* which are put down to heap blocks */
     pf_plan_make(&spec, pf_step_is_automatic());
     if (!pf_spool_open(folder, (uint64_t)(kib > 0 ? kib : PF_DEFAULT_SPOOL_MB * 1024) * 1024,
-                       (struct pf_spool_needs){pf_plan.columns, recording.waits, recording.io,
-                                               pf_step_is_automatic()})) {
+                       (struct pf_spool_needs){pf_plan.columns, recording.waits, recording.io, heap,
+                                               accesses, pf_step_is_automatic()})) {
         snprintf(error, sizeof error, "cannot write to %.300s. ", folder);
         complain(error, "Set PERFLOW_OUTPUT_DIR to a folder with room, and check `ulimit -f`.");
         return;
@@ -214,6 +219,10 @@ static void start(void) {
         pf_keep_process(true);
     if (!follow_process() || !pf_signals_install())
         return;
+    if (heap)
+        pf_heap_configure(spec.exact_heap ? PF_HEAP_EXACT : PF_HEAP_SAMPLED, accesses);
+    if (accesses)
+        pf_accesses_configure();
     PF_STORE(sampling, true);
     pf_threads_begin();
     pf_ticks_begin();

@@ -6,6 +6,8 @@
 #include "core/next.h"
 #include "core/system.h"
 #include "core/threads.h"
+#include "include/perflow.h"
+#include "markers/markers.h"
 
 #include <errno.h>
 
@@ -97,7 +99,13 @@ PF_EXPORT int sigaction(int number, const struct sigaction *action, struct sigac
     return 0;
 }
 
+static pf_plain_handler markers(void) {
+    return (pf_plain_handler)(void (*)(void))pf_mark;
+}
+
 PF_EXPORT pf_plain_handler signal(int number, pf_plain_handler handler) {
+    if (number == PERFLOW_MARKERS_1)
+        return markers();
     if (!is_shared(number) || handler == SIG_ERR)
         return pf_next()->signal(number, handler);
     return exchange(&(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}).sa_handler;
@@ -105,6 +113,8 @@ PF_EXPORT pf_plain_handler signal(int number, pf_plain_handler handler) {
 
 /* What `signal` compiles to under -std=c99. */
 PF_EXPORT pf_plain_handler __sysv_signal(int number, pf_plain_handler handler) {
+    if (number == PERFLOW_MARKERS_1)
+        return markers();
     if (!is_shared(number) || handler == SIG_ERR)
         return pf_next()->sysv_signal(number, handler);
     struct sigaction action = {.sa_handler = handler, .sa_flags = (int)(SA_RESETHAND | SA_NODEFER)};

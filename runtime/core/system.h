@@ -112,9 +112,16 @@ static inline size_t pf_read_file(const char *path, char *text, size_t size) {
     return (size_t)length;
 }
 
+static inline void *pf_map(void *place, size_t bytes, long flags, long fd) {
+    return (void *)syscall(SYS_mmap, place, bytes, (long)(PROT_READ | PROT_WRITE), flags, fd, 0L);
+}
+
+static inline void pf_release(void *memory, size_t bytes) {
+    syscall(SYS_munmap, memory, bytes);
+}
+
 /* Zeroed memory that the program's allocator knows nothing of. */
 static inline void *pf_allocate(size_t bytes) {
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *memory = pf_map(NULL, bytes, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
     return memory == MAP_FAILED ? NULL : memory;
 }

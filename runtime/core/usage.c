@@ -103,7 +103,8 @@ void pf_process_usage_begin(void) {
     process->epoch_ns = pf_clock(CLOCK_REALTIME) - process->started_ns;
     process->user_ns = process->user_before_ns = pf_nanoseconds(usage.ru_utime);
     process->system_ns = process->system_before_ns = pf_nanoseconds(usage.ru_stime);
-    process->max_rss_bytes = process->handler_ns = 0;
+    process->max_rss_bytes = process->handler_ns = process->lost_accesses = 0;
+    process->heap_bytes = process->heap_recent_bytes = process->heap_peak_bytes = 0;
     memset(process->cpus, 0, sizeof process->cpus);
     inherited_peak = (uint64_t)usage.ru_maxrss * 1024;
     pf_footprint_begin();

@@ -17,6 +17,8 @@ struct pf_worker {
     /* These pass to the thread that next takes this worker, and so do the rows that they hold. */
     struct pf_mpi_thread *mpi;
     struct pf_openmp_thread *openmp;
+    struct pf_heap_thread *heap;
+    struct pf_marker_thread *markers;
 
     struct {
         uint64_t wall_ns, cpu_ns, waiting_ns;

@@ -26,7 +26,7 @@ static struct table *table(void) {
         return current;
     struct table *fresh = pf_allocate(sizeof *fresh);
     if (fresh && !PF_SWAP_IF(shared, current, fresh))
-        munmap(fresh, sizeof *fresh);
+        pf_release(fresh, sizeof *fresh);
     return PF_LOAD(shared);
 }
 

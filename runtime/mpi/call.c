@@ -17,7 +17,7 @@ struct pf_family pf_mpi_family = {PF_COMM_RANK + 1, name_of, pf_mpi_linked, NULL
 void *pf_mpi_scratch(struct pf_mpi_thread *thread, size_t bytes) {
     if (thread->scratch_bytes < bytes) {
         if (thread->scratch)
-            munmap(thread->scratch, thread->scratch_bytes);
+            pf_release(thread->scratch, thread->scratch_bytes);
         thread->scratch = pf_allocate(2 * bytes);
         thread->scratch_bytes = thread->scratch ? 2 * bytes : 0;
         if (!thread->scratch)

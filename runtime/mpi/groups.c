@@ -63,7 +63,7 @@ static void discard(struct pf_group *group) {
     if (group->peer_group && PF_LOAD(pf_mpi.is_ready))
         pf_mpi.ask.group_free(&group->peer_group);
     if (group->worlds)
-        munmap(group->worlds, (size_t)group->peers * sizeof *group->worlds);
+        pf_release(group->worlds, (size_t)group->peers * sizeof *group->worlds);
 }
 
 static bool describe(struct pf_group *group) {

@@ -43,7 +43,7 @@ static void grow(void) {
         }
     }
     if (old != first_buckets)
-        munmap((void *)old, size * sizeof(void *));
+        pf_release((void *)old, size * sizeof(void *));
 }
 
 void pf_request_add(const struct pf_request *request) {

@@ -33,7 +33,7 @@ static struct pf_openmp_thread *this_thread(void) {
         return NULL;
     if (PF_UNLIKELY(!worker->openmp || worker->openmp->owner != worker->record)) {
         if (worker->openmp)
-            munmap(worker->openmp, sizeof *worker->openmp);
+            pf_release(worker->openmp, sizeof *worker->openmp);
         worker->openmp = pf_allocate(sizeof *worker->openmp);
         if (worker->openmp)
             worker->openmp->owner = worker->record;

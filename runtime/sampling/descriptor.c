@@ -66,7 +66,7 @@ bool pf_descriptor_open(struct pf_descriptor *descriptor, struct perf_event_attr
     if (fd < 0)
         return false;
     if (syscall(SYS_ioctl, fd, PERF_EVENT_IOC_ID, &descriptor->id) != 0 ||
-        (attr.sample_period && !signal_this_thread(fd))) {
+        (attr.sample_period && !attr.sample_type && !signal_this_thread(fd))) {
         pf_close(fd);
         return false;
     }

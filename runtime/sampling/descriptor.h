@@ -8,7 +8,7 @@ struct pf_descriptor {
     uint64_t id; /* the kernel's, to tell ours from whatever took its number */
 };
 
-/* Opens an event that is disabled if it leads a group, and that signals if it has a period. */
+/* Opens an event that is disabled if it leads a group. One with a period and no records signals. */
 bool pf_descriptor_open(struct pf_descriptor *descriptor, struct perf_event_attr attr,
                         const struct pf_descriptor *leader);
 

@@ -165,6 +165,8 @@ PF_HOT void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info,
         uint64_t now = pf_now();
         sampler->usage.unreported_ns += weight_ns;
         record(sampler, tick, weight_ns, now, context);
+        if (sampler->accesses.page)
+            pf_accesses_drain(sampler);
         if (++sampler->ticks >= sampler->next_review || now - sampler->reviewed_ns >= REVIEW_NS ||
             sampler->pacer.interval_ns != signal_interval())
             review(sampler, now);
@@ -194,6 +196,7 @@ void pf_sampler_start(struct pf_sampler *sampler) {
     pf_thread_usage_begin(&sampler->usage, record);
     sampler->is_young = pf_plan.is_deferred;
     start_pacer(sampler);
+    pf_accesses_start(sampler);
     memset(sampler->source_ns, 0, sizeof sampler->source_ns);
     record->source = sampler->source = pf_pacer_source(&sampler->pacer);
     PF_STORE(sampler->running, true);
@@ -228,6 +231,7 @@ void pf_sampler_finish(struct pf_sampler *sampler) {
         pf_spool_check();
         read_last_counts(sampler);
         pf_pacer_stop(&sampler->pacer);
+        pf_accesses_stop(sampler, false);
         pf_thread_usage_update(&sampler->usage, pf_now(), true);
         PF_ADD(pf_spool_process()->handler_ns, sampler->handler_ns);
     }
@@ -236,5 +240,6 @@ void pf_sampler_finish(struct pf_sampler *sampler) {
 
 void pf_sampler_abandon(struct pf_sampler *sampler) {
     pf_pacer_abandon(&sampler->pacer);
+    pf_accesses_stop(sampler, true);
     sampler->running = sampler->busy = false;
 }

@@ -1,6 +1,7 @@
 /* Takes one thread's samples. Safe in a signal handler. */
 #pragma once
 
+#include "access/access.h"
 #include "core/usage.h"
 #include "sampling/pacer.h"
 #include "spool/stacks.h"
@@ -20,6 +21,7 @@ struct pf_sampler {
     const struct pf_sample *newest;
     enum pf_source source; /* the one that has sampled the most user time */
     uint64_t source_ns[PF_SOURCE_EVENT + 1];
+    struct pf_accesses accesses;
     struct pf_path_memo memo;
     struct pf_unwinder unwinder;
 };

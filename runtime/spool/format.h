@@ -36,7 +36,7 @@ enum pf_section_kind {
     PF_SECTION_THREADS = 5, /* pf_thread_record and a pf_count per column, updated in place */
     PF_SECTION_STACKS = 6,  /* pf_stack_node, numbered from 1 */
     PF_SECTION_SAMPLES = 7, /* pf_sample and a uint64_t per column */
-    /* Each of these holds the struct of its name. All but the pauses are updated in place. */
+    /* Each of these holds the struct of its name. Totals are updated in place. */
     PF_SECTION_ACTIVITY = 8,
     PF_SECTION_MPI_ROW = 9,
     PF_SECTION_MPI_SIZES = 10,
@@ -45,6 +45,10 @@ enum pf_section_kind {
     PF_SECTION_PARALLEL = 13,
     PF_SECTION_FILE = 14,
     PF_SECTION_FOOTPRINT = 15,
+    PF_SECTION_HEAP_SITE = 16,
+    PF_SECTION_HEAP_SHARE = 17,
+    PF_SECTION_REGION = 18,
+    PF_SECTION_ACCESS = 19,
 };
 
 struct pf_section {
@@ -63,6 +67,10 @@ enum pf_process_flag {
     PF_PROCESS_MPIRUN = 8,      /* the launcher that began `launch` */
     PF_PROCESS_IO_WRAPPED = 16, /* the library of I/O wrappers was loaded */
 };
+
+enum pf_heap_mode { PF_HEAP_OFF = 0, PF_HEAP_SAMPLED = 1, PF_HEAP_EXACT = 2 };
+
+enum pf_access_kind { PF_ACCESS_NONE = 0, PF_ACCESS_PAGE_FAULT = 1, PF_ACCESS_LOAD = 2 };
 
 struct pf_process {
     uint64_t epoch_ns; /* add to an instant to get the Unix time */
@@ -95,10 +103,18 @@ struct pf_process {
     uint32_t mpi_library; /* none unless it is one whose arguments can be read */
     int32_t world_rank;   /* as that library says, as is the next */
     int32_t world_size;
-    uint64_t untracked_requests; /* whose bytes are missing, for lack of memory */
+    uint64_t untracked_requests; /* or heap blocks, which are missing for lack of memory */
     uint64_t anchor_ns;
     uint64_t anchor_ticks; /* the same instant */
     double tick_ns;
+    uint64_t heap_bytes;
+    uint64_t heap_recent_bytes; /* the most since the last pf_footprint */
+    uint64_t heap_peak_bytes;
+    uint64_t heap_peak_ticks;
+    uint64_t heap_peaks; /* how often the peak has risen */
+    uint64_t lost_accesses;
+    uint32_t heap_mode;
+    uint32_t access_kind;
 };
 
 struct pf_event_record {
@@ -316,6 +332,61 @@ struct pf_footprint {
     uint64_t resident_bytes;
     uint64_t most_resident_bytes;
     uint64_t virtual_bytes;
+    uint64_t heap_bytes;
+    uint64_t most_heap_bytes;
+};
+
+/* With `heap`: a call path that allocates. Unless the mode is exact, its figures are estimates. */
+struct pf_heap_site {
+    uint64_t allocated_bytes;
+    uint64_t live_bytes;
+    uint64_t peak_bytes; /* at the process's peak if `peaks` is heap_peaks; else see live_bytes */
+    uint64_t peaks;
+    uint64_t most_bytes;
+    uint64_t first_ticks;
+    uint64_t risen_ticks; /* when most_bytes last rose, after a rest of 10 ms */
+    uint64_t rises;
+    double risen_byte_ticks; /* each rise, times how long after first_ticks it came */
+    double allocations;
+    double live_blocks;
+    double brief_allocations; /* freed within 1 ms */
+    uint32_t path;            /* a stack node; 0 for those that found no room */
+    uint32_t is_mapping;
+};
+
+/* A snapshot is one of these for site 0, with its instant, and one for each site, with its bytes.
+ */
+struct pf_heap_share {
+    uint64_t value;
+    uint32_t site; /* numbered from 1 */
+    uint32_t name; /* text; written last, and only if the snapshot is whole */
+};
+
+/* A marked region under its parent, in the threads that had one worker in turn. */
+struct pf_region {
+    uint64_t calls;
+    uint64_t ticks;
+    uint64_t least_ticks;
+    uint64_t most_ticks;
+    double squared_ticks;
+    uint64_t began_ticks; /* of the call that is open, or 0 */
+    int64_t grown_bytes;
+    uint32_t parent; /* numbered from 1 */
+    uint32_t name;   /* text; written last */
+};
+
+/* With `mem`: a sampled load or page fault. */
+struct pf_access {
+    uint64_t time_ns; /* written last */
+    uint64_t leaf;
+    uint64_t address;
+    uint64_t source; /* the kernel's perf_mem_data_src */
+    uint32_t latency;
+    uint32_t period; /* how many it stands for */
+    uint32_t owner;  /* the stack node that allocated the address, or 0 */
+    uint32_t thread;
+    uint32_t cpu;
+    uint32_t is_on_stack;
 };
 
 /* Why some of a step's programs were not sampled. */

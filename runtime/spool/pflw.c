@@ -185,5 +185,5 @@ void pf_pflw_write(const char *folder, uint64_t since_ns) {
         put_modules(out, rank);
         finish(out);
     }
-    munmap(out, bytes);
+    pf_release(out, bytes);
 }

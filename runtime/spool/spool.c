@@ -11,7 +11,7 @@
 #include <sys/resource.h>
 
 enum {
-    KINDS = PF_SECTION_FOOTPRINT,
+    KINDS = PF_SECTION_ACCESS,
     /* The smallest page of any machine. The first holds the directory, the facts and the events. */
     BLOCK = 4096,
     FACTS_OFFSET = 2048,
@@ -80,7 +80,8 @@ PF_HOT static void *claim(enum pf_section_kind kind, uint64_t bytes) {
     PF_ADD(spool.sections[kind - 1].used, bytes);
 
     uint64_t window = (section->offset + used) / RESIDENT_WINDOW;
-    bool is_stream = kind == PF_SECTION_SAMPLES || kind == PF_SECTION_MPI_EVENT;
+    bool is_stream =
+        kind == PF_SECTION_SAMPLES || kind == PF_SECTION_MPI_EVENT || kind == PF_SECTION_ACCESS;
     if (is_stream && used >= 2UL * RESIDENT_WINDOW &&
         window != (section->offset + used + bytes) / RESIDENT_WINDOW)
         madvise(spool.base + (window - 1) * RESIDENT_WINDOW, RESIDENT_WINDOW, MADV_DONTNEED);
@@ -114,6 +115,14 @@ uint64_t pf_spool_count(enum pf_section_kind kind) {
     return PF_LOAD(spool.extents[kind - 1].used) / spool.extents[kind - 1].record_size;
 }
 
+uint64_t pf_spool_capacity(enum pf_section_kind kind) {
+    return spool.extents[kind - 1].length / spool.extents[kind - 1].record_size;
+}
+
+bool pf_spool_holds(uintptr_t address) {
+    return address - (uintptr_t)spool.base < spool.size;
+}
+
 PF_HOT void *pf_spool_record(enum pf_section_kind kind, uint64_t index) {
     const struct extent *section = &spool.extents[kind - 1];
     return spool.base + section->offset + index * section->record_size;
@@ -131,6 +140,7 @@ PF_HOT struct pf_process *pf_spool_process(void) {
 static void lay_out(void) {
     const uint64_t size = spool.size;
     const struct pf_spool_needs needs = spool.needs;
+    const uint64_t roomy = needs.waits ? size / 4 : size;
     /* In the file's order. The samples take what is left. */
     const struct {
         enum pf_section_kind kind;
@@ -147,7 +157,11 @@ static void lay_out(void) {
         {PF_SECTION_MPI_ROW, sizeof(struct pf_mpi_row), size / 16},
         {PF_SECTION_MPI_SIZES, sizeof(struct pf_mpi_sizes), size / 128},
         {PF_SECTION_PARALLEL, sizeof(struct pf_parallel), size / 32},
-        {PF_SECTION_FOOTPRINT, sizeof(struct pf_footprint), pf_min(size / 128, 64UL << 10)},
+        {PF_SECTION_FOOTPRINT, sizeof(struct pf_footprint), pf_min(size / 128, 96UL << 10)},
+        {PF_SECTION_REGION, sizeof(struct pf_region), size / 64},
+        {PF_SECTION_HEAP_SITE, sizeof(struct pf_heap_site), needs.heap ? roomy / 8 : 0},
+        {PF_SECTION_HEAP_SHARE, sizeof(struct pf_heap_share), needs.heap ? roomy / 16 : 0},
+        {PF_SECTION_ACCESS, sizeof(struct pf_access), needs.accesses ? roomy / 4 : 0},
         {PF_SECTION_FILE, sizeof(struct pf_file), needs.io ? size / 16 : 0},
         {PF_SECTION_PAUSE, sizeof(struct pf_pause), needs.waits ? size / 64 : 0},
         {PF_SECTION_MPI_EVENT, sizeof(struct pf_mpi_event), needs.waits ? size / 2 : 0},
@@ -177,15 +191,15 @@ static void advise(char *base, uint64_t size) {
 
 /* Shared, since private memory counts against `ulimit -d`. */
 static char *map_memory(char *place, uint64_t size) {
-    return mmap(place, size, PROT_READ | PROT_WRITE,
-                MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | (place ? MAP_FIXED : 0), -1, 0);
+    return pf_map(place, size, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | (place ? MAP_FIXED : 0),
+                  -1);
 }
 
 static char *map_file(uint64_t size) {
     int fd = pf_step_spend(BLOCK) ? pf_spool_file_create(size) : -1;
     if (fd < 0)
         return MAP_FAILED;
-    char *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    char *base = pf_map(NULL, size, MAP_SHARED, fd);
     pf_close(fd);
     return base; /* if it failed, the collector counts the file that stays as a loss */
 }
@@ -196,7 +210,7 @@ static bool create(uint64_t size, struct pf_spool_needs needs) {
         return false;
     advise(base, size);
     if (!back(base)) {
-        munmap(base, size);
+        pf_release(base, size);
         return false;
     }
     spool =
@@ -225,11 +239,11 @@ void pf_spool_keep(void) {
         whole = whole && (extent->offset < BLOCK || copy_out(file, extent->offset, extent->backed));
     /* Records keep their addresses, which the interrupted thread may hold. */
     spool.is_file = whole && copy_out(file, 0, BLOCK) &&
-                    mremap(file, spool.size, spool.size, MREMAP_MAYMOVE | MREMAP_FIXED,
-                           spool.base) != MAP_FAILED;
+                    syscall(SYS_mremap, file, spool.size, spool.size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                            spool.base) != -1;
     spool.is_frozen = !spool.is_file;
     if (spool.is_frozen && file != MAP_FAILED)
-        munmap(file, spool.size);
+        pf_release(file, spool.size);
 }
 
 void pf_spool_discard(void) {
@@ -290,9 +304,9 @@ bool pf_spool_reopen(void) {
                  copy_from(&parent);
     /* A timed call that the fork was made in still holds records, and will write to them. */
     if (has_calls)
-        whole &= mmap(parent.base, parent.size, PROT_READ | PROT_WRITE,
-                      MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED;
+        whole &= pf_map(parent.base, parent.size,
+                        MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1) != MAP_FAILED;
     else if (spool.base != parent.base)
-        munmap(parent.base, parent.size);
+        pf_release(parent.base, parent.size);
     return whole;
 }

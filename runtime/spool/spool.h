@@ -11,7 +11,7 @@
 
 struct pf_spool_needs {
     unsigned columns; /* the counted events */
-    bool waits, io;
+    bool waits, io, heap, accesses;
     bool may_be_brief; /* it stays in memory, with no file, until pf_spool_keep */
 };
 
@@ -38,6 +38,8 @@ uint32_t pf_spool_text(const char *text, size_t length);
 
 const struct pf_section *pf_spool_section(enum pf_section_kind kind);
 uint64_t pf_spool_count(enum pf_section_kind kind);
+uint64_t pf_spool_capacity(enum pf_section_kind kind);
+bool pf_spool_holds(uintptr_t address);
 void *pf_spool_record(enum pf_section_kind kind, uint64_t index);
 uint64_t pf_spool_index(enum pf_section_kind kind, const void *record);
 const char *pf_spool_string(uint32_t text, uint32_t *length);

@@ -273,7 +273,8 @@ static void misses_ticks(char **arguments) {
     sched_setaffinity(0, sizeof one, &one);
     pid_t rivals[2];
     for (size_t i = 0; i < 2; i++) {
-        if ((rivals[i] = fork()) == 0) {
+        rivals[i] = fork();
+        if (rivals[i] == 0) {
             late(20);
             _exit(0);
         }

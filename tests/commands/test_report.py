@@ -140,8 +140,9 @@ def test_an_interpreter_is_named_by_its_script_and_the_report_says_what_it_canno
 
 
 def test_an_item_that_nothing_is_recorded_for_is_named(user):
-    user.profile("true", spec="heap,io")
-    assert "Nothing was recorded for heap," in user.perflow("report").stdout
+    user.preload("true", env={"PERFLOW_SPEC": "heap"})
+    user.perflow("import", "out")
+    assert "$(perflow path heap)" in user.perflow("report").stdout
 
 
 def test_a_terminal_gets_lines_that_fit_and_no_escape_of_the_user_s(user, apps):

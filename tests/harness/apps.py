@@ -23,6 +23,7 @@ def compile_app(source, output, *flags, compiler=None):
     source = SOURCES / source
     compiler = need(compiler or COMPILERS[source.suffix])
     command = [compiler, "-O2", "-g", "-D_GNU_SOURCE", "-fomit-frame-pointer", "-pthread"]
+    command += [f"-I{ROOT}/runtime/include"]
     subprocess.run([*command, source, "-o", output, *flags], cwd=output.parent, check=True)
     return output
 

@@ -159,6 +159,8 @@ def test_memory_over_time_shows_when_it_grew(user, apps):
     assert resident[0] < 5
     assert resident[-1] == approx(82, abs=4)
     assert len({round(each / 10) for each in resident}) >= 6
+    grown = user.row("select grown_from_s, grown_bytes / 2**20 from processes")
+    assert grown == (approx(0.3, abs=0.15), approx(80, abs=11))
     assert all(mapped > held for held, mapped in readings)
 
 

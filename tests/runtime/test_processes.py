@@ -205,7 +205,8 @@ def test_the_runtime_needs_only_an_old_libc_and_exports_only_what_it_wraps():
     assert not re.search(r"_chk\b|malloc|__tls_get_addr", imported)
     exported = tool("nm", "-D", "--defined-only").split()[2::3]
     assert {name for name in exported if not re.match("P?MPI_|GOMP_", name)} == {
-        *("ompt_start_tool", "perflow_io_hooks", "execve", "execvpe", "execv", "execvp"),
+        *("ompt_start_tool", "perflow_io_hooks", "perflow_heap_hooks"),
+        *("execve", "execvpe", "execv", "execvp"),
         *("pthread_create", "thrd_create", "dlclose", "_exit", "_Exit", "__asan_default_options"),
         *("sigaction", "signal", "__sysv_signal", "sigprocmask", "pthread_sigmask"),
     }

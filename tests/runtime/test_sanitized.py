@@ -7,6 +7,7 @@ import pytest
 
 from harness.apps import ROOT, need
 from harness.mpi import build, mpirun
+from perflow.collect.spool import open_spool
 from perflow.resources import runtime_library
 
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
@@ -18,7 +19,8 @@ def preload(tmp_path_factory):
     options = "-DCMAKE_C_COMPILER=gcc", f"-DCMAKE_C_FLAGS={' '.join(SANITIZE)}", "-DPF_OPTIMIZE=-O0"
     subprocess.run([need("cmake"), "-S", ROOT, "-B", folder, *options], check=True)
     subprocess.run(
-        ["cmake", "--build", folder, "-t", "perflow_mpi_sampler", "perflow_io"], check=True
+        ["cmake", "--build", folder, "-t", "perflow_mpi_sampler", "perflow_io", "perflow_heap"],
+        check=True,
     )
     asan = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
     return f"{asan}:{folder}/libperflow_mpi_sampler.so:{folder}/libperflow_io.so"
@@ -48,6 +50,20 @@ def test_the_runtime(user, apps, preload, name):
     variables = f"LD_PRELOAD={preload}", "PERFLOW_SPEC=freq=5000,io,waits", "PERFLOW_OUTPUT_DIR=out"
     user.execute(*launcher, "env", *variables, *command, env={"ASAN_OPTIONS": "detect_leaks=0"})
     assert list(user.folder.glob("out/*.pflw"))
+
+
+@pytest.mark.parametrize("case", ["known", "mappings", "events", "touches"])
+def test_the_heap_and_its_accesses(user, apps, preload, case):
+    heap = preload.rpartition("/")[0] + "/libperflow_heap.so"
+    variables = (
+        f"LD_PRELOAD={heap}:{preload}",
+        "PERFLOW_SPEC=heap=exact,mem",
+        "PERFLOW_OUTPUT_DIR=out",
+    )
+    options = {"ASAN_OPTIONS": "detect_leaks=0:verify_asan_link_order=0"}
+    user.execute("env", *variables, apps.allocates, case, env=options)
+    with open_spool(min(user.folder.glob("out/*.spool"))) as spool:
+        assert spool.table("heap_site")["allocations"].sum() >= 1
 
 
 @pytest.mark.parametrize(

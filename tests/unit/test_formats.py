@@ -2,7 +2,9 @@
 
 import io
 from collections import Counter
+from contextlib import suppress
 
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,7 +14,10 @@ from perflow.formats.folded import read_folded
 from perflow.formats.named import Circumstances, TextFile
 from perflow.formats.perf_script import read_perf_script
 from perflow.formats.pprof import varint
+from perflow.formats.valgrind import callgrind, dhat, massif, memcheck
+from perflow.process.memory import growth_of
 from perflow.store.nodefile import NodeWriter
+from perflow.store.schema import NODE_TABLES, from_rows
 
 functions = st.sampled_from("abc").map(lambda name: (name, None))
 paths = st.lists(
@@ -100,3 +105,58 @@ def test_any_text_is_read_as_perf_script_or_refused(pieces):
         assert written(profile)["samples"] <= len(profile)
         return
     assert refusal.startswith("line ")
+
+
+VALGRIND = {
+    massif: [
+        "snapshot=1\n",
+        "mem_heap_B=",
+        "mem_stacks_B=0\n",
+        "heap_tree=peak\n",
+        "n1: 8 0x1: f (a.c:1)\n",
+        " ",
+    ],
+    callgrind: [
+        "events: Ir Dr\n",
+        "fn=(1) f\n",
+        "fn=(2)\n",
+        "cfn=g\n",
+        "calls=2 0\n",
+        "+3 4",
+        " 0x5",
+        "ob=",
+    ],
+    dhat: [
+        '{"mode":"heap","cmd":"a","pid":1,"tuth":5,',
+        '"ftbl":["0x1: f"],',
+        '"pps":[',
+        "{}",
+        "]",
+        "}",
+    ],
+    memcheck: [
+        "<valgrindoutput>",
+        "<error>",
+        "</error>",
+        "<stack><frame/></stack>",
+        "<pair/>",
+        "&",
+        "<pid/>",
+    ],
+}
+
+
+@given(st.data(), st.sampled_from(list(VALGRIND)))
+def test_any_text_is_read_as_valgrind_s_or_refused(data, tool):
+    text = text_of("".join(data.draw(st.lists(st.sampled_from([*VALGRIND[tool], "\n", "7"])))))
+    with suppress(DamagedFileError):
+        for table, rows in tool.read(text, text).rows.items():
+            assert len(from_rows(NODE_TABLES[table], rows)) == len(rows)
+
+
+@given(st.integers(2, 50), st.integers(1, 50), st.integers(1, 10**6))
+def test_growth_begins_where_a_size_leaves_its_level(level, rising, step):
+    sizes = np.array([5] * level + [5 + step * (n + 1) for n in range(rising)] + [0])
+    began, grown = growth_of(np.arange(len(sizes)), sizes)
+    assert grown == step * rising
+    assert began in ([level - 1] if 8 * (level - 1) > rising else [0, level - 1])

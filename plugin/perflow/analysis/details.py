@@ -8,10 +8,14 @@ from functools import lru_cache
 
 from perflow.analysis import mpi
 from perflow.analysis.cube import MOST_ROWS, Cube, build_cube
+from perflow.analysis.memory import Memory, build_memory
 from perflow.analysis.query import Connection, fetch
+from perflow.analysis.regions import Region, region_tree
 from perflow.analysis.report import Report
 
 MOST_FUNCTIONS = 400
+MOST_SITES = 20
+_MOST_REGIONS = 2000
 _FEW = 5
 _MEMORY_POINTS = 200
 _LARGEST_SOURCE_BYTES = 16 << 20
@@ -74,17 +78,6 @@ class FunctionDetail:
 
 
 @dataclass(frozen=True)
-class MemoryPoint:
-    """Resident bytes across the ranks."""
-
-    time_s: float
-    least: int
-    median: float
-    most: int
-    most_at_rank: int
-
-
-@dataclass(frozen=True)
 class Details:
     cube: Cube
     functions: list[FunctionDetail]
@@ -92,7 +85,8 @@ class Details:
     ranks_per_cell: int
     matrix: list[mpi.Pair]  # by cell, and not by rank
     sizes: list[mpi.Sizes]
-    memory: list[MemoryPoint]
+    memory: Memory
+    regions: list[Region]
 
 
 @lru_cache(maxsize=8)
@@ -130,8 +124,6 @@ def build_details(connection: Connection, report: Report, *, with_source: bool) 
                 _with_text(line, before) if with_source else line
             )
     ranks_per_cell = -(-max(1, run.ranks) // MOST_ROWS)
-    # Readings are a tenth of a second apart, or more.
-    width_s = max(0.1, (run.elapsed_s or 0) / _MEMORY_POINTS)
     return Details(
         cube=build_cube(connection, scope, [c.event for c in report.counters if c.value]),
         functions=functions,
@@ -139,5 +131,6 @@ def build_details(connection: Connection, report: Report, *, with_source: bool) 
         ranks_per_cell=ranks_per_cell,
         matrix=fetch(connection, mpi.Pair, "binned_matrix", **where, ranks_per_row=ranks_per_cell),
         sizes=mpi.sizes(connection, run.run_id, scope.rank),
-        memory=fetch(connection, MemoryPoint, "binned_memory", **where, width=width_s),
+        memory=build_memory(connection, run, scope, MOST_SITES, _MEMORY_POINTS),
+        regions=region_tree(connection, scope)[:_MOST_REGIONS],
     )

@@ -6,8 +6,6 @@ from perflow.analysis.runs import Run
 from perflow.errors import UsageError
 from perflow.grammar import parse_spec
 
-# SPEC items that are valid, and that the runtime records nothing for.
-_NOT_RECORDED = ("mem", "heap", "heap=exact")
 _ENOUGH_SAMPLES = 100
 _OMISSIONS = {
     "static": "The program is linked statically, so it has no stacks. Link it dynamically.",
@@ -35,6 +33,7 @@ class Quality:
     sampled_events: list[str]
     unreadable_modules: list[str]
     most_unsymbolized_module: str | None
+    has_heap: bool
 
 
 def _share(part: float, whole: float) -> str:
@@ -69,8 +68,8 @@ def _gaps(run: Run, quality: Quality) -> list[str]:
         notes.append(f"{run.lost_samples:,} samples were lost: the spool or its disk was full.")
     if run.lost_records:
         notes.append(
-            "Some MPI calls, files, parallel regions or pauses found no room in the spool, and are "
-            "missing."
+            "Some MPI calls, files, regions, pauses or allocations found no room in the spool, and "
+            "are missing."
         )
     if run.lost_processes:
         notes.append(
@@ -148,8 +147,11 @@ def _sampling(run: Run, quality: Quality) -> list[str]:
             f"{spec.events[0]} could not be sampled, so {run.sampled_event} was. "
             "`perflow events` on a node says why."
         )
-    if ignored := [item for item in spec.switches if item in _NOT_RECORDED]:
-        notes.append(f"Nothing was recorded for {', '.join(ignored)}, which this version lacks.")
+    if any(item.startswith(("heap", "mem")) for item in spec.switches) and not quality.has_heap:
+        notes.append(
+            "No heap was recorded, since libperflow_heap.so was not loaded. By hand, put "
+            "$(perflow path heap) first in LD_PRELOAD."
+        )
     if "io" in spec.switches and not run.io_recorded:
         notes.append(
             "No file calls were recorded, since libperflow_io.so was not loaded. By hand, add "
@@ -161,4 +163,6 @@ def _sampling(run: Run, quality: Quality) -> list[str]:
 
 
 def quality_notes(run: Run, quality: Quality) -> list[str]:
+    if not run.is_sampled:
+        return []
     return [*_gaps(run, quality), *_sampling(run, quality), *_stacks(run, quality)]

@@ -108,7 +108,8 @@ SELECT
     (SELECT coalesce(list(DISTINCT module ORDER BY module), []) FROM modules
         WHERE run_id = $run AND NOT readable AND self_s > 0 AND module != '[vdso]'),
     (SELECT first(module ORDER BY unsymbolized_s DESC) FROM modules
-        WHERE run_id = $run AND unsymbolized_s > 0)
+        WHERE run_id = $run AND unsymbolized_s > 0),
+    (SELECT count(heap_mode) > 0 FROM processes WHERE run_id = $run)
 FROM stacks
 WHERE run_id = $run;
 
@@ -117,7 +118,17 @@ SELECT
     (SELECT coalesce(list(host ORDER BY host) FILTER (host IS NOT NULL), []) FROM hosts WHERE run_id = $run),
     (SELECT coalesce(list(DISTINCT cpu_model ORDER BY cpu_model), []) FROM hosts
         WHERE run_id = $run AND cpu_model IS NOT NULL),
-    (SELECT max(max_rss_bytes) FROM ranks WHERE run_id = $run AND ($rank IS NULL OR rank = $rank));
+    (SELECT max(max_rss_bytes) FROM ranks WHERE run_id = $run AND ($rank IS NULL OR rank = $rank)),
+    (SELECT max(max_virtual_bytes) FROM processes WHERE run_id = $run AND rank = coalesce($rank, rank)),
+    (SELECT coalesce(list(bytes ORDER BY step), []) FROM (
+        SELECT step, max(most_resident_bytes) AS bytes
+        FROM (
+            SELECT most_resident_bytes, floor(19.99 * time_s / greatest(1e-9, max(time_s) OVER ())) AS step
+            FROM memory
+            WHERE run_id = $run AND process_id = (
+                SELECT arg_max(process_id, max_rss_bytes) FROM processes
+                WHERE run_id = $run AND rank = coalesce($rank, rank)))
+        GROUP BY step));
 
 -- name: parts
 SELECT min(rank), max(rank), bool_or(rank = $rank),

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 Connection = duckdb.DuckDBPyConnection
-_FILES = ("queries", "stacks")
+_FILES = ("queries", "stacks", "memory")
 T = TypeVar("T", bound="DataclassInstance")
 
 

@@ -70,6 +70,8 @@ class Machine:
     hosts: list[str]
     cpu_models: list[str]
     max_rss_bytes: int | None
+    max_virtual_bytes: int | None
+    resident_over_time: list[int]  # of the process that was largest, in up to 20 steps
 
 
 @dataclass(frozen=True)

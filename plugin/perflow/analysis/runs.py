@@ -84,6 +84,11 @@ class Run:
         return None if self.job_id is None else str(self.job_id)
 
     @property
+    def is_sampled(self) -> bool:
+        """False for Valgrind's results, and for imported memory accesses."""
+        return bool(self.samples or self.requested_hz)
+
+    @property
     def step(self) -> str | None:
         return self.job and f"{self.job}.{self.step_id}"
 

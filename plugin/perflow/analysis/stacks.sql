@@ -150,24 +150,3 @@ FROM messages
 WHERE run_id = $run AND ($rank IS NULL OR $rank IN (sender, receiver))
 GROUP BY 1, 2
 ORDER BY 1, 2;
-
--- name: binned_memory
--- A process keeps its size from one reading to the next, and a rank has the sum of its processes.
-WITH readings AS (
-    SELECT rank, process_id, floor(time_s / $width)::INTEGER AS place, max(most_resident_bytes) AS most,
-        arg_max(resident_bytes, time_s) AS latest
-    FROM memory
-    WHERE run_id = $run AND rank IS NOT NULL AND ($rank IS NULL OR rank = $rank)
-    GROUP BY ALL
-), held AS (
-    SELECT rank, place, most, latest, unnest(range(place, next_place)) AS at_place
-    FROM (
-        SELECT *, lead(place, 1, place + 1) OVER (PARTITION BY process_id ORDER BY place) AS next_place
-        FROM readings)
-), by_rank AS (
-    SELECT rank, at_place, sum(if(at_place = place, most, latest))::BIGINT AS bytes FROM held GROUP BY ALL
-)
-SELECT (at_place + 0.5) * $width, min(bytes), median(bytes), max(bytes), arg_max(rank, bytes)
-FROM by_rank
-GROUP BY at_place
-ORDER BY at_place;

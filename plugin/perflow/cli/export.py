@@ -1,13 +1,21 @@
+from __future__ import annotations
+
 import sys
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from perflow.cli.messages import tell
-from perflow.cli.options import INDEX, OUTPUT_FILE, RUN_HELP, open_runs, redact_option
+from perflow.cli.options import INDEX, RUN_HELP, open_runs, redact_option
 from perflow.errors import UsageError
 
+if TYPE_CHECKING:
+    from perflow.analysis.query import Connection
+    from perflow.analysis.report import Scope
+
+_PATH = click.Path(allow_dash=True, path_type=Path)
 # What opens each.
 _FORMATS = {
     "pprof": "go tool pprof",
@@ -16,8 +24,21 @@ _FORMATS = {
     "callgrind": "kcachegrind",
     "chrome": "Perfetto",
     "hatchet": "hatchet.GraphFrame.from_literal",
+    "memaxes": "MemAxes",
     "perflow": "perflow import",
 }
+
+
+def _export_memaxes(store: Connection, scope: Scope, folder: Path) -> None:
+    from perflow.analysis.accesses import sampled_accesses
+    from perflow.collect.topology import topology
+    from perflow.formats.psapi import write_memaxes
+
+    if str(folder) == "-":
+        raise UsageError("MemAxes opens a folder. Name one after -o.")
+    found, accesses = sampled_accesses(store, scope)
+    write_memaxes(accesses, found.topology or topology("unknown", found.cpus or [0]), folder)
+    tell(f"wrote the folder {folder}, for MemAxes.")
 
 
 @click.command("export", epilog=RUN_HELP)
@@ -25,7 +46,7 @@ _FORMATS = {
 @click.option(
     "--to", "kind", type=click.Choice(list(_FORMATS), case_sensitive=False), required=True
 )
-@click.option("-o", "--output", "path", type=OUTPUT_FILE, required=True, help="A file, or -.")
+@click.option("-o", "--output", "path", type=_PATH, required=True, help="A file, or -.")
 @click.option("--rank", type=INDEX, metavar="N", help="One rank only.")
 @click.option("--thread", type=INDEX, metavar="N", help="One thread of each process only.")
 @redact_option
@@ -44,6 +65,8 @@ def command(
         raise UsageError(f"{kind} is no text for a terminal. Name a file after -o.")
     store, (runs,) = open_runs(selector, redact=redact)
     run = only_run(selector, runs)
+    if kind == "memaxes":
+        return _export_memaxes(store, Scope(run.run_id, rank, thread), path)
     with written(path) as file:
         if kind == "perflow":
             from perflow.formats.bundle import write_bundle

@@ -9,8 +9,6 @@ import click
 from perflow.cli.messages import tell
 from perflow.errors import UsageError
 
-_OWN_SUFFIXES = (".spool", ".pflw", ".libmap")
-
 
 def _words(command: str | None) -> list[str]:
     try:
@@ -67,10 +65,11 @@ def command(
     perf script --header -F +pid | perflow import -
     perflow import old.folded --freq 99 --elapsed 41.5 --command "lmp -in in.melt"
     perflow import theirs.perflow
+    perflow import massif.out.*
     LD_PRELOAD=$(perflow path runtime) PERFLOW_OUTPUT_DIR=out ./app && perflow import out
     """
     from perflow.formats.folder import import_files
-    from perflow.formats.foreign import Given, import_file
+    from perflow.formats.foreign import OWN_SUFFIXES, Given, files_in, import_foreign
     from perflow.grammar import parse_spec
     from perflow.site.config import site_config
     from perflow.store.paths import Store
@@ -78,7 +77,8 @@ def command(
     if elapsed is not None and math.isnan(elapsed):
         raise UsageError("--elapsed is no number. Give the run's seconds.")
     given = Given(freq, _words(words), _instant_ns(started), elapsed)
-    own = [path for path in paths if path.is_dir() or path.suffix.lower() in _OWN_SUFFIXES]
+    found = [each for path in paths for each in ((path.is_dir() and files_in(path)) or [path])]
+    own = [path for path in found if path.is_dir() or path.suffix.lower() in OWN_SUFFIXES]
     if own and (words or started or elapsed):
         raise UsageError(
             "--command, --started and --elapsed are for folded stacks and perf script."
@@ -90,7 +90,7 @@ def command(
         if len(run_ids) > 1:
             tell(f"the folder was used {len(run_ids)} times, and each is a run.")
         print("\n".join(run_ids))
-    for path in (path for path in paths if path not in own):
-        run_ids.append(import_file(folder, path, given))
-        print(run_ids[-1], flush=True)
+    for run_id in import_foreign(folder, [path for path in found if path not in own], given):
+        run_ids.append(run_id)
+        print(run_id, flush=True)
     tell(f"imported. See `perflow report {run_ids[-1]}`.")

@@ -31,7 +31,7 @@ def command(selector: str | None, window_s: int, top: int, output: str) -> None:
     from perflow.collect.peek import peek, running_steps
     from perflow.render.data import print_json
     from perflow.render.live import print_live
-    from perflow.slurm.live import find_job, peek_at_nodes, split_job
+    from perflow.slurm.live import ask_nodes, find_job, split_job
     from perflow.store.paths import Store
 
     name, step = split_job(selector) if selector is not None else (None, None)
@@ -40,7 +40,7 @@ def command(selector: str | None, window_s: int, top: int, output: str) -> None:
         answers = [peek(local, window_s)]
     else:
         job = find_job(name)
-        name, answers = job.name, peek_at_nodes(job, window_s)
+        name, answers = job.name, ask_nodes(job, "peek", str(window_s))
     for answer in answers:
         answer["processes"] = [p for p in answer["processes"] if step in (None, p["step"])]
     runs = live_runs(Store.locate().own, answers, window_s, top)

@@ -15,16 +15,21 @@ from perflow.cli import (
     import_,
     list_,
     live,
+    mem_samples,
+    memory,
     messages,
     mpi,
     path,
     process,
+    regions,
     report,
     run,
     sandbox,
     site,
+    snapshot,
     sql,
     tag,
+    valgrind,
 )
 from perflow.errors import PerFlowError, explain
 from perflow.imports import refuse_pandas
@@ -51,15 +56,20 @@ for module in (
     import_,
     list_,
     live,
+    mem_samples,
+    memory,
     mpi,
     path,
     process,
+    regions,
     report,
     run,
     sandbox,
     site,
+    snapshot,
     sql,
     tag,
+    valgrind,
 ):
     perflow.add_command(module.command)
 

@@ -1,24 +1,21 @@
 import click
 
+from perflow.resources import HEAP_NAME, IO_NAME, RUNTIME_NAME, packaged
+
+_PACKAGED = {
+    "runtime": f"lib/{RUNTIME_NAME}",
+    "io": f"lib/{IO_NAME}",
+    "heap": f"lib/{HEAP_NAME}",
+    "include": "runtime/include",
+    "workflow": "workflows/Snakefile",
+    "slurm-profile": "workflows/profiles/slurm",
+}
+
 
 @click.command("path")
-@click.argument(
-    "what",
-    type=click.Choice(
-        ["runtime", "io", "store", "workflow", "slurm-profile"], case_sensitive=False
-    ),
-)
+@click.argument("what", type=click.Choice([*_PACKAGED, "store"], case_sensitive=False))
 def command(what: str) -> None:
-    """Print where the runtime, its I/O wrappers, the store, the workflow or its profile is."""
-    from perflow.resources import io_library, packaged, runtime_library
+    """Print where the store, a library, the markers' headers or the workflow is."""
     from perflow.store.paths import Store
 
-    if what == "store":
-        path = Store.locate().root
-    elif what == "workflow":
-        path = packaged("workflows/Snakefile")
-    elif what == "slurm-profile":
-        path = packaged("workflows/profiles/slurm")
-    else:
-        path = runtime_library() if what == "runtime" else io_library()
-    click.echo(bytes(path))
+    click.echo(bytes(Store.locate().root if what == "store" else packaged(_PACKAGED[what])))

@@ -51,6 +51,15 @@ def _job_of(store: Connection, runs: list[Run]) -> tuple[list[Run], float | None
     return job, time_outside_steps_s(job) if set(runs) <= set(job) else None
 
 
+def _show_memory(store: Connection, report: Report) -> None:
+    from perflow.analysis.memory import build_memory
+    from perflow.render.memory import print_memory
+    from perflow.render.report import print_title
+
+    print_title(report.run, report.scope)
+    print_memory(build_memory(store, report.run, report.scope, 10, 1), 10)
+
+
 def _show_table(store: Connection, selector: str, runs: list[Run], reports: list[Report]) -> None:
     from perflow.render.report import print_overview, print_report
     from perflow.render.terminal import say
@@ -60,7 +69,10 @@ def _show_table(store: Connection, selector: str, runs: list[Run], reports: list
         print_overview(selector, runs, outside_s)
     for report in reports:
         print(end="\n" * (len(runs) > 1))
-        print_report(report)
+        if report.run.is_sampled:
+            print_report(report)
+        else:
+            _show_memory(store, report)
     if len(reports) < len(runs):
         print()
         say(f"These are the {len(reports)} longest. `perflow report RUN` shows any other.")

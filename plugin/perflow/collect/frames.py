@@ -21,6 +21,7 @@ class CallTree:
     def __init__(self) -> None:
         self.binaries: dict[Binary, int] = {}
         self._frames: dict[tuple[int, int, int], int] = {}
+        self.with_data: set[int] = set()  # the modules whose variables were accessed
 
     def module(self, binary: Binary) -> int:
         return self.binaries.setdefault(binary, len(self.binaries) + 1)
@@ -30,7 +31,7 @@ class CallTree:
         return self._frames.setdefault((parent, module, address), len(self._frames) + 1)
 
     def sampled(self) -> list[Binary]:
-        used = {module for _, module, _ in self._frames}
+        used = {module for _, module, _ in self._frames} | self.with_data
         return [binary for binary, number in self.binaries.items() if number in used]
 
     def write(self, writer: NodeWriter) -> None:
@@ -69,9 +70,16 @@ class SpoolPaths:
         for frame, parent, _ in spool.records("STACKS", RECORDS["stack_node"]).tolist():
             self._nodes.append(self.frame(parent, frame) if frame else 0)
 
+    def node(self, number: int) -> int:
+        return self._nodes[number] if number < len(self._nodes) else 0
+
+    def data_module(self, number: int) -> int:
+        self._tree.with_data.add(module := self._modules.get(number, 0))
+        return module
+
     def frame(self, parent: int, frame: int) -> int:
         return self._tree.frame(
-            self._nodes[parent] if parent < len(self._nodes) else 0,
+            self.node(parent),
             self._modules.get(frame >> ADDRESS_BITS, 0),
             frame & _ADDRESS_MASK,
         )

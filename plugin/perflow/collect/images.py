@@ -6,11 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from perflow.collect.layout import names_of
 from perflow.collect.spool import Records, Spool, open_spool
 from perflow.errors import DamagedFileError, explain
 from perflow.store.schema import Row
 
 logger = logging.getLogger(__name__)
+
+
+_MODES = {number: name for number, name in names_of("HEAP_").items() if name != "off"}
+_ACCESS_KINDS = {number: name for number, name in names_of("ACCESS_").items() if name != "none"}
 
 
 @dataclass(eq=False)
@@ -51,7 +56,8 @@ def _read_image(spool: Spool) -> Image:
         seen = max([seen, *map(spool.instant, spool.table("activity")["edge_ticks"].tolist())])
     library = spool.text(facts["mpi_library"])
     in_world = library and 0 <= facts["world_rank"] < facts["world_size"]
-    tables = ("ACTIVITY", "MPI_ROW", "MPI_SIZES", "PAUSE", "PARALLEL", "FILE")
+    tables = ["ACTIVITY", "MPI_ROW", "MPI_SIZES", "PAUSE", "PARALLEL", "FILE"]
+    tables += ["HEAP_SITE", "HEAP_SHARE", "REGION"]
     role = "launcher" if spool.has_flag("LAUNCHER") else None
     exe = spool.text(facts["exe"])
     row = {
@@ -81,7 +87,7 @@ def _read_image(spool: Spool) -> Image:
     }
     return Image(
         path=spool.path,
-        row=row,
+        row=row | _memory_facts(spool),
         host=spool.text(facts["host"]) or "unknown",
         kernel=spool.text(facts["kernel"]),
         spec=spool.text(facts["spec"]) or "",
@@ -94,6 +100,17 @@ def _read_image(spool: Spool) -> Image:
         task=facts["task"] if facts["task"] >= 0 else None,
         cpu_before_s=(facts["user_before_ns"] / 1e9, facts["system_before_ns"] / 1e9),
     )
+
+
+def _memory_facts(spool: Spool) -> Row:
+    """Columns of `process`."""
+    facts, mode = spool.facts, _MODES.get(spool.facts["heap_mode"])
+    row: Row = {"heap_mode": mode, "access_kind": _ACCESS_KINDS.get(facts["access_kind"])}
+    peak = {"heap_peak_bytes": min(facts["heap_peak_bytes"], 1 << 56)}
+    if facts["heap_peak_bytes"]:
+        peak["heap_peak_ns"] = spool.unix_ns(spool.instant(facts["heap_peak_ticks"]))
+    lost = min(facts["lost_accesses"], 1 << 40) + spool.section("ACCESS").lost
+    return row | (peak if mode else {}) | {"lost_accesses": lost}
 
 
 def _end_by_exec(earlier: Image, later: Image) -> None:

@@ -11,7 +11,7 @@ _SOURCE = re.sub(r"/\*.*?\*/", "", packaged("runtime/spool/format.h").read_text(
 
 
 def _record(body: str) -> np.dtype[Any]:
-    fields = re.findall(r"(u?int\d+|double)(?:_t)? (\w+)(?:\[(\d+)\])?;", body)
+    fields = re.findall(r"(u?int\d+|double)(?:_t)?\s+(\w+)(?:\[(\d+)\])?;", body)
     return np.dtype([(name, kind, (int(n),) if n else ()) for kind, name, n in fields])
 
 

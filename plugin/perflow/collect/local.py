@@ -13,7 +13,7 @@ from perflow.collect.step import ENDED, FACTS, write_entries
 from perflow.errors import PerFlowError
 from perflow.foreground import run_in_foreground
 from perflow.grammar import parse_spec
-from perflow.resources import IO_NAME, RUNTIME_NAME, io_library, runtime_library
+from perflow.resources import LIBRARY_NAMES, heap_library, io_library, runtime_library
 from perflow.site.config import site_config
 from perflow.store.paths import Store
 
@@ -26,13 +26,14 @@ def _preloadable(library: Path, folder: Path) -> str:
 
 
 def _environment(folder: Path, spec: str) -> dict[str, str]:
-    ours = [runtime_library()]
-    if {"io", "waits"} & set(parse_spec(spec).switches):
-        ours.append(io_library())
+    switches = {switch.partition("=")[0] for switch in parse_spec(spec).switches}
+    # The heap's wrappers come before the user's own preloads, which may hold an allocator.
+    first = [_preloadable(heap_library(), folder)] if {"heap", "mem"} & switches else []
+    last = [runtime_library(), *([io_library()] if {"io", "waits"} & switches else [])]
     inherited = re.split("[ :]", os.environ.get("LD_PRELOAD", ""))
-    preloads = [e for e in inherited if e and os.path.basename(e) not in (RUNTIME_NAME, IO_NAME)]
+    preloads = [each for each in inherited if each and os.path.basename(each) not in LIBRARY_NAMES]
     environment = os.environ | {
-        "LD_PRELOAD": ":".join([*preloads, *(_preloadable(path, folder) for path in ours)]),
+        "LD_PRELOAD": ":".join([*first, *preloads, *(_preloadable(path, folder) for path in last)]),
         "PERFLOW_SPOOL_DIR": str(folder),
         "PERFLOW_SPEC": spec,
         "PERFLOW_KEEP_ENVIRONMENT": site_config()["keep_environment"],

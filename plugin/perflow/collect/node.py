@@ -9,6 +9,7 @@ from perflow.collect.job import job_facts
 from perflow.collect.omissions import omitted_facts
 from perflow.collect.step import Step
 from perflow.collect.tables import NodeTables
+from perflow.collect.topology import topology
 from perflow.errors import UsageError
 from perflow.grammar import Spec, parse_spec
 from perflow.store.nodefile import part_name, write_node
@@ -44,6 +45,8 @@ def write_part(
             "unwind": spec.unwind,
             "requested_hz": images[0].hz if images else spec.hz,
         }
+        if "mem" in spec.switches and facts["kind"] != "import":
+            settings["topology"] = topology(facts["host"])
         node.add_rows("step", [facts | settings])
     return tables.tree.sampled()
 

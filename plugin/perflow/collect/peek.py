@@ -161,12 +161,17 @@ def peek(steps: list[Step], window_s: float) -> Row:
     return {"processes": processes, "modules": modules, "frames": list(frames.frames)}
 
 
+def print_answer(answer: Row) -> None:
+    """In lines that srun labels whole."""
+    text = json.dumps(answer, separators=(",", ":"))
+    for start in range(0, len(text), _LINE_LENGTH):
+        print(LINE_START + text[start : start + _LINE_LENGTH], flush=True)
+
+
 def main(spool: str, job_id: str, window_s: str) -> None:
     own = Path(spool) / str(os.geteuid())
     steps = running_steps(own, int(job_id), os.environ.get("SLURMD_NODENAME"))
-    text = json.dumps(peek(steps, float(window_s)), separators=(",", ":"))
-    for start in range(0, len(text), _LINE_LENGTH):
-        print(LINE_START + text[start : start + _LINE_LENGTH], flush=True)
+    print_answer(peek(steps, float(window_s)))
 
 
 if __name__ == "__main__":

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from perflow.collect.accesses import access_table
 from perflow.collect.calls import file_rows, parallel_rows, pause_table, time_in_calls
 from perflow.collect.frames import CallTree, SpoolPaths
 from perflow.collect.images import Image, cpus_in
 from perflow.collect.layout import CONSTANTS
-from perflow.collect.memory import footprint_table
+from perflow.collect.memory import footprint_table, site_table, snapshot_rows
 from perflow.collect.mpi import MpiTables
+from perflow.collect.regions import region_rows
 from perflow.collect.spool import Records, Spool, open_spool
 from perflow.store.nodefile import ROWS_PER_GROUP, NodeWriter
 from perflow.store.schema import MAX_EVENTS, NODE_TABLES, Row, from_arrays
@@ -142,6 +144,12 @@ class NodeTables:
         self.writer.add_rows("file", file_rows(spool, row["process"]))
         if spool.section("FOOTPRINT").count:
             self.writer.add("footprint", footprint_table(spool, row["process"]))
+        if row["heap_mode"]:
+            self.writer.add("heap_site", site_table(spool, paths, row))
+            self.writer.add_rows("heap_share", snapshot_rows(spool, row["process"]))
+        if spool.section("ACCESS").count:
+            self.writer.add("access", access_table(spool, paths, row["process"]))
+        self.writer.add_rows("region", region_rows(spool, row))
         if spool.section("PAUSE").count:
             self.writer.add("pause", pause_table(spool, paths, row["process"]))
 

@@ -77,6 +77,36 @@ def _from_program_on(command: list[str], program: str) -> list[str]:
     return command[next(starts, len(command)) :]
 
 
+class NamedFrames:
+    def __init__(self) -> None:
+        self._places: dict[Frame, int] = {}
+        self._frames: dict[tuple[int, int], int] = {}
+
+    def of(self, frames: Sequence[Frame]) -> int:
+        """The node file's frame for a path, which is outermost first."""
+        frame = 0
+        for each in frames:
+            place = self._places.setdefault(each, len(self._places))
+            frame = self._frames.setdefault((frame, place), len(self._frames) + 1)
+        return frame
+
+    def write(self, node: NodeWriter) -> None:
+        """A place's number stands in for its address."""
+        paths = dict.fromkeys(place.module for place in self._places)
+        modules = {path: number for number, path in enumerate(paths, 1)}
+        node.add_rows("module", [{"module": n, "path": path} for path, n in modules.items()])
+        names = [
+            place._asdict() | {"module": modules[place.module], "address": number}
+            for place, number in self._places.items()
+        ]
+        node.add_rows("name", names)
+        frames = [
+            {"frame": frame, "parent": parent, "module": names[place]["module"], "address": place}
+            for (parent, place), frame in self._frames.items()
+        ]
+        node.add_rows("frame", frames)
+
+
 class NamedProfile:
     def __init__(self, hz: int) -> None:
         self.hz = hz
@@ -88,8 +118,7 @@ class NamedProfile:
         self._processes: dict[tuple[int | None, str], int] = {}
         self._threads: dict[tuple[int, int | None], int] = {}
         self._thread_counts: Counter[int] = Counter()
-        self._places: dict[Frame, int] = {}
-        self._frames: dict[tuple[int, int], int] = {}
+        self._frames = NamedFrames()
         self._samples = {name: array("q") for name in _COLUMNS}
 
     def __len__(self) -> int:
@@ -118,10 +147,7 @@ class NamedProfile:
         counted: tuple[str, int] | None = None,
     ) -> None:
         """`frames` are outermost first."""
-        frame = 0
-        for each in frames:
-            place = self._places.setdefault(each, len(self._places))
-            frame = self._frames.setdefault((frame, place), len(self._frames) + 1)
+        frame = self._frames.of(frames)
         event, count = counted or ("", 0)
         if event and event not in self.events and len(self.events) < MAX_EVENTS:
             self.events.append(event)
@@ -129,22 +155,6 @@ class NamedProfile:
         values = (*thread, time_us, frame, samples, weight_us, column, count)
         for name, value in zip(_COLUMNS, values, strict=True):
             self._samples[name].append(value)
-
-    def _write_names(self, node: NodeWriter) -> None:
-        """A place's number stands in for its address."""
-        paths = dict.fromkeys(place.module for place in self._places)
-        modules = {path: number for number, path in enumerate(paths, 1)}
-        node.add_rows("module", [{"module": n, "path": path} for path, n in modules.items()])
-        names = [
-            place._asdict() | {"module": modules[place.module], "address": number}
-            for place, number in self._places.items()
-        ]
-        node.add_rows("name", names)
-        frames = [
-            {"frame": frame, "parent": parent, "module": names[place]["module"], "address": place}
-            for (parent, place), frame in self._frames.items()
-        ]
-        node.add_rows("frame", frames)
 
     def _write_processes(
         self, node: NodeWriter, samples: dict[str, np.ndarray], given: list[str], span: Row
@@ -203,7 +213,7 @@ class NamedProfile:
         step = {"run_id": run_id, "kind": "import", "requested_hz": self.hz, "events": self.events}
         step |= {"command": shlex.join(command) or None}
         node.add_rows("step", [self.facts | step | span | {"spec": None}])
-        self._write_names(node)
+        self._frames.write(node)
         self._write_processes(node, samples, known.command, span)
         self._write_threads(node, samples)
         samples["time_us"] += started_ns // 1000 - first_us

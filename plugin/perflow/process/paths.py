@@ -8,14 +8,14 @@ import numpy as np
 from perflow.collect.layout import names_of
 from perflow.process.categories import CATEGORIES, category_below, is_yield
 from perflow.process.sums import Integers
-from perflow.resources import IO_NAME, RUNTIME_NAME
+from perflow.resources import LIBRARY_NAMES, RUNTIME_NAME
 
 Function = tuple[str, str | None]  # its name and module; a marker has no module
 
 UNKNOWN: Function = ("[unknown]", "[unknown]")
 STATUS_NAMES = names_of("STACK_")
 
-_WRAPPERS = (RUNTIME_NAME, IO_NAME)
+WRAPPERS = LIBRARY_NAMES
 _OVERHEAD: Function = ("[perflow]", RUNTIME_NAME)
 _BELOW_RUNTIME = ("libc.so", "[vdso]")  # what it calls for itself
 
@@ -38,7 +38,7 @@ class CallPaths:
         self._kinds = bytearray()
 
     def outside_wrappers(self, node: int) -> int:
-        while self._links[node][1][1] in _WRAPPERS:
+        while self._links[node][1][1] in WRAPPERS:
             node = self._links[node][0]
         return node
 
@@ -50,14 +50,14 @@ class CallPaths:
         """
         for found in functions:
             function, caller = found, self._links[node][1]
-            is_ours = found[1] in _WRAPPERS or (
+            is_ours = found[1] in WRAPPERS or (
                 caller[1] == RUNTIME_NAME and found[1] in _BELOW_RUNTIME
             )
             if not is_ours:
                 node = self.outside_wrappers(node)
             elif caller == _OVERHEAD:
                 continue
-            elif caller[1] in _WRAPPERS and found[1] == RUNTIME_NAME:
+            elif caller[1] in WRAPPERS and found[1] == RUNTIME_NAME:
                 function = _OVERHEAD
             child = self._nodes.setdefault((node, function), len(self._links))
             if child == len(self._links):

@@ -5,8 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from perflow.process.paths import UNKNOWN, Function
+from perflow.process.sums import Integers
 from perflow.store.nodefile import NodeFile
+from perflow.store.schema import Row
 from perflow.store.tablefile import read_table
 from perflow.symbols.names import module_name
 
@@ -58,3 +62,23 @@ def read_names(path: Path) -> Names:
                     functions, row["file"], row["line"], row["named"], row["readable"], binary
                 )
     return names
+
+
+class Variables:
+    """The global variables that symbolizing found accessed."""
+
+    def __init__(self, path: Path) -> None:
+        self._known: dict[tuple[str, str | None], list[Row]] = defaultdict(list)
+        for batch in read_table(path) if path.exists() else ():
+            for row in batch.to_pylist():
+                self._known[row["path"], row["binary"]].append(row)
+
+    def at(self, binary: tuple[str, str | None], addresses: Integers) -> list[str | None]:
+        known = self._known[binary]
+        places = np.searchsorted([row["start"] for row in known], addresses, "right") - 1
+        return [
+            known[at]["name"]
+            if at >= 0 and address < known[at]["start"] + known[at]["size"]
+            else None
+            for at, address in zip(places.tolist(), addresses.tolist(), strict=True)
+        ]

@@ -73,8 +73,13 @@ class Profile:
         self._readable |= {place.binary: place.readable for place in places}
         return parents, nodes, places
 
-    def add_node(self, node: NodeFile, step: Row, processes: list[Row], rank_of: Integers) -> None:
-        """Its process N is `processes[N]`, with `rank_of[N]`, which is -1 for none."""
+    def add_node(
+        self, node: NodeFile, step: Row, processes: list[Row], rank_of: Integers
+    ) -> tuple[list[int], list[Place]]:
+        """Its process N is `processes[N]`, with `rank_of[N]`, which is -1 for none.
+
+        Returns the parent and the place of each of its frames.
+        """
         events, host = step["events"], step["host"]
         first_id = processes[0]["process_id"] if processes else 0
         parents, nodes, places = self._read_frames(node)
@@ -115,6 +120,7 @@ class Profile:
         callers = {(row["process"], row["thread"]) for row in node.rows("thread") if row["mpi_s"]}
         for batch in node.batches("pause"):
             self._add_pauses(batch, host, rank_of, nodes, callers)
+        return parents, places
 
     def _add_pauses(
         self,

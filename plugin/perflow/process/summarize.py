@@ -8,14 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from perflow.process.batch import Batch
+from perflow.process.carried import NodeRows
 from perflow.process.facts import RunFacts
 from perflow.process.findings.picture import Picture
 from perflow.process.findings.rules import finding_rows
-from perflow.process.memory import add_footprints
-from perflow.process.places import Names, read_names
+from perflow.process.memory import add_growth, add_named
+from perflow.process.places import Names, Variables, read_names
 from perflow.process.profile import Profile
 from perflow.process.sums import Emit
-from perflow.process.symbolize import NAMES_FILE
+from perflow.process.symbolize import NAMES_FILE, VARIABLES_FILE
 from perflow.process.traffic import Traffic
 from perflow.process.verdict import rank_times, verdict_rows
 from perflow.process.waits.blame import Blame, assign_blame
@@ -53,7 +54,9 @@ def _judged(
     return verdicts | {"findings": finding_rows(picture)}
 
 
-def _summarize_run(run_id: str, nodes: list[NodeFile], names: Names, emit: Emit) -> None:
+def _summarize_run(
+    run_id: str, nodes: list[NodeFile], names: Names, variables: Variables, emit: Emit
+) -> None:
     facts = RunFacts(nodes)
     blame = assign_blame(run_id, facts)
     facts.correct_clocks(blame.offsets_ns())
@@ -65,10 +68,13 @@ def _summarize_run(run_id: str, nodes: list[NodeFile], names: Names, emit: Emit)
         logger.info("Summarizing run %s on %s", run_id, step["host"])
         processes = facts.processes[first:end]
         rank_of = np.array([-1 if p["rank"] is None else p["rank"] for p in processes], np.int64)
-        profile.add_node(node, step, processes, rank_of)
+        parents, places = profile.add_node(node, step, processes, rank_of)
         traffic.add_node(node, first, rank_of)
         start_us = (start_ns + step["clock_offset_ns"]) // 1000
-        add_footprints(node, run_id, first, rank_of, start_us, emit)
+        carried = NodeRows(run_id, first, rank_of, start_us, emit)
+        carried.carry_all(node)
+        add_named(node, carried, parents, places, variables)
+        add_growth(node, processes, start_us)
     profile.finish({row["event"] for row in facts.counters if row["value"] is not None})
     facts.add_samples(profile.samples_by_process, profile.weight_us_by_process)
 
@@ -92,6 +98,7 @@ def _summarize_run(run_id: str, nodes: list[NodeFile], names: Names, emit: Emit)
 def summarize(batch: Batch, symbolized: Path, output: Path) -> None:
     """Read the folder that `symbolize` wrote, and write one file for each table into `output`."""
     names = read_names(symbolized / NAMES_FILE)
+    variables = Variables(symbolized / VARIABLES_FILE)
     output.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         writers = {
@@ -106,7 +113,7 @@ def summarize(batch: Batch, symbolized: Path, output: Path) -> None:
             try:
                 # One that is gone was found damaged, and set aside.
                 if nodes := [NodeFile(path) for path in paths if path.exists()]:
-                    _summarize_run(run_id, nodes, names, emit)
+                    _summarize_run(run_id, nodes, names, variables, emit)
             except FileNotFoundError:
                 logger.info("A file of run %s went while it was read", run_id)
             except (LookupError, ValueError, TypeError, ArithmeticError) as error:

@@ -8,19 +8,24 @@ import numpy as np
 
 from perflow.errors import DamagedFileError
 from perflow.process.batch import Batch
+from perflow.process.sums import column_of
 from perflow.store import pending
 from perflow.store.nodefile import NodeFile
-from perflow.store.schema import NAMES, from_rows
+from perflow.store.schema import NAMES, VARIABLES, from_rows
 from perflow.store.tablefile import TableWriter
 from perflow.symbols.resolver import Resolver
 
 logger = logging.getLogger(__name__)
 
-NAMES_FILE = "names.parquet"
+NAMES_FILE, VARIABLES_FILE = "names.parquet", "variables.parquet"
+
+_Addresses = dict[tuple[str, str | None], set[int]]
 
 
-def _addresses(batch: Batch) -> dict[tuple[str, str | None], set[int]]:
-    addresses = defaultdict(set)
+def _addresses(batch: Batch) -> tuple[_Addresses, _Addresses]:
+    """Of code, and of data."""
+    code: _Addresses = defaultdict(set)
+    data: _Addresses = defaultdict(set)
     for path in (path for paths in batch.runs.values() for path in paths):
         logger.info("Reading %s", path)
         try:
@@ -34,19 +39,27 @@ def _addresses(batch: Batch) -> dict[tuple[str, str | None], set[int]]:
             continue
         if len(node.table("name")):
             continue
-        frames = node.table("frame")
-        modules, offsets = frames["module"].to_numpy(), frames["address"].to_numpy()
-        for module in node.rows("module"):
-            if found := np.unique(offsets[modules == module["module"]]).tolist():
-                addresses[module["path"], module["binary"]].update(found)
-    return addresses
+        binaries = node.rows("module")
+        for addresses, table, prefix in ((code, "frame", ""), (data, "access", "data_")):
+            for rows in node.batches(table):
+                modules, offsets = (
+                    column_of(rows, prefix + name) for name in ("module", "address")
+                )
+                for module in binaries:
+                    if found := np.unique(offsets[modules == module["module"]]).tolist():
+                        addresses[module["path"], module["binary"]].update(found)
+    return code, data
 
 
 def symbolize(batch: Batch, output: Path) -> None:
     """Write the names into the folder `output`."""
     output.mkdir(parents=True, exist_ok=True)
-    wanted = _addresses(batch)
-    with TableWriter(output / NAMES_FILE, NAMES) as writer:
+    code, data = _addresses(batch)
+    wanted = {binary: code[binary] for binary in (*code, *data)}
+    with (
+        TableWriter(output / NAMES_FILE, NAMES) as writer,
+        TableWriter(output / VARIABLES_FILE, VARIABLES) as variables,
+    ):
         for done, ((path, key), addresses) in enumerate(wanted.items(), 1):
             logger.info("Symbolizing %s (%d of %d)", path, done, len(wanted))
             with Resolver(batch.folder, path, key) as resolver:
@@ -56,3 +69,15 @@ def symbolize(batch: Batch, output: Path) -> None:
                     for address in sorted(addresses)
                 )
                 writer.add(from_rows(NAMES, rows))
+                if accessed := data.get((path, key)):
+                    found = (
+                        {
+                            "path": path,
+                            "binary": key,
+                            "start": s.start,
+                            "size": s.size,
+                            "name": s.name,
+                        }
+                        for s in resolver.variables(accessed)
+                    )
+                    variables.add(from_rows(VARIABLES, found))

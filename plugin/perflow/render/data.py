@@ -60,15 +60,18 @@ def print_json_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> No
     print("[]" if before == "[" else "\n]")
 
 
+def as_text(cell: str) -> str:
+    """So that a spreadsheet does not run it as a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
 def _cell(value: Any, *, to_terminal: bool) -> Any:
     value = value if isinstance(value, float) else plain(value)
     if isinstance(value, bool | list | dict):
         return json.dumps(value)
     if not isinstance(value, str):
         return value
-    # A spreadsheet would run it as a formula.
-    text = f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
-    return printable(text) if to_terminal else text
+    return printable(as_text(value)) if to_terminal else as_text(value)
 
 
 def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from perflow.analysis.calls import CallTree
-from perflow.analysis.report import Report, Scope
+from perflow.analysis.report import Machine, Report, Scope
 from perflow.analysis.runs import Run
 from perflow.render.parallel import parallel_tables
 from perflow.render.runs import ending, print_runs
@@ -14,6 +14,7 @@ from perflow.render.text import count, instant, percent, plural, seconds, size
 from perflow.render.verdict import print_verdict
 from perflow.symbols.names import short_name
 
+_BLOCKS = "▁▂▃▄▅▆▇█"
 _LONGEST_COMMAND = 300
 _DEEPEST_INDENT = 40
 
@@ -34,6 +35,18 @@ def print_title(run: Run, scope: Scope) -> None:
     say(title_of(run, scope), "bold")
 
 
+def _memory(machine: Machine) -> str:
+    if not machine.max_rss_bytes:
+        return ""
+    mapped = f", {size(machine.max_virtual_bytes)} virtual" if machine.max_virtual_bytes else ""
+    text, sizes = (
+        f"up to {size(machine.max_rss_bytes)} resident in a rank{mapped}",
+        machine.resident_over_time,
+    )
+    line = "".join(_BLOCKS[round((len(_BLOCKS) - 1) * each / max(1, *sizes))] for each in sizes)
+    return f"{text}  {line}" if len(line) > 2 else text
+
+
 def facts_of(report: Report) -> dict[str, str]:
     run, machine, quality = report.run, report.machine, report.quality
     command = run.command or ""
@@ -52,8 +65,6 @@ def facts_of(report: Report) -> dict[str, str]:
         if quality.system_s is not None
         else []
     )
-    if machine.max_rss_bytes:
-        used.append(f"up to {size(machine.max_rss_bytes)} resident in a rank")
     split = ", ".join(
         f"{percent(c.cpu_s, report.cpu_s)} {c.category}"
         for c in report.categories
@@ -71,6 +82,7 @@ def facts_of(report: Report) -> dict[str, str]:
         else f"unknown; written {instant(run.started_at)}",
         "Size": ", ".join(size_parts),
         "Used": "; ".join(used),
+        "Memory": _memory(machine),
         "Sampled": f"{seconds(report.cpu_s)}: {split}" if split else "",
     }
     return {label: text for label, text in facts.items() if text}

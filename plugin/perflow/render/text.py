@@ -78,6 +78,10 @@ def size(value: float) -> str:
     return _scaled(value, 1024, ("B", "KiB", "MiB", "GiB", "TiB"))
 
 
+def signed_size(value: float) -> str:
+    return ("-" if value < 0 else "+" * (value > 0)) + size(abs(value))
+
+
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

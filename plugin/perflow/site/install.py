@@ -14,7 +14,7 @@ from string import Template
 
 from perflow.errors import UsageError
 from perflow.grammar import parse_config
-from perflow.resources import IO_NAME, RUNTIME_NAME, io_library, packaged, runtime_library
+from perflow.resources import LIBRARY_NAMES, RUNTIME_NAME, packaged
 from perflow.site import platforms
 from perflow.site.plugin import PLUGIN_NAME, Slurm, compile_plugin
 
@@ -53,7 +53,7 @@ def _put_platforms(folder: Path) -> None:
     if not platforms.has_narrow_programs():
         return
     for name in platforms.NARROW:
-        for library in (RUNTIME_NAME, IO_NAME):
+        for library in LIBRARY_NAMES:
             _put(folder / name / library, platforms.empty_i386_library())
     for name in platforms.NATIVE:
         if not (folder / name).is_symlink():
@@ -145,8 +145,8 @@ def install(
     with tempfile.TemporaryDirectory() as directory:
         compile_plugin(slurm, Path(directory, PLUGIN_NAME))
         _put(plugin, Path(directory, PLUGIN_NAME).read_bytes())
-    _put(runtime, runtime_library().read_bytes())
-    _put(runtime.with_name(IO_NAME), io_library().read_bytes())
+    for name in LIBRARY_NAMES:
+        _put(runtime.with_name(name), packaged(f"lib/{name}").read_bytes())
     _put_platforms(runtime.parent)
     templates = packaged("site-config")
     text = _read(config if config.exists() else templates / config.name)

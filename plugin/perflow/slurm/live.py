@@ -56,16 +56,16 @@ def find_job(name: str | None) -> RunningJob:
     return RunningJob(int(job_id), spelled, int(nodes))
 
 
-def peek_at_nodes(job: RunningJob, window_s: float) -> list[Row]:
-    """In a step of its own, which overlaps the job's."""
+def ask_nodes(job: RunningJob, module: str, argument: str) -> list[Row]:
+    """Run a module of perflow.collect on each, in a step that overlaps the job's."""
     config = site_config()
     result = run_slurm(
         "srun",
         *(f"--jobid={job.job_id}", f"--nodes={job.nodes}", f"--ntasks={job.nodes}"),
         *("--ntasks-per-node=1", "--cpus-per-task=1", "--overlap", "--gres=none", "--mpi=none"),
         *("--job-name=perflow-live", "--chdir=/", "--label", "--time=2", "--perflow=off"),
-        *(config["python"] or sys.executable, "-I", "-m", "perflow.collect.peek"),
-        *(config["spool"], str(job.job_id), str(window_s)),
+        *(config["python"] or sys.executable, "-I", "-m", f"perflow.collect.{module}"),
+        *(config["spool"], str(job.job_id), argument),
     )
     pieces = defaultdict(list)
     for line in result.stdout.split("\n"):

@@ -16,6 +16,7 @@ def _in_sentence(column: str) -> str:
 
 _FUNCTION = {"function": _in_name("function")}
 _SOURCE = _FUNCTION | {"file": _base_name("file")}
+_FRAMES = {"frames": f"[{_in_name('frame')} FOR frame IN frames]"}
 # A number in place of arguments or a path keeps different ones apart.
 _REPLACED = {
     "runs": {
@@ -32,7 +33,12 @@ _REPLACED = {
     "function_events": _FUNCTION,
     "lines": _SOURCE,
     "parallel_regions": _SOURCE,
-    "paths": {"frames": f"[{_in_name('frame')} FOR frame IN frames]"},
+    "paths": _FRAMES,
+    "heap_sites": _SOURCE | _FRAMES,
+    "valgrind_errors": _SOURCE | _FRAMES,
+    "memory_accesses": _SOURCE,
+    "callgrind_costs": _SOURCE,
+    "callgrind_calls": {name: _in_name(name) for name in ("caller", "callee")},
     "files": {"path": "'[file ' || dense_rank() OVER (PARTITION BY run_id ORDER BY path) || ']'"},
     "findings": _FUNCTION | {c: _in_sentence(c) for c in ("message", "evidence", "next_step")},
 }

@@ -28,7 +28,8 @@ _JOB = """cluster VARCHAR, job_id BIGINT, array_job_id BIGINT, array_task_id BIG
     het_job_id BIGINT, het_job_offset INTEGER, restart INTEGER, account VARCHAR, partition VARCHAR,
     job_name VARCHAR, job_nodes INTEGER, job_cpus INTEGER, time_limit_s DOUBLE"""
 _HOST = """host VARCHAR, cpu_model VARCHAR, kernel VARCHAR, microcode VARCHAR, governor VARCHAR,
-    huge_pages VARCHAR, peak_memory_bytes BIGINT, cpus_online INTEGER, threads_per_core INTEGER"""
+    huge_pages VARCHAR, peak_memory_bytes BIGINT, cpus_online INTEGER, threads_per_core INTEGER,
+    topology VARCHAR"""
 _MPI_TOTALS = """call VARCHAR, operation VARCHAR, peer INTEGER, mpi_tag INTEGER, calls BIGINT,
     wall_s DOUBLE, least_s DOUBLE, most_s DOUBLE, squared_s DOUBLE, transfers BIGINT, bytes BIGINT,
     least_bytes BIGINT, most_bytes BIGINT, squared_bytes DOUBLE, unfinished BIGINT"""
@@ -37,7 +38,27 @@ _FILE = """path VARCHAR, interface VARCHAR, reads BIGINT, writes BIGINT, bytes_r
     bytes_written BIGINT, opens BIGINT, closes BIGINT, seeks BIGINT, stats BIGINT, syncs BIGINT,
     changes BIGINT, read_s DOUBLE, write_s DOUBLE, sync_s DOUBLE, metadata_s DOUBLE,
     read_sizes BIGINT[], write_sizes BIGINT[]"""
-_FOOTPRINT = "resident_bytes BIGINT, most_resident_bytes BIGINT, virtual_bytes BIGINT"
+_FOOTPRINT = """resident_bytes BIGINT, most_resident_bytes BIGINT, virtual_bytes BIGINT,
+    heap_bytes BIGINT, most_heap_bytes BIGINT"""
+_HEAP_FACTS = "heap_mode VARCHAR, heap_peak_bytes BIGINT, access_kind VARCHAR, lost_accesses BIGINT"
+_SITE = "frames VARCHAR[], owner VARCHAR, function VARCHAR, file VARCHAR, line INTEGER"
+_HEAP_SITE = """site_id INTEGER, kind VARCHAR, allocations BIGINT, allocated_bytes BIGINT,
+    peak_bytes BIGINT, leaked_bytes BIGINT, leaked_blocks BIGINT, most_bytes BIGINT,
+    growth_bytes_per_s DOUBLE, brief_allocations BIGINT, bytes_read BIGINT, bytes_written BIGINT"""
+_HEAP_SHARE = "snapshot INTEGER, name VARCHAR, site_id INTEGER, bytes BIGINT"
+_REGION = """path VARCHAR[], calls BIGINT, unfinished INTEGER, total_wall_s DOUBLE,
+    self_wall_s DOUBLE, least_s DOUBLE, most_s DOUBLE, squared_s DOUBLE, grown_bytes BIGINT,
+    self_grown_bytes BIGINT"""
+_ACCESS = """thread INTEGER, clock BIGINT, ip BIGINT, variable VARCHAR, variable_kind VARCHAR,
+    address BIGINT, latency BIGINT, data_source BIGINT, level VARCHAR, period BIGINT, cpu INTEGER"""
+_VALGRIND_ERROR = f"""kind VARCHAR, message VARCHAR, {_SITE}, count BIGINT, leaked_bytes BIGINT,
+    indirect_bytes BIGINT, leaked_blocks BIGINT"""
+_MASSIF = """snapshot INTEGER, time BIGINT, time_unit VARCHAR, heap_bytes BIGINT,
+    extra_bytes BIGINT, stack_bytes BIGINT, is_peak BOOLEAN"""
+_CALLGRIND_COST = """dump VARCHAR, function VARCHAR, module VARCHAR, file VARCHAR, event VARCHAR,
+    is_first BOOLEAN, self_value BIGINT, total_value BIGINT, calls BIGINT"""
+_CALLGRIND_CALL = "dump VARCHAR, caller VARCHAR, callee VARCHAR, calls BIGINT, value BIGINT"
+_OF_PROCESS = "run_id VARCHAR, rank INTEGER, process_id INTEGER"
 # The parts of a run's time. They are disjoint, and add up to its elapsed time.
 PARTS = (
     "compute_s", "mpi_s", "spin_s", "io_s", "system_s", "waiting_for_cpu_s", "blocked_s",
@@ -61,13 +82,14 @@ NODE_TABLES = {
         omissions VARCHAR[], brief_processes BIGINT, brief_cpu_s DOUBLE"""),
     "task": _columns("""task INTEGER, pid INTEGER, exit_code INTEGER, signal INTEGER,
         started_ns BIGINT, ended_ns BIGINT"""),
-    "process": _columns("""process INTEGER, parent INTEGER, pid INTEGER, rank INTEGER,
+    "process": _columns(f"""process INTEGER, parent INTEGER, pid INTEGER, rank INTEGER,
         mpi_size INTEGER, role VARCHAR, exe VARCHAR, arguments VARCHAR[], environment VARCHAR[],
         started_ns BIGINT, ended_ns BIGINT, ending VARCHAR, exit_code INTEGER, signal INTEGER,
         user_s DOUBLE, system_s DOUBLE, max_rss_bytes BIGINT, cpus INTEGER[],
         lost_samples BIGINT, slowdown INTEGER, handler_s DOUBLE, paced_s DOUBLE,
         display VARCHAR[], mpi_library VARCHAR, world_size INTEGER, mpi_calls VARCHAR[],
-        io_wrapped BOOLEAN, lost_records BIGINT, lost_events BIGINT"""),
+        io_wrapped BOOLEAN, lost_records BIGINT, lost_events BIGINT, heap_peak_ns BIGINT,
+        {_HEAP_FACTS}"""),
     "thread": _columns("""process INTEGER, thread INTEGER, tid INTEGER, name VARCHAR,
         sampled_event VARCHAR, started_ns BIGINT, ended_ns BIGINT, user_s DOUBLE, system_s DOUBLE,
         waiting_for_cpu_s DOUBLE, cpus INTEGER[], mpi_s DOUBLE, mpi_off_cpu_s DOUBLE,
@@ -92,6 +114,15 @@ NODE_TABLES = {
         largest_team INTEGER"""),
     "file": _columns(f"process INTEGER, {_FILE}"),
     "footprint": _columns(f"process INTEGER, time_us BIGINT, {_FOOTPRINT}"),
+    "heap_site": _columns(f"process INTEGER, frame INTEGER, {_HEAP_SITE}"),
+    "heap_share": _columns(f"process INTEGER, time_us BIGINT, {_HEAP_SHARE}"),
+    "region": _columns(f"process INTEGER, {_REGION}"),
+    "access": _columns(f"""process INTEGER, time_us BIGINT, frame INTEGER, owner INTEGER,
+        data_module INTEGER, data_address BIGINT, {_ACCESS}"""),
+    "valgrind_error": _columns(f"process INTEGER, {_VALGRIND_ERROR}"),
+    "massif": _columns(f"process INTEGER, {_MASSIF}"),
+    "callgrind_cost": _columns(f"process INTEGER, {_CALLGRIND_COST}"),
+    "callgrind_call": _columns(f"process INTEGER, {_CALLGRIND_CALL}"),
     # Only in an import whose frames came with their names.
     "name": _columns("""module INTEGER, address BIGINT, function VARCHAR, file VARCHAR,
         line INTEGER"""),
@@ -100,6 +131,7 @@ NODE_TABLES = {
 # What symbolizing hands to summarizing: an address's functions, outermost first.
 NAMES = _columns("""path VARCHAR, binary VARCHAR, address BIGINT, functions VARCHAR[],
     file VARCHAR, line INTEGER, named BOOLEAN, readable BOOLEAN""")
+VARIABLES = _columns("path VARCHAR, binary VARCHAR, start BIGINT, size BIGINT, name VARCHAR")
 
 TABLES = {
     "runs": _columns(f"""run_id VARCHAR, kind VARCHAR, step_id VARCHAR, steps VARCHAR[], {_JOB},
@@ -119,11 +151,12 @@ TABLES = {
     "ranks": _columns("""run_id VARCHAR, rank INTEGER, host VARCHAR, cpu_binding VARCHAR,
         threads INTEGER, elapsed_s DOUBLE, user_s DOUBLE, system_s DOUBLE,
         waiting_for_cpu_s DOUBLE, cpu_s DOUBLE, mpi_s DOUBLE, max_rss_bytes BIGINT"""),
-    "processes": _columns("""run_id VARCHAR, process_id INTEGER, parent_id INTEGER, rank INTEGER,
+    "processes": _columns(f"""run_id VARCHAR, process_id INTEGER, parent_id INTEGER, rank INTEGER,
         host VARCHAR, pid INTEGER, exe VARCHAR, command VARCHAR, started_at TIMESTAMPTZ,
         elapsed_s DOUBLE, ending VARCHAR, exit_code INTEGER, signal INTEGER, user_s DOUBLE,
         system_s DOUBLE, max_rss_bytes BIGINT, samples BIGINT, lost_samples BIGINT,
-        slowdown INTEGER, handler_s DOUBLE"""),
+        slowdown INTEGER, handler_s DOUBLE, max_virtual_bytes BIGINT, grown_bytes BIGINT,
+        grown_from_s DOUBLE, heap_peak_s DOUBLE, {_HEAP_FACTS}"""),
     "threads": _columns("""run_id VARCHAR, process_id INTEGER, rank INTEGER, thread INTEGER,
         tid INTEGER, name VARCHAR, sampled_event VARCHAR, elapsed_s DOUBLE, user_s DOUBLE,
         system_s DOUBLE, waiting_for_cpu_s DOUBLE, mpi_s DOUBLE, cpu_binding VARCHAR"""),
@@ -160,8 +193,16 @@ TABLES = {
     "parallel_threads": _columns("""run_id VARCHAR, rank INTEGER, process_id INTEGER,
         region_id INTEGER, thread INTEGER, calls BIGINT, work_s DOUBLE, barrier_s DOUBLE,
         lock_s DOUBLE"""),
-    "memory": _columns(f"""run_id VARCHAR, rank INTEGER, process_id INTEGER, time_s DOUBLE,
-        {_FOOTPRINT}"""),
+    "memory": _columns(f"{_OF_PROCESS}, time_s DOUBLE, {_FOOTPRINT}"),
+    "heap_sites": _columns(f"{_OF_PROCESS}, {_SITE}, {_HEAP_SITE}"),
+    "heap_shares": _columns(f"{_OF_PROCESS}, time_s DOUBLE, {_HEAP_SHARE}"),
+    "region_calls": _columns(f"{_OF_PROCESS}, {_REGION}"),
+    "memory_accesses": _columns(f"""{_OF_PROCESS}, time_s DOUBLE, function VARCHAR, module VARCHAR,
+        file VARCHAR, line INTEGER, {_ACCESS}"""),
+    "valgrind_errors": _columns(f"{_OF_PROCESS}, {_VALGRIND_ERROR}"),
+    "massif": _columns(f"{_OF_PROCESS}, {_MASSIF}"),
+    "callgrind_costs": _columns(f"{_OF_PROCESS}, {_CALLGRIND_COST}"),
+    "callgrind_calls": _columns(f"{_OF_PROCESS}, {_CALLGRIND_CALL}"),
     "rank_verdicts": _columns(f"""run_id VARCHAR, rank INTEGER, {_PARTS}, useful_s DOUBLE,
         cores INTEGER"""),
     "verdicts": _columns(f"""run_id VARCHAR, elapsed_s DOUBLE, {_PARTS}, unused_cores DOUBLE,

@@ -75,3 +75,23 @@ SELECT run_id, rank, path, interface,
 FROM (SELECT *, generate_subscripts(read_sizes, 1) AS place FROM files)
 WHERE read_sizes[place] + write_sizes[place] > 0
 GROUP BY ALL;
+
+CREATE VIEW heap AS
+SELECT run_id, rank, frames, sum(allocated_bytes)::BIGINT AS allocated_bytes,
+    sum(peak_bytes)::BIGINT AS peak_bytes, sum(leaked_bytes)::BIGINT AS leaked_bytes,
+    sum(allocations)::BIGINT AS allocations, sum(leaked_blocks)::BIGINT AS leaked_blocks, function, owner, kind
+FROM heap_sites
+GROUP BY run_id, rank, frames, function, owner, kind;
+
+CREATE VIEW heap_snapshots AS
+SELECT run_id, shares.rank, process_id, snapshot, name, time_s, frames, function, file, line, owner, kind, bytes
+FROM heap_shares AS shares LEFT JOIN heap_sites USING (run_id, process_id, site_id);
+
+-- A region that is inside itself counts once in the totals.
+CREATE VIEW regions AS
+SELECT run_id, rank, path[-1] AS name, sum(calls)::BIGINT AS calls, sum(self_wall_s) AS self_wall_s,
+    sum(total_wall_s) FILTER (list_position(path, path[-1]) = len(path)) AS total_wall_s,
+    sum(self_grown_bytes)::BIGINT AS self_grown_bytes,
+    sum(grown_bytes) FILTER (list_position(path, path[-1]) = len(path))::BIGINT AS grown_bytes
+FROM region_calls
+GROUP BY run_id, rank, path[-1];

@@ -1,6 +1,6 @@
 """What symbolizing needs from an ELF file. The large tables are read with numpy, in one go."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +21,7 @@ _SYMBOL = np.dtype(
         ("size", "<u8"),
     ]
 )
+_OBJECT = 1
 _FUNCTION_TYPES = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
 _LOCAL = 0
 _PF_X = 1
@@ -45,9 +46,9 @@ class Symbol:
 
 
 class SymbolTable:
-    def __init__(self, entries: bytes, names: bytes) -> None:
+    def __init__(self, entries: bytes, names: bytes, types: Sequence[int]) -> None:
         table = np.frombuffer(entries, _SYMBOL, len(entries) // _SYMBOL.itemsize)
-        table = table[np.isin(table["info"] & 15, _FUNCTION_TYPES) & (table["section"] != 0)]
+        table = table[np.isin(table["info"] & 15, types) & (table["section"] != 0)]
         self._table = table[np.argsort(table["start"], kind="stable")]
         self._starts = np.ascontiguousarray(self._table["start"])
         self._names = names
@@ -129,9 +130,16 @@ class Elf:
         link = self._section(".gnu_debuglink")
         return (link.partition(b"\0")[0], int.from_bytes(link[-4:], "little")) if link else None
 
-    def symbol_tables(self) -> list[SymbolTable]:
+    def symbol_tables(self, *, of_data: bool = False) -> list[SymbolTable]:
         pairs = [(".symtab", ".strtab"), (".dynsym", ".dynstr")]
-        return [SymbolTable(self._section(table), self._section(names)) for table, names in pairs]
+        return [
+            SymbolTable(
+                self._section(table),
+                self._section(names),
+                [_OBJECT] if of_data else _FUNCTION_TYPES,
+            )
+            for table, names in pairs
+        ]
 
     @cached_property
     def _frame_index(self) -> np.ndarray[tuple[int, ...], np.dtype[np.int64]]:

@@ -1,8 +1,10 @@
 """Names the addresses of one binary."""
 
+import hashlib
 import logging
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from symbolic.debuginfo import Archive
@@ -61,11 +63,21 @@ class Resolver(ExitStack):
         self._binary: Elf | None = None
         self._symbols: list[SymbolTable] = []
         self._lines: SymCache | None = None
+        self._debug: Elf | None = None
         if key:
             try:
-                self._load(folder, Path(path), key)
+                self._load(folder, Path(path), key, self._choose_binary(folder, Path(path), key))
             except DamagedFileError as error:
                 logger.warning("%s Its addresses stay unnamed.", error)
+
+    @classmethod
+    def of_file(cls, folder: UserFolder, path: Path, build_id: str | None) -> "Resolver":
+        """For a binary that the user names."""
+        resolver = cls(folder, str(path), None)
+        with open(path, "rb") as file:
+            key = build_id or f"sha256-{hashlib.file_digest(file, 'sha256').hexdigest()}"
+        resolver._load(folder, path, key, resolver._open(path))
+        return resolver
 
     @property
     def found_binary(self) -> bool:
@@ -87,8 +99,8 @@ class Resolver(ExitStack):
                     copies.append((not elf.has_lines, len(copies), elf))
         return min(copies)[2] if copies else None
 
-    def _load(self, folder: UserFolder, path: Path, key: str) -> None:
-        binary = self._binary = self._choose_binary(folder, path, key)
+    def _load(self, folder: UserFolder, path: Path, key: str, binary: Elf | None) -> None:
+        self._binary = binary
         if not binary:
             return
         self._symbols = binary.symbol_tables()
@@ -102,6 +114,20 @@ class Resolver(ExitStack):
             self._lines = _line_tables(folder, key, Path(debug.name))
             if debug is not binary:
                 self._symbols[:0] = debug.symbol_tables()
+                self._debug = debug
+
+    def variables(self, addresses: Iterable[int]) -> list[Symbol]:
+        """Those that hold any of the addresses, in order."""
+        files = [elf for elf in (self._debug, self._binary) if elf]
+        tables = [table for elf in files for table in elf.symbol_tables(of_data=True)]
+        found: list[Symbol] = []
+        for address in sorted(addresses):
+            if found and address < found[-1].start + found[-1].size:
+                continue
+            near = (symbol for table in tables for symbol in table.before(address))
+            if covering := [symbol for symbol in near if address < symbol.start + symbol.size]:
+                found.append(min(covering, key=_preference))
+        return [replace(symbol, name=demangle(symbol.name)) for symbol in found]
 
     def _symbol(self, address: int, function_start: int | None) -> str | None:
         """Only one that covers the address: the nearest may be a stripped function's neighbour."""

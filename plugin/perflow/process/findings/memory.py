@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from perflow.process.facts import peak_memory
 from perflow.process.findings.picture import Finding, Picture
-from perflow.render.text import percent, size
+from perflow.render.text import percent, seconds, size
 from perflow.symbols.names import short_name
 
 _NEAR_LIMIT = 0.9
@@ -32,6 +32,12 @@ def near_limit(picture: Picture) -> Iterator[Finding]:
         return
     ranks = [row for row in picture.tables["ranks"] if row["host"] == host and row["max_rss_bytes"]]
     largest = sorted(ranks, key=lambda row: row["max_rss_bytes"])[-1:]
+    growing = [row for row in by_host[host] if row.get("grown_bytes") and row["rank"] is not None]
+    grew = "".join(
+        f" Rank {row['rank']} grew by {size(row['grown_bytes'])}, "
+        f"from {seconds(row['grown_from_s'])} on."
+        for row in sorted(growing, key=lambda row: row["grown_bytes"])[-1:]
+    )
     yield Finding(
         "memory",
         run["elapsed_s"] if was_killed else 0.0,
@@ -39,8 +45,9 @@ def near_limit(picture: Picture) -> Iterator[Finding]:
         if was_killed
         else f"Memory reached {percent(peaks[host], limit)} of the limit on {host}.",
         f"{host} held {size(peaks[host])} of {size(limit)}."
-        + "".join(f" Rank {row['rank']} had {size(row['max_rss_bytes'])}." for row in largest),
-        "Raise --mem, or put fewer ranks on each node.",
+        + "".join(f" Rank {row['rank']} had {size(row['max_rss_bytes'])}." for row in largest)
+        + grew,
+        "Raise --mem, or put fewer ranks on each node. --perflow=heap says what holds it.",
         [row["rank"] for row in largest],
     )
 

@@ -5,12 +5,14 @@ import re
 from typing import Any
 
 from perflow.analysis.cube import CPU, WAITS, Bins, Cube
-from perflow.analysis.details import Details
+from perflow.analysis.details import MOST_SITES, Details
 from perflow.analysis.flame import SMALL_CALLS
 from perflow.analysis.report import Report
 from perflow.render.data import plain
 from perflow.render.html.page import cut_name, render_page, tree_data
+from perflow.render.memory import memory_tables, sentences_of
 from perflow.render.parallel import parallel_tables
+from perflow.render.regions import region_table
 from perflow.render.report import counter_lines, facts_of, quality_summary, title_of
 from perflow.render.text import plural, size
 from perflow.render.verdict import LABELS
@@ -70,7 +72,7 @@ def run_page(report: Report, details: Details, *, with_source: bool, is_redacted
         "ranksPerCell": details.ranks_per_cell,
         "matrix": [[p.sender, p.receiver, p.messages, p.bytes] for p in details.matrix],
         "sizes": _sizes(details),
-        "memory": plain(details.memory),
+        "memory": plain(details.memory.timeline),
     }
     parts = [(name, label, getattr(verdict, name)) for name, label in LABELS.items() if verdict]
     return render_page(
@@ -83,6 +85,9 @@ def run_page(report: Report, details: Details, *, with_source: bool, is_redacted
         facts=facts_of(report),
         parts=parts,
         tables=parallel_tables(report, _MOST_CALLS),
+        memory_sentences=sentences_of(details.memory),
+        memory_tables=memory_tables(details.memory, MOST_SITES),
+        regions=region_table(details.regions),
         counters=counter_lines(report),
         quality=quality_summary(report),
         heat_bin=_bin_size(cube.heat_bins),

@@ -128,7 +128,7 @@ function memoryChart() {
   });
   const largest = line(
     "most",
-    "Largest rank",
+    "Resident, largest rank",
     { color: colour("system") },
     {
       customdata: points.map((point) => point.most_at_rank),
@@ -141,10 +141,12 @@ function memoryChart() {
   ];
   const layout = {
     xaxis: { title: "Time (s)", rangemode: "tozero" },
-    yaxis: { title: `Resident size (${name})`, rangemode: "tozero" },
+    yaxis: { title: `Size (${name})`, rangemode: "tozero" },
     hovermode: "x unified",
   };
-  return [data.bins.ranks > 1 ? [largest, ...others] : [largest], layout];
+  const heap = line("heap", "Largest heap in use", { color: colour("io"), dash: "dash" });
+  const hasHeap = points.some((point) => point.heap !== null);
+  return [[largest, ...(data.bins.ranks > 1 ? others : []), ...(hasHeap ? [heap] : [])], layout];
 }
 
 if (byId("flame")) addFlameGraph();

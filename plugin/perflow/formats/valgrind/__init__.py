@@ -1,0 +1,1 @@
+"""Valgrind's output files."""

@@ -1,0 +1,121 @@
+/* Each thread has its own tree of regions, so counting takes no lock. */
+#include "markers/markers.h"
+
+#include "core/lifecycle.h"
+#include "core/pool.h"
+#include "core/workers.h"
+#include "heap/heap.h"
+#include "include/perflow.h"
+#include "spool/spool.h"
+
+enum { MOST_DEPTH = 128, LONGEST_NAME = 256, BUCKET_BITS = 10 };
+
+struct node {
+    struct node *next; /* in its bucket */
+    const struct node *parent;
+    uint64_t name; /* its hash */
+    struct pf_region *record;
+    int64_t growth_before;
+};
+
+struct pf_marker_thread {
+    struct node *buckets[1U << BUCKET_BITS];
+    struct node *open[MOST_DEPTH];
+    struct pf_pool pool;
+};
+
+/* A worker passes from thread to thread, and what is open does not. */
+static PF_THREAD_LOCAL struct {
+    const struct pf_marker_thread *in;
+    unsigned depth;
+    unsigned unrecorded; /* regions inside the innermost, which found no room */
+} own;
+
+static uint64_t hash_of(const char *name, size_t length) {
+    uint64_t hash = length;
+    for (size_t i = 0; i < length; i++)
+        hash = pf_mix(hash ^ hash >> 32 ^ (unsigned char)name[i]);
+    return hash;
+}
+
+static struct node *node_of(struct pf_marker_thread *thread, const char *name, size_t length) {
+    const struct node *parent = own.depth ? thread->open[own.depth - 1] : NULL;
+    const uint64_t hash = hash_of(name, length);
+    struct node **bucket = &thread->buckets[pf_mix(hash + (uintptr_t)parent) >> (64 - BUCKET_BITS)];
+    for (struct node *node = *bucket; node; node = node->next)
+        if (node->name == hash && node->parent == parent)
+            return node;
+    const int saved = errno;
+    struct pf_region *record = pf_spool_claim(PF_SECTION_REGION);
+    struct node *node = record ? pf_pool_take(&thread->pool, sizeof *node) : NULL;
+    if (node) {
+        record->parent =
+            parent ? (uint32_t)pf_spool_index(PF_SECTION_REGION, parent->record) + 1 : 0;
+        record->least_ticks = UINT64_MAX;
+        PF_STORE(record->name, pf_spool_text(name, length));
+        *node = (struct node){*bucket, parent, hash, record, 0};
+        *bucket = node;
+    }
+    errno = saved;
+    return node;
+}
+
+static void begin(struct pf_marker_thread *thread, const char *name, size_t length) {
+    struct node *node =
+        own.depth < MOST_DEPTH && !own.unrecorded ? node_of(thread, name, length) : NULL;
+    if (!node) {
+        own.unrecorded++;
+        return;
+    }
+    thread->open[own.depth++] = node;
+    node->growth_before = pf_heap_growth;
+    node->record->began_ticks = pf_ticks();
+}
+
+static void end(struct pf_marker_thread *thread, const char *name, size_t length) {
+    const uint64_t now = pf_ticks();
+    if (own.unrecorded) {
+        own.unrecorded--;
+        return;
+    }
+    const uint64_t hash = hash_of(name, length);
+    unsigned found = own.depth;
+    while (found && thread->open[found - 1]->name != hash)
+        found--;
+    while (found && own.depth >= found) {
+        const struct node *node = thread->open[--own.depth];
+        struct pf_region *record = node->record;
+        const uint64_t ticks = pf_ticks_between(record->began_ticks, now);
+        record->began_ticks = 0;
+        record->calls++;
+        record->ticks += ticks;
+        record->least_ticks = pf_min(record->least_ticks, ticks);
+        record->most_ticks = pf_max(record->most_ticks, ticks);
+        record->squared_ticks += (double)ticks * (double)ticks;
+        record->grown_bytes += pf_heap_growth - node->growth_before;
+    }
+}
+
+static struct pf_marker_thread *this_thread(void) {
+    struct pf_worker *worker = pf_worker();
+    if (worker && !worker->markers) {
+        const int saved = errno;
+        worker->markers = pf_allocate(sizeof *worker->markers);
+        errno = saved;
+    }
+    struct pf_marker_thread *thread = worker ? worker->markers : NULL;
+    if (own.in != thread)
+        own = (__typeof__(own)){.in = thread};
+    return thread;
+}
+
+void pf_mark(int what, const char *name, size_t length) {
+    length = pf_min(length, LONGEST_NAME);
+    struct pf_marker_thread *thread = length ? this_thread() : NULL;
+    if (thread && what == PERFLOW_BEGIN)
+        begin(thread, name, length);
+    else if (thread && what == PERFLOW_END)
+        end(thread, name, length);
+    else if (thread && what == PERFLOW_SNAPSHOT)
+        pf_heap_snapshot(name, length);
+}
