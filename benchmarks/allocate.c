@@ -1,16 +1,11 @@
 /* Prints the nanoseconds of a malloc and its free: the median of many rounds, 8 calls deep. */
+#include "timing.h"
+
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum { LIVE = 1024, PAIRS = 20000, MOST_ROUNDS = 1000 };
-
-static double now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
 
 /* Blocks of 16 to 256 bytes, each of which outlives the next thousand. */
 __attribute__((noinline)) static double round_ns(int depth) {
@@ -21,18 +16,14 @@ __attribute__((noinline)) static double round_ns(int depth) {
         __asm__ volatile("" ::: "memory");
         return spent;
     }
-    double began = now_ns();
+    double began = now_s();
     for (int i = 0; i < PAIRS; i++) {
         state = state * 6364136223846793005U + 1;
         free(blocks[i % LIVE]);
         blocks[i % LIVE] = malloc(16 * (1 + (state >> 60)));
         __asm__ volatile("" : : "r"(blocks[i % LIVE]) : "memory");
     }
-    return (now_ns() - began) / PAIRS;
-}
-
-static int compare(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+    return (now_s() - began) * 1e9 / PAIRS;
 }
 
 int main(int argc, char **argv) {
@@ -40,6 +31,5 @@ int main(int argc, char **argv) {
     size_t rounds = argc > 1 ? strtoul(argv[1], NULL, 10) % MOST_ROUNDS : 1;
     for (size_t i = 0; i < rounds; i++)
         times[i] = round_ns(4);
-    qsort(times, rounds, sizeof *times, compare);
-    printf("pair_ns %f\n", times[rounds / 2]);
+    printf("pair_ns %f\n", median(times, rounds));
 }

@@ -1,67 +1,62 @@
 """What mode = auto costs a job, under a real Slurm, beside the same Slurm without the plugin."""
 
-import re
 import statistics
-import subprocess
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import perflow
-from figures import HERE, MELT, Figure
-from perflow.slurm.sandbox import sandbox
-from perflow.store.paths import Store
+from bench import Bench, said
+from cluster import Cluster, cluster
+from figures import Figure
+from mpi import own_call_ns
+from workloads import Workload, workloads
 
 _IDLE_S = 2
+_AUTO = "mode = auto\nmin_seconds = 1"
+_CALLS = """SELECT sum(calls) FILTER (call SIMILAR TO 'MPI_(Test|Iprobe).*') / any_value(rank_s),
+        sum(calls) / any_value(rank_s)
+    FROM mpi JOIN (
+        SELECT run_id, ranks * elapsed_s AS rank_s FROM runs ORDER BY started_at DESC LIMIT 1
+    ) USING (run_id)"""
 
 
-class Site:
-    def __init__(self, folder: Path, environment: dict[str, str]) -> None:
-        self.folder, self.environment = (
-            folder,
-            environment | {"PERFLOW_STORE": str(folder / "store")},
-        )
-        self._config = Path(environment["PERFLOW_CONFIG"])
-        self._plugstack = self._config.with_name("plugstack.conf")
-        self._texts = self._config.read_text(), self._plugstack.read_text()
-
-    def srun(self, settings: str | None, *command: str) -> tuple[float, str]:
-        """Its seconds and output. Without settings, Slurm has no plugin."""
-        self._config.write_text(f"{self._texts[0]}mode = auto\n{settings or ''}\n")
-        self._plugstack.write_text("" if settings is None else self._texts[1])
-        began = time.monotonic()
-        output = subprocess.check_output(
-            ["srun", *command], env=self.environment, cwd=self.folder, text=True
-        )
-        return time.monotonic() - began, output
-
-    def idle_true_s(self, settings: str | None) -> float:
-        time.sleep(_IDLE_S)
-        return self.srun(settings, "true")[0]
-
-    def calls_a_second(self) -> float:
-        """Of each rank of LAMMPS."""
-        (self.folder / "in.melt").write_text(
-            re.sub(r"(?m)^run\s+\d+", "run 4000", MELT.read_text())
-        )
-        self.srun("", "-n2", "--perflow=freq=100", "lmp", "-in", "in.melt", "-log", "none")
-        query = "SELECT sum(calls) / any_value(ranks * elapsed_s) FROM mpi JOIN runs USING (run_id)"
-        ((rate,),) = perflow.connect(self.folder / "store").sql(query).fetchall()
-        return float(rate)
+def _after_idling_s(site: Cluster, settings: str | None, *words: object, **variables: str) -> float:
+    """An automatic step is collected after it has ended, which must not fall in the next."""
+    time.sleep(_IDLE_S)
+    return site.srun(settings, *words, **variables).wall_s
 
 
-def automatic_figures(folder: Path, rounds: int, call_ns: float) -> Iterator[Figure]:
-    subprocess.run(["cc", "-O2", HERE / "gaps.c", "-o", folder / "gaps"], check=True)
-    with sandbox(1, Store(folder / "store"), "bench", ()) as environment:
-        site = Site(folder, environment)
-        added = [1000 * (site.idle_true_s("") - site.idle_true_s(None)) for _ in range(3 * rounds)]
-        yield Figure("auto: added to `srun true` on an idle node", added, "ms", 20)
-        calls = site.calls_a_second()
-        yield Figure("auto: MPI calls of a LAMMPS rank", [calls], "/s")
-        ways = {"no plugin": None, "auto": "", "auto with a counter": "auto_spec = task-clock"}
-        for label, settings in ways.items():
-            lost = [100 * float(site.srun(settings, "./gaps")[1]) for _ in range(rounds)]
+def _whole_run(bench: Bench, site: Cluster, work: Workload, lost: float) -> Iterator[Figure]:
+    words = "-n", work.ranks, "-c", work.threads, *work.command
+    variables = {"OMP_NUM_THREADS": str(work.threads), "OMPI_MCA_btl": "self,vader"}
+    variables["OMPI_MCA_mpi_yield_when_idle"] = "0"
+    added = []
+    for _ in range(bench.rounds):
+        plain, auto = (_after_idling_s(site, way, *words, **variables) for way in (None, _AUTO))
+        added.append(100 * (auto / plain - 1))
+    yield Figure(f"{work.name}: added to srun's wall time", added, "%")
+    site.srun("", "--perflow=freq=100", *words, **variables)
+    with perflow.connect(site.store) as connection:
+        polls, calls = (float(each or 0) for each in connection.sql(_CALLS).fetchall()[0])
+    costs_ns = own_call_ns(bench)
+    in_calls = (polls * max(costs_ns[:2]) + (calls - polls) * max(costs_ns[2:])) / 1e7
+    yield Figure(f"  derived, at {calls:,.0f} MPI calls a second", [lost + in_calls], "%", 0.5)
+
+
+def figures(bench: Bench) -> Iterator[Figure]:
+    gaps = bench.build("gaps")
+    with cluster(bench) as site:
+        added = [
+            1000 * (_after_idling_s(site, _AUTO, "true") - _after_idling_s(site, None, "true"))
+            for _ in range(2 * bench.rounds)
+        ]
+        yield Figure("added to `srun true` on an idle node", added, "ms", 20)
+        ways = {"no plugin": None, "auto with a counter": f"{_AUTO}\nauto_spec = task-clock"}
+        for label, settings in (ways | {"auto": _AUTO}).items():
+            outputs = [site.srun(settings, gaps, 30, "signal").output for _ in range(bench.rounds)]
+            lost = [100 * said("share", output)[0] for output in outputs]
             yield Figure(f"{label}: lost to samples", lost, "%")
-            if settings is not None:
-                total = statistics.median(lost) + 100 * calls * call_ns / 1e9
-                yield Figure(f"{label}: LAMMPS, derived", [total], "%", 0.5)
+        costs = [1e6 * said("share", each)[0] / said("signals", each)[0] for each in outputs]
+        yield Figure("  for each sample", costs, "µs")
+        for work in workloads(bench):
+            yield from _whole_run(bench, site, work, statistics.median(lost))

@@ -1,11 +1,15 @@
 /*
  * brief spawn COUNT PAUSE_MS RUNTIME: starts itself COUNT times plain and COUNT times preloaded, in
  *     turn, pausing before each. Prints each pair's nanoseconds from spawn to exit.
+ * brief threads: prints the median microseconds of starting and joining an empty thread.
  * brief hold: keeps a perf event open until its input closes.
  * brief memory SECONDS DEPTH: works through random call paths that deep, and prints its peak
  * resident KiB.
  */
+#include "timing.h"
+
 #include <linux/perf_event.h>
+#include <pthread.h>
 #include <spawn.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -16,21 +20,15 @@
 #include <time.h>
 #include <unistd.h>
 
-static double seconds(clockid_t clock) {
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
 static double time_one_start(char *program, long pause_ms) {
     nanosleep(&(struct timespec){pause_ms / 1000, pause_ms % 1000 * 1000000}, NULL);
     pid_t child;
     int status = 1;
-    double before = seconds(CLOCK_MONOTONIC);
+    double before = now_s();
     if (posix_spawn(&child, program, NULL, NULL, (char *[]){program, NULL}, environ) != 0 ||
         waitpid(child, &status, 0) != child || status != 0)
         exit(1);
-    return (seconds(CLOCK_MONOTONIC) - before) * 1e9;
+    return (now_s() - before) * 1e9;
 }
 
 static void spawn(char **argv) {
@@ -41,6 +39,28 @@ static void spawn(char **argv) {
         setenv("LD_PRELOAD", argv[4], 1);
         printf("%.0f %.0f\n", plain, time_one_start(argv[0], pause_ms));
     }
+}
+
+static void *do_nothing(void *argument) {
+    return argument;
+}
+
+/* On one CPU, since waking another costs more than all the rest, and varies more. */
+static void start_threads(void) {
+    enum { THREADS = 1001 };
+    static double times[THREADS];
+    cpu_set_t here;
+    CPU_ZERO(&here);
+    CPU_SET(sched_getcpu(), &here);
+    sched_setaffinity(0, sizeof here, &here);
+    for (int i = 0; i < THREADS; i++) {
+        pthread_t thread;
+        const double before = now_s();
+        if (pthread_create(&thread, NULL, do_nothing, NULL) || pthread_join(thread, NULL))
+            exit(1);
+        times[i] = (now_s() - before) * 1e6;
+    }
+    printf("%f\n", median(times, THREADS));
 }
 
 static void hold(void) {
@@ -67,7 +87,7 @@ __attribute__((noinline)) static uint64_t wander(uint64_t path, int depth) {
 }
 
 static void memory(double duration, int depth) {
-    for (uint64_t state = 1; seconds(CLOCK_THREAD_CPUTIME_ID) < duration;)
+    for (uint64_t state = 1; seconds_of(CLOCK_THREAD_CPUTIME_ID) < duration;)
         for (int i = 0; i < 1000; i++)
             state = state * 6364136223846793005U + (wander(state, depth) | 1);
     FILE *status = fopen("/proc/self/status", "r");
@@ -82,6 +102,8 @@ static void memory(double duration, int depth) {
 int main(int argc, char **argv) {
     if (argc == 5 && strcmp(argv[1], "spawn") == 0)
         spawn(argv);
+    else if (argc == 2 && strcmp(argv[1], "threads") == 0)
+        start_threads();
     else if (argc == 2 && strcmp(argv[1], "hold") == 0)
         hold();
     else if (argc == 4 && strcmp(argv[1], "memory") == 0)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).parent
-MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 
 
 @dataclass(frozen=True)
@@ -15,11 +14,27 @@ class Figure:
     values: Sequence[float]
     unit: str
     at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.values)
+
+    @property
+    def is_met(self) -> bool | None:
+        if self.at_most is not None:
+            return self.median <= self.at_most
+        return None if self.at_least is None else self.median >= self.at_least
 
     def __str__(self) -> str:
-        middle = statistics.median(self.values)
         spread = f"{min(self.values):.3g} to {max(self.values):.3g}, n={len(self.values)}"
-        text = f"{self.what:58} {middle:7.3f} {self.unit:4} ({spread})"
-        if self.at_most is None:
+        text = f"{self.what:66} {self.median:9.3f} {self.unit:2} ({spread})"
+        if self.is_met is None:
             return text
-        return f"{text}  target {self.at_most:g}: {'met' if middle <= self.at_most else 'MISSED'}"
+        target = f"≥ {self.at_least:g}" if self.at_most is None else f"≤ {self.at_most:g}"
+        return f"{text}  {target}: {'met' if self.is_met else 'MISSED'}"
+
+
+def ratios(over: Sequence[float], under: Sequence[float]) -> list[float]:
+    """Round by round, so that both sides met the same state of the machine."""
+    return [a / b for a, b in zip(over, under, strict=True)]

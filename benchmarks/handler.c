@@ -1,58 +1,42 @@
 /*
- * Prints what the runtime's signal handler takes, in nanoseconds, under a stack of DEPTH frames.
+ * handler SAMPLES: prints the mean and median nanoseconds of the runtime's signal handler over an
+ * empty one's, under a stack of 30 frames.
  *
  * It times the handler as it really runs: called by the kernel for the real event, with the caches
- * that a millisecond of other work has left. For that it slips a timing handler in front of the
- * runtime's, by the raw system call. With "empty" it times the same around a handler that does
- * nothing, which is the cost of the timing itself.
+ * that other work has left. For that it slips a timing handler in front of the runtime's.
  */
+#include "kernel_action.h"
+#include "timing.h"
+
 #include <execinfo.h>
-#include <signal.h>
-#include <stdint.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
 
-enum { SAMPLES = 3000, WORK_BYTES = 256 * 1024, MOST_FRAMES = 256 };
-
-struct kernel_action {
-    void (*handler)(int, siginfo_t *, void *);
-    unsigned long flags;
-    void (*restorer)(void);
-    uint64_t mask;
-};
-
-static void (*volatile timed)(int, siginfo_t *, void *);
-static uint64_t times[SAMPLES];
-static volatile int taken;
-static long depth;
-
-static uint64_t now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
+enum { MOST_SAMPLES = 30000, WORK_BYTES = 256 * 1024, MOST_FRAMES = 256, DEPTH = 30 };
 
 static void do_nothing(int number, siginfo_t *info, void *context) {
     (void)number, (void)info, (void)context;
 }
 
+static handler_function *volatile empty = do_nothing, *volatile timed;
+static double times[MOST_SAMPLES];
+static volatile long taken;
+static long wanted;
+
 static void time_handler(int number, siginfo_t *info, void *context) {
-    now(); /* the first read of the clock is a cache miss of its own */
-    uint64_t before = now();
+    now_s(); /* the first read of the clock is a cache miss of its own */
+    const double first = now_s();
+    empty(number, info, context);
+    const double second = now_s();
     timed(number, info, context);
-    uint64_t after = now();
-    if (taken < SAMPLES)
-        times[taken++] = after - before;
+    const double third = now_s();
+    if (taken < wanted)
+        times[taken++] = ((third - second) - (second - first)) * 1e9;
 }
 
 /* Walks more memory than a level 1 cache holds, as a real program would between samples. */
 static void work(void) {
     static volatile char memory[WORK_BYTES];
-    while (taken < SAMPLES)
+    while (taken < wanted)
         for (size_t i = 0; i < sizeof memory; i += 64)
             memory[i]++;
 }
@@ -61,7 +45,7 @@ static void work(void) {
 #define LEVEL(name, next)                                                                          \
     __attribute__((noinline)) static void name(void) {                                             \
         void *frames[MOST_FRAMES];                                                                 \
-        if (backtrace(frames, MOST_FRAMES) >= depth)                                               \
+        if (backtrace(frames, MOST_FRAMES) >= DEPTH)                                               \
             work();                                                                                \
         else                                                                                       \
             next();                                                                                \
@@ -74,27 +58,17 @@ static void work(void) {
 SIXTEEN(inner, abort)
 SIXTEEN(outer, inner)
 
-static int compare(const void *a, const void *b) {
-    return (*(const uint64_t *)a > *(const uint64_t *)b) -
-           (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
 int main(int argc, char **argv) {
-    struct kernel_action action;
-    depth = argc > 1 ? strtol(argv[1], NULL, 10) : 30;
-    if (syscall(SYS_rt_sigaction, SIGURG, NULL, &action, sizeof action.mask) != 0 ||
-        !action.handler)
+    wanted = argc > 1 ? strtol(argv[1], NULL, 10) : 0;
+    timed = do_nothing;
+    timed = swap_handler(time_handler);
+    if (!timed || wanted < 1 || wanted > MOST_SAMPLES)
         return 1;
-    timed = argc > 2 && strcmp(argv[2], "empty") == 0 ? do_nothing : action.handler;
-    action.handler = time_handler;
-    syscall(SYS_rt_sigaction, SIGURG, &action, NULL, sizeof action.mask);
     outer();
 
-    uint64_t total = 0;
-    for (int i = 0; i < SAMPLES; i++)
+    double total = 0;
+    for (long i = 0; i < wanted; i++)
         total += times[i];
-    qsort(times, SAMPLES, sizeof *times, compare);
-    printf("%llu %llu\n", (unsigned long long)(total / SAMPLES),
-           (unsigned long long)times[SAMPLES / 2]);
+    printf("%f %f\n", total / (double)wanted, median(times, (size_t)wanted));
     return 0;
 }

@@ -1,12 +1,13 @@
 /*
  * What a tool adds to an MPI call, in nanoseconds. One rank runs each loop by turns through the
  * tool, and straight into the MPI library, so that both meet the same state of the machine.
+ * Two ranks do the same with a ping-pong.
  */
+#include "timing.h"
+
 #include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
 
 enum { LAPS = 2000, TURNS = 101 };
 
@@ -20,6 +21,7 @@ struct calls {
     __typeof__(MPI_Wait) *wait;
 };
 
+static int rank;
 static MPI_Request pending;
 static double sent, received;
 
@@ -46,19 +48,19 @@ static void isend_irecv_wait(const struct calls *mpi) {
     mpi->wait(&requests[1], MPI_STATUS_IGNORE);
 }
 
-static double lap_ns(void (*lap)(const struct calls *), const struct calls *mpi) {
-    struct timespec start;
-    struct timespec end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
-    for (int i = 0; i < LAPS; i++)
-        lap(mpi);
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    return ((double)(end.tv_sec - start.tv_sec) * 1e9 + (double)(end.tv_nsec - start.tv_nsec)) /
-           LAPS;
+static void ping_pong(const struct calls *mpi) {
+    if (rank == 0)
+        mpi->send(&sent, 1, MPI_DOUBLE, 1, 4, MPI_COMM_WORLD);
+    mpi->recv(&received, 1, MPI_DOUBLE, 1 - rank, 4, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (rank == 1)
+        mpi->send(&sent, 1, MPI_DOUBLE, 0, 4, MPI_COMM_WORLD);
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+static double lap_ns(void (*lap)(const struct calls *), const struct calls *mpi) {
+    const double start = now_s();
+    for (int i = 0; i < LAPS; i++)
+        lap(mpi);
+    return (now_s() - start) * 1e9 / LAPS;
 }
 
 static struct calls calls_in(void *library) {
@@ -68,25 +70,38 @@ static struct calls calls_in(void *library) {
                           dlsym(library, "MPI_Wait")};
 }
 
+static struct calls direct, wrapped;
+
+static void compare(void (*lap)(const struct calls *), int parts) {
+    double plain[TURNS];
+    double added[TURNS];
+    for (int turn = 0; turn < TURNS; turn++) {
+        plain[turn] = lap_ns(lap, &direct);
+        added[turn] = lap_ns(lap, &wrapped) - plain[turn];
+    }
+    if (rank == 0)
+        printf("plain %f added %f\n", median(plain, TURNS) / parts, median(added, TURNS) / parts);
+}
+
 int main(void) {
+    int size = 1;
     MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
     Dl_info library;
     if (!dladdr(dlsym(RTLD_DEFAULT, "PMPI_Get_version"), &library))
         return 1;
-    const struct calls direct = calls_in(dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD));
-    const struct calls wrapped = calls_in(RTLD_DEFAULT);
-    MPI_Irecv(&received, 1, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, &pending);
-    const struct {
-        void (*lap)(const struct calls *);
-        int calls;
-    } loops[] = {{test, 1}, {iprobe, 1}, {send_recv, 2}, {isend_irecv_wait, 4}};
-    for (size_t i = 0; i < sizeof loops / sizeof *loops; i++) {
-        double added[TURNS];
-        for (int turn = 0; turn < TURNS; turn++)
-            added[turn] = lap_ns(loops[i].lap, &wrapped) - lap_ns(loops[i].lap, &direct);
-        qsort(added, TURNS, sizeof *added, ascending);
-        printf("added %f\n", added[TURNS / 2] / loops[i].calls);
+    direct = calls_in(dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD));
+    wrapped = calls_in(RTLD_DEFAULT);
+    if (size == 2) {
+        compare(ping_pong, 2);
+        return MPI_Finalize();
     }
+    MPI_Irecv(&received, 1, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, &pending);
+    compare(test, 1);
+    compare(iprobe, 1);
+    compare(send_recv, 2);
+    compare(isend_irecv_wait, 4);
     MPI_Send(&sent, 1, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD);
     MPI_Wait(&pending, MPI_STATUS_IGNORE);
     return MPI_Finalize();

@@ -1,10 +1,7 @@
 """Large stores, made by copying one real run through the store's own code."""
 
-import os
 import random
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from itertools import pairwise
@@ -15,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from figures import HERE
+from bench import MPIRUN, Bench
 from perflow.process.batch import Batch
 from perflow.process.summarize import summarize
 from perflow.process.symbolize import symbolize
@@ -25,7 +22,6 @@ from perflow.store.paths import Store, UserFolder
 from perflow.store.schema import NODE_TABLES, TABLES
 from perflow.store.tablefile import TableWriter, read_table
 
-PERFLOW = [sys.executable, "-m", "perflow"]
 RANKS_PER_NODE = 50
 APPS = 100
 FUNCTIONS = 200
@@ -49,16 +45,10 @@ def _repeated(table: pa.Table, times: int) -> tuple[pa.Table, Any]:
 class Model:
     """One rank of wide.c, profiled for about three seconds."""
 
-    def __init__(self, folder: Path) -> None:
-        program, store = folder / "wide", Store(folder / "model")
-        shutil.rmtree(store.root, ignore_errors=True)
-        subprocess.run(["mpicc.openmpi", "-O2", "-g", HERE / "wide.c", "-o", program], check=True)
-        subprocess.run(
-            [*PERFLOW, "run", "--", "mpirun.openmpi", "-n", "1", program, "150"],
-            env=os.environ | {"PERFLOW_STORE": str(store.root)},
-            stderr=subprocess.DEVNULL,
-            check=True,
-        )
+    def __init__(self, bench: Bench) -> None:
+        folder, store = bench.empty("modelled"), Store(bench.empty("model"))
+        program = bench.build("wide", compiler="mpicc.openmpi")
+        bench.perflow(store.root, "run", "--", *MPIRUN, 1, program, 150)
         batch = Batch.of(store.own, pending.pending_runs(store.own))
         symbolize(batch, folder / "names")
         summarize(batch, folder / "names", folder / "summary")

@@ -47,6 +47,8 @@ build_perflow() {
     [ -x .venv/bin/pip ] || "$python" -m venv .venv
     .venv/bin/pip install --quiet --disable-pip-version-check --editable "$1"
     export PATH="$root/.venv/bin:$PATH"
+    # pip compiles no editable package, and without bytecode each command takes twice as long.
+    python -m compileall -q plugin
     if [ "$(id -u)" = 0 ]; then
         export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
     fi

@@ -58,8 +58,10 @@ def repository(public):
 
 @pytest.fixture(scope="session")
 def from_git(public, repository):
+    """By way of a wheel, as `pip install git+…` goes too."""
     lend_dependencies(public / "git")
-    pip(public / "git", "install", f"git+file://{repository}")
+    pip(public / "git", "wheel", "--no-deps", "-w", public, f"git+file://{repository}")
+    pip(public / "git", "install", *public.glob("perflow-*.whl"))
     return public / "git"
 
 

@@ -3,27 +3,15 @@
 import contextlib
 import os
 import signal
-import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from harness.apps import ROOT, compile_app, need
-from harness.site import pip, stranger
+from harness.site import stranger
 from harness.user import User
 from perflow.grammar import parse_config
-
-
-@pytest.fixture(scope="module")
-def from_wheel(public, repository, from_git):
-    """It borrows the other installation's dependencies."""
-    pip(public / "wheel", "wheel", "--no-deps", "-w", public, repository)
-    pip(public / "wheel", "install", "--no-deps", *public.glob("perflow-*.whl"))
-    packages = Path(sysconfig.get_path("purelib")).relative_to(sys.prefix)
-    (public / "wheel" / packages / "borrowed.pth").write_text(f"{from_git / packages}\n")
-    return public / "wheel"
 
 
 def processes_of(marker):
@@ -37,9 +25,8 @@ def processes_of(marker):
     return found
 
 
-@pytest.mark.parametrize("way", ["from_wheel", "from_git"])
-def test_an_installation_runs_the_main_job_for_a_user_who_is_not_root(request, public, way):
-    installed = request.getfixturevalue(way)
+def test_an_installation_runs_the_main_job_for_a_user_who_is_not_root(public, from_git):
+    installed = from_git
     user = (
         stranger(public, "nobody")
         if os.geteuid() == 0

@@ -64,7 +64,7 @@ def test_a_run_is_its_file_s_owner_s_whatever_it_says(site):
         pq.write_table(rows.set_column(place, "user_name", pa.array(["root"])), content)
     (entry,) = folder.log.iterdir()
     saved = json.loads(entry.read_text())
-    saved["files"] = [vars(log.describe(folder, each.name)) for each in base.files]
+    saved["files"] = [log.describe(folder, each.name)._asdict() for each in base.files]
     entry.write_text(json.dumps(saved))
     assert ask(staff, WHOSE) == [("daemon", "true")]
 

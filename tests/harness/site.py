@@ -42,7 +42,10 @@ def lend_dependencies(environment):
             if ".." not in file.parts and source.exists():
                 copy = environment / source.relative_to(sys.prefix)
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(source, copy)
+                try:
+                    copy.hardlink_to(source)
+                except OSError:
+                    shutil.copy2(source, copy)
 
 
 def stranger(public, name, environment=None):

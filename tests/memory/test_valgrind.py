@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 import pytest
 from pytest import approx
@@ -87,10 +88,13 @@ def test_callgrind_s_costs_and_calls(user, apps):
                 f"select function, sum({column}) from callgrind_costs where event = 'Ir' group by 1"
             )
         )
-        theirs = re.findall(r"^ *([\d,]+) \(.*%\)  \S*allocates.c:(\w+) \[", text, re.MULTILINE)
-        assert {name: ours[name] for _, name in theirs if name != "main"} == {
-            name: whole(cost) for cost, name in theirs if name != "main"
-        }
+        # It lists what is inlined from a header apart, though a function's total has that too.
+        lines = re.findall(r"^ *([\d,]+) \(.*%\)  \S*/apps/\S+:(\w+)", text, re.MULTILINE)
+        theirs = Counter()
+        for cost, name in lines:
+            theirs[name] = (max if inclusive == "yes" else sum)([theirs[name], whole(cost)])
+        del theirs["main"]
+        assert {name: ours[name] for name in theirs} == theirs
         assert len(theirs) >= 8
     totals = user.sql("select sum(self_value) from callgrind_costs group by event order by 1")
     stated = re.search(r"^totals: (.*)", kept.read_text(), re.MULTILINE)[1].split()

@@ -16,8 +16,8 @@ from perflow.errors import PerFlowError
 from perflow.formats.folder import import_files
 from perflow.process.batch import Batch
 from perflow.process.fresh import process_now
-from perflow.store import views
 from perflow.store.paths import Store
+from perflow.store.views import Catalog
 
 SAMPLES = CONSTANTS["SECTION_SAMPLES"] - 1  # its place in the directory
 
@@ -63,7 +63,9 @@ def samples_in(content):
         (run_id,) = import_files(folder, [Path(name)], 1000, 0)
         process_now(Batch.of(folder, [run_id]))
         query = "select samples, lost_samples from runs where run_id = ?"
-        return views.connect(Store(folder.path.parent)).execute(query, [run_id]).fetchone()
+        return (
+            Catalog(Store(folder.path.parent)).connect({"runs"}).execute(query, [run_id]).fetchone()
+        )
 
 
 def test_a_kind_of_section_that_is_not_known_is_skipped(spool):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from perflow.cli import suggestions
 from perflow.cli.messages import tell
 from perflow.cli.options import (
     RUN_HELP,
@@ -34,8 +35,8 @@ def _parse_limit(text: str) -> tuple[float | None, float | None]:
 
 
 @click.command("diff", epilog=RUN_HELP)
-@click.argument("first", metavar="A")
-@click.argument("second", metavar="B")
+@click.argument("first", metavar="A", shell_complete=suggestions.runs)
+@click.argument("second", metavar="B", shell_complete=suggestions.runs)
 @click.option(
     "--fail-above",
     "limit",

@@ -1,10 +1,11 @@
 import click
 
+from perflow.cli import suggestions
 from perflow.cli.options import format_option, print_records
 
 
 @click.command("events")
-@click.argument("spec", required=False)
+@click.argument("spec", required=False, shell_complete=suggestions.spec_items)
 @format_option
 def command(spec: str | None, output: str) -> None:
     """List the events, and which of them work on this machine.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from perflow.cli.messages import tell
-from perflow.cli.options import INDEX, RUN_HELP, open_runs, redact_option
+from perflow.cli.options import INDEX, RUN_HELP, open_runs, redact_option, run_argument
 from perflow.errors import UsageError
 
 if TYPE_CHECKING:
@@ -42,9 +42,13 @@ def _export_memaxes(store: Connection, scope: Scope, folder: Path) -> None:
 
 
 @click.command("export", epilog=RUN_HELP)
-@click.argument("selector", default="last", metavar="[RUN]")
+@run_argument
 @click.option(
-    "--to", "kind", type=click.Choice(list(_FORMATS), case_sensitive=False), required=True
+    "--to",
+    "kind",
+    type=click.Choice(list(_FORMATS), case_sensitive=False),
+    required=True,
+    help="The format.",
 )
 @click.option("-o", "--output", "path", type=_PATH, required=True, help="A file, or -.")
 @click.option("--rank", type=INDEX, metavar="N", help="One rank only.")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from perflow.cli import suggestions
 from perflow.cli.options import (
     check_html,
     format_option,
@@ -18,7 +19,7 @@ from perflow.cli.options import (
 
 
 @click.command("history")
-@click.argument("app")
+@click.argument("app", shell_complete=suggestions.apps)
 @click.option(
     "--scaling", "scales", is_flag=True, help="Compare its runs on different numbers of cores."
 )

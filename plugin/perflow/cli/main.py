@@ -1,82 +1,120 @@
-"""The `perflow` command. A subcommand imports what is heavy only when it runs."""
+"""The `perflow` command. It imports only the subcommand that runs."""
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from keyword import iskeyword
 
 import click
 
-from perflow.cli import (
-    collect,
-    diff,
-    digest,
-    events,
-    export,
-    history,
-    import_,
-    list_,
-    live,
-    mem_samples,
-    memory,
-    messages,
-    mpi,
-    path,
-    process,
-    regions,
-    report,
-    run,
-    sandbox,
-    site,
-    snapshot,
-    sql,
-    tag,
-    valgrind,
-)
 from perflow.errors import PerFlowError, explain
 from perflow.imports import refuse_pandas
 
+SECTIONS = {
+    "Make a run": {
+        "run": "Profile a command, or an mpirun, without Slurm.",
+        "sandbox": "Run a command or a shell in a private Slurm cluster.",
+        "import": "Make a run of another tool's files, or of a colleague's export.",
+        "events": "List the events, and which of them work on this machine.",
+    },
+    "Look at runs": {
+        "list": "List your runs, the newest first.",
+        "report": "Show where a run's time went, and what to try.",
+        "mpi": "Show MPI traffic by call, peer and tag.",
+        "memory": "Show size over time, who holds the heap, and what leaks.",
+        "regions": "Show the calls and time of marked or instrumented code.",
+        "live": "Show what a running or hung job is doing.",
+        "export": "Write a run for another viewer, or for a colleague.",
+    },
+    "Compare runs": {
+        "diff": "Say why B is slower or faster than A.",
+        "history": "Show how an application's time has moved, and why.",
+        "digest": "Sum up recent use, waste and slowdowns.",
+        "sql": "Run a DuckDB query over every run.",
+        "tag": "Label a run, to select later as tag:TEXT.",
+    },
+    "Look deeper": {
+        "snapshot": "Record who holds a running job's heap.",
+        "mem-samples": "Sample memory accesses into PSAPI's CSV.",
+        "valgrind": "Run Valgrind on chosen ranks, and store what it finds.",
+    },
+    "Set up and maintain": {
+        "site": "Set PerFlow up on a cluster, as its administrator.",
+        "process": "Process your new runs, with Snakemake.",
+        "collect": "Deliver the profiles that are left in this node's spool.",
+        "path": "Print where the store, a library or a header is.",
+        "completion": "Print the script that makes your shell complete this command.",
+    },
+}
+_SUMMARIES = {name: text for section in SECTIONS.values() for name, text in section.items()}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_SUMMARIES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _SUMMARIES:
+            return None
+        suffix = "_" if iskeyword(cmd_name) or cmd_name == "list" else ""
+        module = import_module(f"perflow.cli.{cmd_name.replace('-', '_')}{suffix}")
+        command: click.Command = module.command
+        command.short_help = _SUMMARIES[cmd_name]
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _SUMMARIES and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            near = get_close_matches(args[0].lower(), _SUMMARIES, 1)
+            ctx.fail(
+                f"No such command {args[0]!r}." + "".join(f" Did you mean {n!r}?" for n in near)
+            )
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _SUMMARIES))
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), text) for name, text in section.items()])
+
+
+@contextmanager
+def _messages_shown() -> Iterator[None]:
+    from perflow.cli import messages
+
+    messages.show_on_stderr()
+    try:
+        yield
+    finally:
+        messages.end_progress()
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="perflow", message="%(package)s %(version)s")
-def perflow() -> None:
+@click.pass_context
+def perflow(context: click.Context) -> None:
     """Profile jobs, and ask why they are slow.
 
     \b
     srun --perflow ./app     or, without Slurm:  perflow run -- ./app
     perflow report
     """
+    context.with_resource(_messages_shown())
 
 
-for module in (
-    collect,
-    diff,
-    digest,
-    events,
-    export,
-    history,
-    import_,
-    list_,
-    live,
-    mem_samples,
-    memory,
-    mpi,
-    path,
-    process,
-    regions,
-    report,
-    run,
-    sandbox,
-    site,
-    snapshot,
-    sql,
-    tag,
-    valgrind,
-):
-    perflow.add_command(module.command)
+def _tell(message: str) -> None:
+    from perflow.cli.messages import tell
+
+    tell(message)
 
 
 def main() -> None:
     refuse_pandas()
-    messages.show_on_stderr()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
@@ -84,15 +122,12 @@ def main() -> None:
         try:
             perflow(prog_name="perflow")
         finally:
-            messages.end_progress()
             sys.stdout.flush()
     except PerFlowError as error:
-        messages.tell(str(error))
+        _tell(str(error))
         sys.exit(error.exit_code)
     except OSError as error:
         if not isinstance(error, BrokenPipeError):
-            messages.tell(
-                f"{explain(error)}. Check that the path exists, is yours to use, and has room."
-            )
+            _tell(f"{explain(error)}. Check that the path exists, is yours to use, and has room.")
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python reports the failed flush again
         sys.exit(1)

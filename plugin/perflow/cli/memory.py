@@ -1,13 +1,21 @@
 import click
 
-from perflow.cli.options import INDEX, RUN_HELP, format_option, open_runs, print_records, top_option
+from perflow.cli.options import (
+    INDEX,
+    RUN_HELP,
+    format_option,
+    open_runs,
+    print_records,
+    run_argument,
+    top_option,
+)
 from perflow.errors import UsageError
 
 _POINTS = 12
 
 
 @click.command("memory", epilog=RUN_HELP)
-@click.argument("selector", default="last", metavar="[RUN]")
+@run_argument
 @click.option(
     "--snapshot",
     "names",

@@ -11,13 +11,14 @@ from perflow.cli.options import (
     format_option,
     open_runs,
     print_records,
+    run_argument,
     top_option,
 )
 from perflow.errors import PerFlowError, UsageError
 
 
 @click.command("mpi", epilog=RUN_HELP)
-@click.argument("selector", default="last", metavar="[RUN]")
+@run_argument
 @click.option("--matrix", is_flag=True, help="Show who sends to whom.")
 @click.option("--waits", is_flag=True, help="Show only who waited for whom.")
 @click.option(

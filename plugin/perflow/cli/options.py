@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from perflow.cli import messages
+from perflow.cli import messages, suggestions
 from perflow.errors import UsageError
 
 if TYPE_CHECKING:
@@ -27,6 +27,10 @@ format_option = click.option(
     default="table",
     show_default=True,
     help="How to print the result.",
+)
+
+run_argument = click.argument(
+    "selector", default="last", metavar="[RUN]", shell_complete=suggestions.runs
 )
 
 all_users_option = click.option(

@@ -15,6 +15,7 @@ from perflow.cli.options import (
     print_records,
     print_rows,
     redact_option,
+    run_argument,
     top_option,
     write_page,
 )
@@ -108,7 +109,7 @@ def _write_html(
 
 
 @click.command("report", epilog=RUN_HELP)
-@click.argument("selector", default="last", metavar="[RUN]")
+@run_argument
 @click.option("--tree", is_flag=True, help="Show the call tree.")
 @click.option("--callers", metavar="FUNCTION", help="Show who calls a function.")
 @click.option("--rank", type=INDEX, metavar="N", help="Look at one rank only.")

@@ -3,6 +3,7 @@ import sys
 
 import click
 
+from perflow.cli import suggestions
 from perflow.cli.messages import tell
 from perflow.cli.options import RUNS_A_COMMAND
 from perflow.errors import PerFlowError
@@ -10,7 +11,12 @@ from perflow.errors import PerFlowError
 
 @click.command("run", context_settings=RUNS_A_COMMAND)
 @click.option(
-    "-e", "--spec", default="", metavar="SPEC", help="Events and settings, as for --perflow=."
+    "-e",
+    "--spec",
+    default="",
+    metavar="SPEC",
+    shell_complete=suggestions.spec_items,
+    help="Events and settings, as for --perflow=.",
 )
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
 def command(spec: str, words: tuple[str, ...]) -> None:
@@ -23,6 +29,11 @@ def command(spec: str, words: tuple[str, ...]) -> None:
       cycles, l1dcm, ...   events; the first is sampled (see `perflow events`)
       freq=HZ              samples a second, from 1 to 10000 (default 1000)
       unwind=fp            follow frame pointers, not unwind tables
+      waits                who waited for whom in MPI
+      nompi                do not count MPI calls
+      io                   calls, bytes and time for each file
+      heap, heap=exact     who allocates: by sampling, or every block
+      mem                  sample memory accesses
       tag=TEXT             a label to select the run by
     """
     from perflow.collect.delivery import deliver

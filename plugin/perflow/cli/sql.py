@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from perflow.cli import suggestions
 from perflow.cli.messages import tell
 from perflow.cli.options import format_option, open_catalog, print_rows
 from perflow.errors import UsageError
@@ -30,7 +31,13 @@ def _print_names(output: str) -> None:
 @click.command("sql")
 @click.argument("query", required=False)
 @click.option("-f", "--file", type=_FILE, metavar="FILE", help="Read the query from a file.")
-@click.option("-n", "--name", metavar="NAME", help="Run one of the named queries.")
+@click.option(
+    "-n",
+    "--name",
+    metavar="NAME",
+    shell_complete=suggestions.query_names,
+    help="Run one of the named queries.",
+)
 @click.option(
     "-p",
     "--param",

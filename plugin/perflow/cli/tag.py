@@ -2,13 +2,14 @@ import os
 
 import click
 
+from perflow.cli import suggestions
 from perflow.cli.messages import tell
 from perflow.cli.options import RUN_HELP, open_runs
 from perflow.errors import PerFlowError, UsageError
 
 
 @click.command("tag", epilog=RUN_HELP)
-@click.argument("selector", metavar="RUN")
+@click.argument("selector", metavar="RUN", shell_complete=suggestions.runs)
 @click.argument("text")
 def command(selector: str, text: str) -> None:
     """Label a run, or all of a job's, to select later as tag:TEXT.

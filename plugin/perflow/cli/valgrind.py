@@ -14,7 +14,11 @@ _TOOLS = ["memcheck", "massif", "dhat", "callgrind"]
     "valgrind", context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True}
 )
 @click.option(
-    "--tool", type=click.Choice(_TOOLS, case_sensitive=False), default="memcheck", show_default=True
+    "--tool",
+    type=click.Choice(_TOOLS, case_sensitive=False),
+    default="memcheck",
+    show_default=True,
+    help="Which of Valgrind's tools.",
 )
 @click.option(
     "--ranks", metavar="LIST", help="Only these, such as 0,4-7. The rest run as they are."

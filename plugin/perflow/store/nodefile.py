@@ -20,6 +20,7 @@ from perflow.store.schema import (
     FORMAT_VERSION,
     MAX_EVENTS,
     NODE_TABLES,
+    Columns,
     Row,
     arrow_schema,
     check_version,
@@ -113,6 +114,14 @@ def write_node(folder: UserFolder, run_id: str, part: str) -> Iterator[NodeWrite
     pending.mark(folder, run_id, part)
 
 
+def _with_later_columns(batch: pa.RecordBatch, columns: Columns) -> pa.RecordBatch:
+    """Those that came after the file was written are NULL."""
+    for name in columns.keys() - set(batch.schema.names):
+        field = arrow_schema(columns).field(name)
+        batch = batch.append_column(field, pa.nulls(len(batch), field.type))
+    return batch
+
+
 class NodeFile:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -137,7 +146,8 @@ class NodeFile:
                 column = file.read_row_group(group, [name], use_threads=False).column(name)
                 for cells in column.chunks:
                     if len(rows := cast("pa.ListArray[Any]", cells).flatten()):
-                        yield pa.RecordBatch.from_struct_array(cast("pa.StructArray", rows))
+                        batch = pa.RecordBatch.from_struct_array(cast("pa.StructArray", rows))
+                        yield _with_later_columns(batch, NODE_TABLES[name])
 
     def table(self, name: str) -> pa.Table:
         batches = list(self.batches(name))

@@ -1,0 +1,31 @@
+"""A real Slurm of one node, in which the plugin and its settings can change from step to step."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bench import Bench, Cost
+from perflow.slurm.sandbox import sandbox
+from perflow.store.paths import Store
+
+
+class Cluster:
+    def __init__(self, bench: Bench, store: Path, environment: dict[str, str]) -> None:
+        self._bench, self.store = bench, store
+        self._environment = environment | {"PERFLOW_STORE": str(store)}
+        self._config = Path(environment["PERFLOW_CONFIG"])
+        self._plugstack = self._config.with_name("plugstack.conf")
+        self._texts = self._config.read_text(), self._plugstack.read_text()
+
+    def srun(self, settings: str | None, *words: object, **variables: str) -> Cost:
+        """Without settings, Slurm has no plugin."""
+        self._config.write_text(f"{self._texts[0]}{settings or ''}\n")
+        self._plugstack.write_text("" if settings is None else self._texts[1])
+        return self._bench.cost("srun", *words, variables=self._environment | variables)
+
+
+@contextmanager
+def cluster(bench: Bench) -> Iterator[Cluster]:
+    store = bench.empty("store")
+    with sandbox(1, Store(store), "bench", ()) as environment:
+        yield Cluster(bench, store, environment)
