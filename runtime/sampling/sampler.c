@@ -19,7 +19,10 @@ enum {
     /* Signals still come this often, so that a killed job has a sample of its last second. */
     LONGEST_SIGNAL_NS = 250 * 1000 * 1000,
     REVIEW_TICKS = 32,
+    /* A review costs as much as 20 samples, so at low rates they thin out as a thread ages. */
     REVIEW_NS = 100 * 1000 * 1000,
+    LONGEST_REVIEW_NS = 500 * 1000 * 1000,
+    SAMPLES_PER_REVIEW = 50,
     LONGEST_WEIGHT_US = 2000 * 1000 * 1000,
     YOUNG_NS = 100 * 1000 * 1000,
     /* The kernel ticks at 100 Hz at least, and a timer that rides on its tick costs no interrupt.
@@ -128,7 +131,9 @@ static void come_of_age(struct pf_sampler *sampler) {
 static void review(struct pf_sampler *sampler, uint64_t now) {
     sampler->next_review =
         sampler->pacer.period ? sampler->ticks + pf_min(sampler->ticks, REVIEW_TICKS) : UINT64_MAX;
-    sampler->reviewed_ns = now;
+    const uint64_t rarest = pf_min(SAMPLES_PER_REVIEW * pf_plan.interval_ns, LONGEST_REVIEW_NS);
+    const uint64_t age_ns = now - sampler->usage.record->started_ns;
+    sampler->review_due_ns = now + pf_max(REVIEW_NS, pf_min(age_ns / 4, rarest));
     enum pf_source source = pf_pacer_source(&sampler->pacer);
     uint64_t user_ns = sampler->usage.user_ns;
     pf_thread_usage_update(&sampler->usage, now, false);
@@ -167,7 +172,7 @@ PF_HOT void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info,
         record(sampler, tick, weight_ns, now, context);
         if (sampler->accesses.page)
             pf_accesses_drain(sampler);
-        if (++sampler->ticks >= sampler->next_review || now - sampler->reviewed_ns >= REVIEW_NS ||
+        if (++sampler->ticks >= sampler->next_review || now >= sampler->review_due_ns ||
             sampler->pacer.interval_ns != signal_interval())
             review(sampler, now);
         sampler->handler_ns += pf_now() - now;

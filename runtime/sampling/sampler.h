@@ -14,7 +14,7 @@ struct pf_sampler {
     uint32_t number;
     struct pf_thread_usage usage;
     struct pf_pacer pacer;
-    uint64_t ticks, next_review, reviewed_ns, handler_ns;
+    uint64_t ticks, next_review, review_due_ns, handler_ns;
     uint64_t pending[PF_MAX_EVENTS]; /* counts that no sample carries yet */
     struct pf_sample *open[2];       /* still growing: one for time, one for the first event */
     uint64_t open_ns[2];
