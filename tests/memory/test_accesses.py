@@ -94,6 +94,8 @@ def test_lulesh_imports_to_its_figures_and_survives_an_export(user, tmp_path_fac
 def test_a_wrong_number_is_refused_with_its_line(user):
     (user.folder / "s").write_text("Variable;IP;Latency\n\nx;4f;3\ny;4f;slow\n")
     assert 'line 4 of s has "slow" as its latency' in user.perflow("import", "s", code=1).stderr
+    (user.folder / "s").write_text("variable,time,latency\nx,4f,3\nTotal,,3\n")
+    assert "line 3 of s has no time" in user.perflow("import", "s", code=1).stderr
     assert not list(user.store.glob("*/nodes/*/*"))
 
 

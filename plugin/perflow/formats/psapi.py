@@ -123,6 +123,8 @@ def add_accesses(text: TextFile, lines: Iterable[str], app: str, node: NodeWrite
     """Their times are in no known unit, so they are kept as they are."""
     frames, held = NamedFrames(), []
     for row in read_rows(text, lines):
+        if row.get("time") == "":
+            raise text.fault("has no time, so it is no sample. If it is a row of totals, drop it")
         is_psapi = "ip" in row or "address" in row
         source = number(text, row, "datasource", 16 if is_psapi else 10)
         place = Frame(

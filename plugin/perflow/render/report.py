@@ -44,7 +44,8 @@ def _memory(machine: Machine) -> str:
         machine.resident_over_time,
     )
     line = "".join(_BLOCKS[round((len(_BLOCKS) - 1) * each / max(1, *sizes))] for each in sizes)
-    return f"{text}  {line}" if len(line) > 2 else text
+    is_level = all(block in _BLOCKS[-2:] for block in line)
+    return f"{text}  {line}" if len(line) > 2 and not is_level else text
 
 
 def facts_of(report: Report) -> dict[str, str]:
