@@ -15,7 +15,12 @@ from perflow.cli.options import (
 
 @click.command("digest")
 @click.option(
-    "--days", type=click.IntRange(1, 3660), default=7, show_default=True, help="How far back."
+    "--days",
+    type=click.IntRange(1, 3660),
+    metavar="N",
+    default=7,
+    show_default=True,
+    help="How far back.",
 )
 @click.option("--all", "everyone", is_flag=True, help="Add the runs of others that you may read.")
 @format_option

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from perflow.cli.messages import tell
+from perflow.cli.options import Count
 from perflow.errors import UsageError
 
 
@@ -38,7 +39,7 @@ def _instant_ns(text: str | None) -> int | None:
 )
 @click.option(
     "--freq",
-    type=click.IntRange(1, 10**9),
+    type=Count(1, 10**9),
     metavar="HZ",
     help="The samples in a second, for a file that does not say.",
 )

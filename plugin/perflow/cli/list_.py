@@ -1,7 +1,7 @@
 import click
 
 from perflow.cli.messages import tell
-from perflow.cli.options import format_option, open_catalog, print_records
+from perflow.cli.options import Count, format_option, open_catalog, print_records
 
 _TABLE_ROWS = 40
 
@@ -10,7 +10,7 @@ _TABLE_ROWS = 40
 @click.option(
     "-n",
     "--limit",
-    type=click.IntRange(1, 10**9),
+    type=Count(1, 10**9),
     help=f"How many. A table shows {_TABLE_ROWS} by default.",
 )
 @click.option(

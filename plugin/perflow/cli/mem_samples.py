@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from perflow.cli.messages import tell
-from perflow.cli.options import OUTPUT_FILE, RUNS_A_COMMAND, open_runs
+from perflow.cli.options import OUTPUT_FILE, RUNS_A_COMMAND, Count, open_runs
 from perflow.errors import UsageError
 
 _INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -23,7 +23,7 @@ def command() -> None:
 @click.option(
     "-b",
     "buffer",
-    type=click.IntRange(1, 2**20),
+    type=Count(1, 2**20),
     default=4096,
     show_default=True,
     help="How many samples a thread's buffer holds.",
@@ -31,7 +31,7 @@ def command() -> None:
 @click.option(
     "-p",
     "period",
-    type=click.IntRange(1, 10**9),
+    type=Count(1, 10**9),
     default=4000,
     show_default=True,
     help="One in so many slow loads is sampled.",
@@ -40,6 +40,7 @@ def command() -> None:
     "-t",
     "cycles",
     type=click.IntRange(3, 65535),
+    metavar="CYCLES",
     default=10,
     show_default=True,
     help="The latency, in cycles, above which a load is slow.",

@@ -47,7 +47,20 @@ redact_option = click.option(
     "--redact", is_flag=True, help="Leave out arguments, environment and paths."
 )
 
-INDEX = click.IntRange(0, 2**31 - 1)
+
+class Count(click.ParamType):  # type: ignore[type-arg, unused-ignore]  # generic in newer clicks
+    """A whole number whose upper limit is too far off to be worth a place in the help."""
+
+    name = "N"
+
+    def __init__(self, least: int, most: int) -> None:
+        self._range = click.IntRange(least, most)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return self._range.convert(value, param, ctx)
+
+
+INDEX = Count(0, 2**31 - 1)
 
 # Options end at the command's first word, so that its own are left to it.
 RUNS_A_COMMAND = {"allow_interspersed_args": False}
@@ -61,7 +74,7 @@ RUN is one of:
 
 
 def top_option(default: int, text: str, most: int = 10**6) -> Callable[[Command], Command]:
-    bounds = click.IntRange(1, most)
+    bounds = Count(1, most)
     return click.option(
         "--top", type=bounds, default=default, show_default=True, metavar="N", help=text
     )
