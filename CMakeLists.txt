@@ -31,6 +31,8 @@ list(FILTER sampler_sources EXCLUDE REGEX "/(objects|perf)\\.c$")
 add_library(perflow_mpi_sampler SHARED ${sampler_sources} $<TARGET_OBJECTS:grammar>)
 target_link_options(perflow_mpi_sampler PRIVATE LINKER:-z,nodelete)
 
+add_subdirectory(runtime/trace)
+
 add_library(perflow_io SHARED runtime/io/wrappers/wrappers.c runtime/core/objects.c)
 target_link_options(perflow_io PRIVATE LINKER:-z,nodelete)
 

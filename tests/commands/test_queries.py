@@ -58,7 +58,7 @@ def test_the_views_have_their_columns_with_or_without_data(reader, tmp_path_fact
 
 
 def test_the_manual_has_every_view_and_column_and_its_queries_run(reader):
-    manual = (ROOT / "docs/schema.md").read_text()
+    manual = (ROOT / "docs/schema.md").read_text() + (ROOT / "docs/trace.md").read_text()
     for view, names in columns(reader).items():
         assert f"`{view}`" in manual
         if not view.startswith("path"):

@@ -29,6 +29,7 @@ from perflow.cli import (
     snapshot,
     sql,
     tag,
+    trace,
     valgrind,
 )
 from perflow.errors import PerFlowError, explain
@@ -69,6 +70,7 @@ for module in (
     snapshot,
     sql,
     tag,
+    trace,
     valgrind,
 ):
     perflow.add_command(module.command)

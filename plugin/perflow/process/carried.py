@@ -7,6 +7,7 @@ import pyarrow as pa
 from perflow.process.sums import Emit, Integers, column_of
 from perflow.store.nodefile import NodeFile
 from perflow.store.schema import TABLES, Row, from_arrays
+from perflow.store.trace_tables import TRACE_TABLES
 
 _CARRIED = {
     "footprint": "memory",
@@ -16,7 +17,7 @@ _CARRIED = {
     "massif": "massif",
     "callgrind_cost": "callgrind_costs",
     "callgrind_call": "callgrind_calls",
-}
+} | {name: name for name in TRACE_TABLES}
 
 
 @dataclass(frozen=True)

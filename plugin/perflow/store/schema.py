@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from perflow.errors import DamagedFileError, PerFlowError
+from perflow.store.trace_tables import TRACE_TABLES
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -123,6 +124,7 @@ NODE_TABLES = {
     "massif": _columns(f"process INTEGER, {_MASSIF}"),
     "callgrind_cost": _columns(f"process INTEGER, {_CALLGRIND_COST}"),
     "callgrind_call": _columns(f"process INTEGER, {_CALLGRIND_CALL}"),
+    **{name: _columns(f"process INTEGER, {own}") for name, own in TRACE_TABLES.items()},
     # Only in an import whose frames came with their names.
     "name": _columns("""module INTEGER, address BIGINT, function VARCHAR, file VARCHAR,
         line INTEGER"""),
@@ -203,6 +205,7 @@ TABLES = {
     "massif": _columns(f"{_OF_PROCESS}, {_MASSIF}"),
     "callgrind_costs": _columns(f"{_OF_PROCESS}, {_CALLGRIND_COST}"),
     "callgrind_calls": _columns(f"{_OF_PROCESS}, {_CALLGRIND_CALL}"),
+    **{name: _columns(f"{_OF_PROCESS}, {own}") for name, own in TRACE_TABLES.items()},
     "rank_verdicts": _columns(f"""run_id VARCHAR, rank INTEGER, {_PARTS}, useful_s DOUBLE,
         cores INTEGER"""),
     "verdicts": _columns(f"""run_id VARCHAR, elapsed_s DOUBLE, {_PARTS}, unused_cores DOUBLE,

@@ -1,0 +1,6 @@
+import click
+
+
+@click.group("trace")
+def command() -> None:
+    """Record and analyze memory traces."""
