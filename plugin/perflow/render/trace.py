@@ -1,0 +1,156 @@
+"""The results of `perflow trace analyze`."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from perflow.render.data import print_json
+from perflow.render.table import Table
+from perflow.render.terminal import heading, say, show
+from perflow.render.text import bar, percent, plural, seconds, size
+from perflow.trace.analyze import Analysis
+from perflow.trace.misses import Cache, InstructionMisses, LineMisses, Misses
+from perflow.trace.results import HISTOGRAM, Counts, Reuse, Schedule, ThreadCounts
+
+_EXACT_DISTANCES = 8
+
+
+def _numbers(*values: int) -> list[str]:
+    return [f"{value:,}" for value in values]
+
+
+def _rest(total: int, top: int, noun: str) -> None:
+    if total > top:
+        say(f"and {plural(total - top, f'more {noun}')}. --top shows them.", indent=2)
+
+
+def _print_counts(counts: Counts, top: int) -> None:
+    def cells(name: str, c: Counts | ThreadCounts) -> list[str]:
+        values = c.instructions, c.unique_instructions, c.loads, c.stores, c.prefetches
+        return [name, *_numbers(*values)]
+
+    busiest = sorted(counts.per_thread, key=lambda thread: -thread.instructions)[:top]
+    rows = [cells("all", counts)] * (counts.threads > 1) + [cells(str(t.tid), t) for t in busiest]
+    columns = ["Thread", "Instructions", "Unique", "Loads", "Stores", "Prefetches"]
+    show(Table("Counts", columns, rows, range(1, len(columns))))
+    _rest(counts.threads, top, "thread")
+
+
+def _print_reuse(reuse: Reuse) -> None:
+    heading(f"Reuse distances, in lines of {reuse.line_bytes} bytes")
+    text = f"{reuse.accesses:,} accesses to {plural(reuse.lines, 'line')}"
+    text += f", of which {reuse.first_accesses:,} are first ones."
+    if reuse.mean is None:
+        say(text, indent=2)
+        return
+    say(f"{text} The mean distance is {reuse.mean:,.2f}, the median {reuse.median:,}.", indent=2)
+    distances, rows, low, so_far = reuse.histogram[:, 0], [], 0, 0
+    reuses = reuse.accesses - reuse.first_accesses
+    while low <= distances[-1]:
+        high = low + 1 if low < _EXACT_DISTANCES else 2 * low
+        first, last = distances.searchsorted(np.array([low, high], np.uint64))
+        count, data = reuse.histogram[first:last, 1:].sum(axis=0).tolist()
+        so_far += count
+        span = f"{low:,}" + f"-{high - 1:,}" * (high > low + 1)
+        shares = percent(count, reuses), percent(so_far, reuses)
+        fits = size(high * reuse.line_bytes)
+        rows.append([span, fits, *_numbers(count, data), *shares, bar(count, reuses, 20)])
+        low = high
+    columns = ["Distance", "Fits in", "Reuses", "Of data", "Share", "So far", ""]
+    show(Table("", columns, rows, range(6)))
+
+
+def _line(place: InstructionMisses | LineMisses) -> str:
+    return f"{os.path.basename(place.file or '?')}:{place.line}" if place.line else ""
+
+
+def _print_misses(
+    noun: str, columns: list[str], rows: Iterable[tuple[Misses, list[str]]], total: int, top: int
+) -> None:
+    cells = [[*_numbers(m.l1i_misses, m.l1d_misses, m.ll_misses), *where] for m, where in rows]
+    cut = [3 + columns.index("Function")] if "Function" in columns else []
+    show(Table(f"Misses by {noun}", ["L1i", "L1d", "LL", *columns], cells, range(3), cut))
+    _rest(total, top, noun)
+
+
+def _rate(rate: float | None) -> str:
+    return "" if rate is None else f"{100 * rate:.2f} %"
+
+
+def _print_cache(cache: Cache, top: int) -> None:
+    levels = {"L1i": cache.l1i, "L1d": cache.l1d, "LL": cache.ll}
+    rows = [
+        [name, size(c.size_bytes), *_numbers(c.ways, c.accesses, c.misses), _rate(c.miss_rate)]
+        for name, c in levels.items()
+    ]
+    columns = ["Cache", "Size", "Ways", "Accesses", "Misses", "Rate"]
+    show(Table(f"Caches, with lines of {cache.line_bytes} bytes", columns, rows, range(1, 6)))
+    functions = [(f, [f.module or "?", f.function or "?"]) for f in cache.by_function[:top]]
+    _print_misses("function", ["Module", "Function"], functions, len(cache.by_function), top)
+    lines = [(each, [_line(each), each.function or "?"]) for each in cache.by_line[:top]]
+    _print_misses("line", ["Line", "Function"], lines, len(cache.by_line), top)
+    columns = ["Address", "Line", "Function"][: 3 if functions else 1]
+    instructions = [
+        (each, [f"{each.address:#x}", _line(each), each.function or "?"][: len(columns)])
+        for each in cache.by_instruction[:top]
+    ]
+    _print_misses("instruction", columns, instructions, len(cache.by_instruction), top)
+    if instructions and not functions:
+        say("--binary adds functions and lines.", indent=2)
+
+
+def _print_schedule(schedule: Schedule) -> None:
+    rows = [
+        [
+            *_numbers(c.core, c.instructions, c.idle, c.switches, c.migrations, c.balancing_waits),
+            seconds(c.balancing_wait_s),
+        ]
+        for c in schedule.per_core
+    ]
+    columns = ["Core", "Instructions", "Idle", "Switches", "Migrations", "Waits", "Waited"]
+    show(Table("Schedule", columns, rows, range(len(columns))))
+    if schedule.quantum is None:
+        say("Each core here is a worker that took whole threads. --cores simulates some.", indent=2)
+    elif schedule.imbalance and schedule.cores > 1:
+        limit = f"{schedule.max_load_imbalance:g}" if schedule.max_load_imbalance else "off"
+        say(
+            f"The imbalance ended at {schedule.imbalance:.2f} and peaked at "
+            f"{schedule.peak_imbalance:.2f}. Its limit is {limit}.",
+            indent=2,
+        )
+
+
+def print_analysis(analysis: Analysis, top: int) -> None:
+    tallies, settings = analysis.tallies, analysis.tallies.settings
+    workers = plural(settings.workers, "simulated core" if settings.on_cores else "worker")
+    say(
+        f"{analysis.path}: {plural(len(tallies.threads), 'thread')}, {analysis.records:,} records, "
+        f"in {seconds(tallies.wall_s)} on {workers}",
+        "bold",
+    )
+    if analysis.counts:
+        _print_counts(analysis.counts, top)
+    if analysis.reuse:
+        _print_reuse(analysis.reuse)
+    if analysis.cache:
+        _print_cache(analysis.cache, top)
+    if analysis.schedule:
+        _print_schedule(analysis.schedule)
+
+
+def print_analysis_json(analysis: Analysis, run_id: str | None) -> None:
+    result: dict[str, Any] = {
+        "run_id": run_id,
+        "path": analysis.path,
+        "architecture": analysis.architecture,
+        "records": analysis.records,
+        "workers": analysis.tallies.settings.workers,
+        "analysis_s": analysis.tallies.wall_s,
+    }
+    result |= {tool: getattr(analysis, tool) for tool in analysis.tallies.settings.tools}
+    if reuse := analysis.reuse:
+        rows = [dict(zip(HISTOGRAM, row, strict=True)) for row in reuse.histogram.tolist()]
+        result["reuse"] = vars(reuse) | {"histogram": rows}
+    print_json(result)

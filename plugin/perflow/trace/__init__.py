@@ -1,0 +1,1 @@
+"""Memory traces in drmemtrace's format: recording them, and analyzing them."""
