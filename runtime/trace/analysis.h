@@ -70,6 +70,8 @@ struct pf_worker {
     struct pf_map addresses;
     struct pf_reuse reuse;
     struct pf_caches caches;
+    /* The instructions among the records in hand. */
+    uint64_t pcs[PF_MOST_RECORDS];
 };
 
 struct pf_analysis {

@@ -8,36 +8,25 @@ static inline bool is_idle_marker(const struct pf_record *record) {
 }
 
 /*
- * Sums the weights up to the first record that is not plain, and returns how many were, or -1
- * without memory. No branch depends on whether a record is an instruction or an access.
+ * Sums the weights and lists the instructions, up to the first record that is not plain. Returns
+ * how many were. No branch depends on whether a record is an instruction or an access.
  */
-static inline __attribute__((always_inline)) ptrdiff_t scan(const struct pf_record *records,
-                                                            size_t count, struct pf_map *addresses,
-                                                            uint64_t *sum) {
-    const struct pf_record *record = records;
-    struct pf_map known = addresses ? *addresses : (struct pf_map){0};
+static size_t scan(const struct pf_record *records, size_t count, uint64_t *pcs, uint64_t *sum) {
     uint64_t weights = 0;
-    for (; record < records + count; record++) {
-        uint64_t weight = pf_weights[record->type % PF_TYPES];
-        if (__builtin_expect(record->type >= PF_TYPES || !record->size || !weight, 0)) {
-            if (is_idle_marker(record))
+    size_t i = 0;
+#pragma GCC unroll 4
+    for (; i < count; i++) {
+        uint64_t type = records[i].type, weight = type < PF_TYPES ? pf_weights[type] : 0;
+        if (__builtin_expect(!weight || !records[i].size, 0)) {
+            if (is_idle_marker(&records[i]))
                 continue;
             break;
         }
+        pcs[weights & PF_MOST_RECORDS] = records[i].address;
         weights += weight;
-        if (!addresses)
-            continue;
-        uint64_t fetched = -(weight & PF_FETCH), pc = record->address & fetched;
-        const struct pf_slot *slot = pf_map_home(&known, pc / 64);
-        if (__builtin_expect(((slot->key ^ pc / 64) | (~slot->value >> pc % 64 & 1)) & fetched,
-                             0)) {
-            if (!pf_set_add(addresses, pc))
-                return -1;
-            known = *addresses;
-        }
     }
     *sum = weights;
-    return record - records;
+    return i;
 }
 
 static uint64_t counted(uint64_t sum, uint64_t weight) {
@@ -49,12 +38,12 @@ ptrdiff_t pf_take(struct pf_worker *worker, struct pf_input *input, const struct
     const struct pf_options *options = &worker->analysis->options;
     struct pf_thread_row *row = &input->row;
     uint64_t sum = 0;
-    if (options->with_counts && !input->addresses.size && !pf_map_grow(&input->addresses))
+    size_t plain = scan(records, count, worker->pcs, &sum);
+    if (!plain)
+        return 0;
+    if (options->with_counts &&
+        !pf_set_add_all(&input->addresses, worker->pcs, counted(sum, PF_FETCH)))
         return -1;
-    ptrdiff_t plain = options->with_counts ? scan(records, count, &input->addresses, &sum)
-                                           : scan(records, count, NULL, &sum);
-    if (plain <= 0)
-        return plain;
     worker->instructions += counted(sum, PF_FETCH);
     row->instructions += counted(sum, PF_FETCH);
     row->loads += counted(sum, PF_LOAD);
@@ -63,18 +52,18 @@ ptrdiff_t pf_take(struct pf_worker *worker, struct pf_input *input, const struct
     row->unfetched_instructions += counted(sum, PF_UNFETCHED);
 
     struct pf_accessor accessor = {input->space, row->pid, input->pc, &row->misses};
-    if (options->with_cache && !pf_caches_feed(&worker->caches, records, (size_t)plain, &accessor))
+    if (options->with_cache && !pf_caches_feed(&worker->caches, records, plain, &accessor))
         return -1;
-    if (options->with_reuse && !pf_reuse_feed(&worker->reuse, records, (size_t)plain, input->space,
-                                              (unsigned)options->line_bits))
+    if (options->with_reuse &&
+        !pf_reuse_feed(&worker->reuse, records, plain, input->space, (unsigned)options->line_bits))
         return -1;
-    for (ptrdiff_t i = plain - 1; i >= 0; i--)
+    for (size_t i = plain; i-- > 0;)
         if (pf_weights[records[i].type] & (PF_FETCH | PF_UNFETCHED)) {
             input->pc = records[i].address;
             input->next_pc = records[i].address + records[i].size;
             break;
         }
-    return plain;
+    return (ptrdiff_t)plain;
 }
 
 static enum pf_outcome take_one(struct pf_worker *worker, struct pf_input *input, uint16_t type,

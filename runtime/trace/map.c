@@ -53,6 +53,27 @@ bool pf_set_add(struct pf_map *set, uint64_t number) {
     return add_bits(set, number / 64, 1ULL << number % 64);
 }
 
+/* Returns how many come before the first that is not at home. */
+static size_t count_known(struct pf_map set, const uint64_t *numbers, size_t count) {
+    size_t i = 0;
+#pragma GCC unroll 4
+    for (; i < count; i++) {
+        const struct pf_slot *slot = pf_map_home(&set, numbers[i] / 64);
+        if (slot->key != numbers[i] / 64 || !(slot->value >> numbers[i] % 64 & 1))
+            break;
+    }
+    return i;
+}
+
+bool pf_set_add_all(struct pf_map *set, const uint64_t *numbers, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        i += set->size ? count_known(*set, numbers + i, count - i) : 0;
+        if (i < count && !pf_set_add(set, numbers[i]))
+            return false;
+    }
+    return true;
+}
+
 bool pf_set_merge(struct pf_map *into, const struct pf_map *from) {
     for (size_t turn = 0; turn < from->size; turn++) {
         const struct pf_slot *slot = pf_map_visit(from, turn);

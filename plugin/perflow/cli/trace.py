@@ -1,28 +1,23 @@
-from __future__ import annotations
-
 import os
 import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from perflow.cli.messages import end_progress, tell
 from perflow.cli.options import (
+    RUN_HELP,
     RUNS_A_COMMAND,
     Command,
     format_option,
-    print_records,
-    print_rows,
+    open_runs,
     top_option,
 )
-from perflow.errors import UsageError
+from perflow.errors import PerFlowError, UsageError
 from perflow.trace.settings import MOST_WORKERS, Geometry, Settings, parse_caches, parse_tools
-
-if TYPE_CHECKING:
-    from perflow.trace.analyze import Analysis
 
 _WORKERS = click.IntRange(1, MOST_WORKERS)
 _MOST = 10**15
@@ -69,33 +64,6 @@ def _settings(
     if of_cores and not cores:
         tell(f"--{min(of_cores).replace('_', '-')} has no effect without --cores.")
     return settings
-
-
-def _print_csv(analysis: Analysis) -> None:
-    from perflow.trace.misses import InstructionMisses
-    from perflow.trace.results import HISTOGRAM, Core, ThreadCounts
-
-    if analysis.counts:
-        print_records("csv", ThreadCounts, analysis.counts.per_thread)
-    if analysis.reuse:
-        print_rows("csv", HISTOGRAM, (row.tolist() for row in analysis.reuse.histogram))
-    if analysis.cache:
-        print_records("csv", InstructionMisses, analysis.cache.by_instruction)
-    if analysis.schedule:
-        print_records("csv", Core, analysis.schedule.per_core)
-
-
-def _print(analysis: Analysis, run_id: str | None, output: str, top: int) -> None:
-    from perflow.render.trace import print_analysis, print_analysis_json
-
-    end_progress()
-    if output == "json":
-        print_analysis_json(analysis, run_id)
-    elif output == "csv":
-        _print_csv(analysis)
-    else:
-        print_analysis(analysis, top)
-    sys.stdout.flush()
 
 
 @command.command("analyze")
@@ -174,21 +142,45 @@ def analyze_command(
         raise UsageError("CSV holds one tool's table. Ask for one tool, or for --format json.")
     if len(os.fsencode(tag or "")) > MAX_TAG_BYTES:
         raise UsageError(f"a tag takes {MAX_TAG_BYTES} bytes at most. Shorten it.")
+    # numpy's BLAS starts a thread for each CPU, and they spin for a while beside the workers.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+    from perflow.render.trace import print_analysis
     from perflow.trace.analyze import analyze
     from perflow.trace.modules import given_module
 
     own, run_id = Store.locate().own, None
-    analysis = analyze(path, settings, own, [given_module(each) for each in binaries])
+    analysis, traced = analyze(path, settings, own, [given_module(each) for each in binaries])
     try:
         if not no_store:
             from perflow.trace.store import store_analysis
 
-            run_id = store_analysis(own, analysis, tag)
+            run_id = store_analysis(own, analysis, traced, tag)
     finally:  # a store that is full must not lose an hour's results
-        _print(analysis, run_id, output, top)
+        end_progress()
+        print_analysis(analysis, run_id, output, top)
+        sys.stdout.flush()
     if run_id:
-        tell(f"stored as run {run_id}, in the trace_ views of `perflow sql`.")
+        tell(f"stored as run {run_id}, for `perflow trace report` and `perflow sql`.")
+
+
+@command.command("report", epilog=RUN_HELP)
+@click.argument("selector", default="last", metavar="[RUN]")
+@top_option(10, "How many rows in each table.")
+@format_option
+def report_command(selector: str, top: int, output: str) -> None:
+    """Show a stored analysis again."""
+    from perflow.analysis.runs import only_run
+    from perflow.analysis.trace import stored_analysis
+    from perflow.render.trace import print_analysis
+
+    store, (runs,) = open_runs(selector)
+    run = only_run(selector, runs)
+    if not (analysis := stored_analysis(store, run)):
+        raise PerFlowError(f"run {run.run_id} is of no trace. `perflow trace analyze` makes one.")
+    if output == "csv" and len(analysis.tallies.settings.tools) > 1:
+        raise UsageError("CSV holds one tool's table. Use --format json, or `perflow sql`.")
+    print_analysis(analysis, run.run_id, output, top)
 
 
 @command.command("record", context_settings=RUNS_A_COMMAND)

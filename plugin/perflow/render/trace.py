@@ -1,18 +1,20 @@
 """The results of `perflow trace analyze`."""
 
+import dataclasses
 import os
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from perflow.render.data import print_json
+from perflow.render.data import print_csv, print_json
 from perflow.render.table import Table
 from perflow.render.terminal import heading, say, show
 from perflow.render.text import bar, percent, plural, seconds, size
 from perflow.trace.analyze import Analysis
+from perflow.trace.engine import HISTOGRAM
 from perflow.trace.misses import Cache, InstructionMisses, LineMisses, Misses
-from perflow.trace.results import HISTOGRAM, Counts, Reuse, Schedule, ThreadCounts
+from perflow.trace.results import Core, Counts, Reuse, Schedule, ThreadCounts
 
 _EXACT_DISTANCES = 8
 
@@ -122,7 +124,7 @@ def _print_schedule(schedule: Schedule) -> None:
         )
 
 
-def print_analysis(analysis: Analysis, top: int) -> None:
+def _print_tables(analysis: Analysis, top: int) -> None:
     tallies, settings = analysis.tallies, analysis.tallies.settings
     workers = plural(settings.workers, "simulated core" if settings.on_cores else "worker")
     say(
@@ -140,7 +142,7 @@ def print_analysis(analysis: Analysis, top: int) -> None:
         _print_schedule(analysis.schedule)
 
 
-def print_analysis_json(analysis: Analysis, run_id: str | None) -> None:
+def _print_json(analysis: Analysis, run_id: str | None) -> None:
     result: dict[str, Any] = {
         "run_id": run_id,
         "path": analysis.path,
@@ -154,3 +156,30 @@ def print_analysis_json(analysis: Analysis, run_id: str | None) -> None:
         rows = [dict(zip(HISTOGRAM, row, strict=True)) for row in reuse.histogram.tolist()]
         result["reuse"] = vars(reuse) | {"histogram": rows}
     print_json(result)
+
+
+def _print_records(kind: type, records: Iterable[object]) -> None:
+    print_csv(
+        [field.name for field in dataclasses.fields(kind)], ([*vars(r).values()] for r in records)
+    )
+
+
+def _print_csv(analysis: Analysis) -> None:
+    if analysis.counts:
+        _print_records(ThreadCounts, analysis.counts.per_thread)
+    if analysis.reuse:
+        print_csv(HISTOGRAM, (row.tolist() for row in analysis.reuse.histogram))
+    if analysis.cache:
+        _print_records(InstructionMisses, analysis.cache.by_instruction)
+    if analysis.schedule:
+        _print_records(Core, analysis.schedule.per_core)
+
+
+def print_analysis(analysis: Analysis, run_id: str | None, output: str, top: int) -> None:
+    """As CSV, it must have one tool."""
+    if output == "json":
+        _print_json(analysis, run_id)
+    elif output == "csv":
+        _print_csv(analysis)
+    else:
+        _print_tables(analysis, top)

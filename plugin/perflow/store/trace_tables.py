@@ -11,7 +11,7 @@ TRACE_TABLES = {
         first_accesses BIGINT, mean_distance DOUBLE, median_distance BIGINT, {_MISSES},
         cores INTEGER, quantum BIGINT, block_threshold_us BIGINT, block_scale BIGINT,
         max_block BIGINT, max_load_imbalance DOUBLE, imbalance DOUBLE, peak_imbalance DOUBLE""",
-    "trace_threads": f"pid BIGINT, tid BIGINT, {_COUNTS}, {_MISSES}",
+    "trace_threads": f"thread INTEGER, pid BIGINT, tid BIGINT, {_COUNTS}, {_MISSES}",
     "trace_reuse": "distance BIGINT, count BIGINT, data_count BIGINT",
     "trace_caches": """cache VARCHAR, size_bytes BIGINT, ways INTEGER, accesses BIGINT,
         misses BIGINT, miss_rate DOUBLE""",

@@ -114,7 +114,7 @@ class Blocks:
                 at += len(piece)
             try:
                 block = inflater.decompress(piece, self._block_bytes)
-            except isal_zlib.error as error:
+            except igzip_lib.IsalError as error:  # type: ignore[misc]
                 problem = f"its compressed data is damaged before offset {at} ({error})"
                 raise self._damaged(start, problem) from None
             if block:

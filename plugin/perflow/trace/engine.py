@@ -21,6 +21,7 @@ from perflow.trace.settings import Settings
 logger = logging.getLogger(__name__)
 
 Rows = NDArray[np.uint64]
+HISTOGRAM = ("distance", "count", "data_count")
 
 # A block stays in the host's L2 cache until it is read. On cores every thread holds one.
 BLOCK_BYTES = RECORD.size << 15
@@ -41,14 +42,12 @@ _FAULTS = (
 
 @dataclass(frozen=True)
 class Tallies:
-    """The columns are those of native.py. `threads` is in the order of `files`."""
+    """The columns are those of native.py, and for `histogram`, of HISTOGRAM."""
 
     settings: Settings
-    files: list[Path]
     threads: list[dict[str, int]]
     cores: list[dict[str, int]]
-    distances: Rows
-    sites: Rows
+    histogram: Rows
     unique_instructions: int
     lines: int
     peak_imbalance: float
@@ -80,7 +79,7 @@ def _copied(rows: Any, count: c_uint64, columns: tuple[str, ...]) -> Rows:
 
 
 class Pass:
-    """Run it once."""
+    """Run it once. Its threads are in the order of their paths, and `sites` has their misses."""
 
     def __init__(self, files: list[Path], settings: Settings) -> None:
         self._sizes = {file: file.stat().st_size for file in files}
@@ -99,6 +98,7 @@ class Pass:
         self._errors: list[BaseException] = []
         self._library = native.library()
         self._analysis: int | None = None
+        self.sites: Rows = np.zeros((0, len(native.SITE_ROW)), np.uint64)
 
     def next_block(self, worker: int, thread: int) -> bytes:
         """Called on the worker's own thread. Empty at the end of the file."""
@@ -119,12 +119,15 @@ class Pass:
             return -1
         return len(block)
 
+    def _be_worker(self, number: int) -> None:
+        """Its frame keeps the callback alive, even after an interrupt has unwound the caller."""
+        self._library.perflow_trace_work(self._analysis, number)
+
     def _work(self) -> None:
         workers = []
         try:
             for number in range(self._settings.workers):
-                work = self._library.perflow_trace_work
-                workers.append(threading.Thread(target=work, args=(self._analysis, number)))
+                workers.append(threading.Thread(target=self._be_worker, args=(number,)))
                 try:
                     workers[-1].start()
                 except RuntimeError:
@@ -167,14 +170,14 @@ class Pass:
             _copied(library.perflow_trace_sites(analysis, worker, count), count, native.SITE_ROW)
             for worker in workers
         ]
-        distances = library.perflow_trace_distances(analysis, count)
+        self.sites = np.concatenate(sites)
+        counts = _copied(library.perflow_trace_distances(analysis, count), count, HISTOGRAM[1:])
+        distances = np.flatnonzero(counts[:, 0])
         return Tallies(
             self._settings,
-            [self._files[thread].path for thread in order],
             [{name: row[i] for i, name in enumerate(native.THREAD_ROW)} for row in threads],
             [dict(zip(native.CORE_ROW, row, strict=True)) for row in cores],
-            _copied(distances, count, native.DISTANCE_ROW),
-            np.concatenate(sites),
+            np.column_stack([distances.astype(np.uint64), counts[distances]]),
             totals.unique_instructions,
             totals.lines,
             totals.peak_imbalance,
@@ -194,3 +197,4 @@ class Pass:
             return self._tallies(began)
         finally:
             self._library.perflow_trace_free(self._analysis)
+            del self._callback

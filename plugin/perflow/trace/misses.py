@@ -114,7 +114,8 @@ def _ranked(rows: Iterable[Ranked]) -> list[Ranked]:
     return sorted(rows, key=lambda m: -(m.l1i_misses + m.l1d_misses + _LL_COST * m.ll_misses))
 
 
-def _by_instruction(sites: Rows, namer: Namer) -> list[InstructionMisses]:
+def named_misses(sites: Rows, namer: Namer) -> list[InstructionMisses]:
+    """In the order of their processes and addresses."""
     keys, positions = np.unique(sites[:, :2], axis=0, return_inverse=True)
     sums = np.zeros((len(keys), len(MISSES)), np.uint64)
     np.add.at(sums, positions.reshape(-1), sites[:, 2:])
@@ -124,10 +125,10 @@ def _by_instruction(sites: Rows, namer: Namer) -> list[InstructionMisses]:
         for pid, addresses in zip(pids.tolist(), np.split(keys[:, 1], starts[1:]), strict=False)
         for place in namer.places(pid, addresses)
     ]
-    return _ranked(
+    return [
         InstructionMisses(pid, address, at.function, at.module, at.file, at.line, *misses)
         for (pid, address), at, misses in zip(keys.tolist(), places, sums.tolist(), strict=True)
-    )
+    ]
 
 
 def _grouped(
@@ -146,9 +147,9 @@ def _level(geometry: Geometry, accesses: int, misses: int) -> Level:
     return Level(geometry.size_bytes, geometry.ways, accesses, misses, rate)
 
 
-def cache_of(tallies: Tallies, namer: Namer) -> Cache:
+def cache_of(tallies: Tallies, misses: list[InstructionMisses]) -> Cache:
     settings, counts = tallies.settings, summed(tallies.threads)
-    total, instructions = pick(Misses, counts), _by_instruction(tallies.sites, namer)
+    total, instructions = pick(Misses, counts), _ranked(misses)
     is_named = any(each.module for each in instructions)
     functions = _grouped(instructions if is_named else [], lambda i: (i.function, i.module))
     lines = _grouped(

@@ -19,7 +19,6 @@ CORE_ROW = (
     "waited_ns", *MISSES,
 )  # fmt: skip
 SITE_ROW = ("pid", "address", *MISSES)
-DISTANCE_ROW = ("accesses", "data_accesses")
 
 
 def _counts(names: str) -> list[tuple[str, type]]:

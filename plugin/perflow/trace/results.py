@@ -48,9 +48,6 @@ class Reuse:
     histogram: Rows
 
 
-HISTOGRAM = ("distance", "count", "data_count")
-
-
 @dataclass(frozen=True)
 class Core:
     core: int
@@ -83,8 +80,9 @@ class Schedule:
 
 def pick(kind: type[Result], row: dict[str, Any], **more: Any) -> Result:
     """An instance of a dataclass, from a row that may have more."""
-    fields: Any = kind
-    return kind(**{field.name: (row | more)[field.name] for field in dataclasses.fields(fields)})
+    dataclass_: Any = kind
+    values = row | more
+    return kind(**{field.name: values[field.name] for field in dataclasses.fields(dataclass_)})
 
 
 def summed(rows: list[dict[str, int]]) -> dict[str, int]:
@@ -102,8 +100,7 @@ def counts_of(tallies: Tallies) -> Counts:
 
 
 def reuse_of(tallies: Tallies) -> Reuse:
-    distances = np.flatnonzero(tallies.distances[:, 0])
-    histogram = np.column_stack([distances.astype(np.uint64), tallies.distances[distances]])
+    histogram, distances = tallies.histogram, tallies.histogram[:, 0]
     so_far = histogram[:, 1].cumsum()
     reuses, total = int(histogram[:, 1].sum()), summed(tallies.threads)
     accesses = sum(total[name] for name in ("instructions", "loads", "stores", "prefetches"))

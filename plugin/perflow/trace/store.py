@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import time
 from collections.abc import Iterable
 
 import numpy as np
@@ -11,8 +12,9 @@ from perflow.store.nodefile import ROWS_PER_GROUP, NodeWriter, write_node
 from perflow.store.paths import UserFolder
 from perflow.store.schema import NODE_TABLES, Row, from_arrays
 from perflow.trace.analyze import Analysis
+from perflow.trace.engine import HISTOGRAM
 from perflow.trace.native import MISSES
-from perflow.trace.results import HISTOGRAM, Reuse, summed
+from perflow.trace.results import Reuse, schedule_of, summed
 
 
 def _signed(value: object) -> object:
@@ -37,7 +39,7 @@ def _summary(analysis: Analysis) -> Row:
     tallies, settings = analysis.tallies, analysis.tallies.settings
     row: Row = summed(tallies.threads) | {"unique_instructions": tallies.unique_instructions}
     row |= {
-        "path": str(analysis.path.absolute()),
+        "path": str(analysis.path),
         "tools": list(settings.tools),
         "architecture": analysis.architecture,
         "workers": settings.workers,
@@ -64,24 +66,26 @@ def _add_histogram(node: NodeWriter, reuse: Reuse) -> None:
         node.add("trace_reuse", from_arrays(NODE_TABLES["trace_reuse"], len(rows), arrays))
 
 
-def store_analysis(folder: UserFolder, analysis: Analysis, tag: str | None) -> str:
+def store_analysis(
+    folder: UserFolder, analysis: Analysis, command: list[str], tag: str | None
+) -> str:
     """Returns the run's id. It has no elapsed time, since the analysis's is not the program's."""
     run_id, tallies = derive_run_id("trace", os.urandom(16).hex()), analysis.tallies
     with write_node(folder.prepare(), run_id, "trace") as node:
         _add(node, "trace_analyses", [_summary(analysis)])
-        _add(node, "trace_threads", (_measured(analysis, row) for row in tallies.threads))
+        threads = (row | {"thread": number} for number, row in enumerate(tallies.threads))
+        _add(node, "trace_threads", (_measured(analysis, row) for row in threads))
         if analysis.reuse:
             _add_histogram(node, analysis.reuse)
         if cache := analysis.cache:
             levels = {"l1i": cache.l1i, "l1d": cache.l1d, "ll": cache.ll}
             _add(node, "trace_caches", (vars(v) | {"cache": k} for k, v in levels.items()))
             _add(node, "trace_misses", map(vars, cache.by_instruction))
-        if analysis.schedule:
-            cores = zip(tallies.cores, analysis.schedule.per_core, strict=True)
+        if analysis.schedule or tallies.settings.on_cores:
+            cores = zip(tallies.cores, schedule_of(tallies).per_core, strict=True)
             _add(node, "trace_cores", (_measured(analysis, row | vars(c)) for row, c in cores))
-        command = analysis.command
         _add(node, "process", [{"rank": 0, "exe": command[0], "arguments": command}])
         step = {"run_id": run_id, "kind": "trace", "events": [], "command": shlex.join(command)}
         step |= {"spec": ",".join(tallies.settings.tools)}
-        node.add_rows("step", [{**step, "tag": tag, "started_ns": analysis.started_ns}])
+        node.add_rows("step", [{**step, "tag": tag, "started_ns": time.time_ns()}])
     return run_id

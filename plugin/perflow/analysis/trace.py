@@ -1,0 +1,63 @@
+"""A stored analysis of a trace, as it was when it was made."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from perflow.analysis.query import Connection
+from perflow.analysis.runs import Run
+from perflow.store.schema import Row
+from perflow.trace.analyze import Analysis
+from perflow.trace.engine import Tallies
+from perflow.trace.misses import InstructionMisses
+from perflow.trace.results import pick
+from perflow.trace.settings import Geometry, Settings
+
+
+def _rows(connection: Connection, view: str, run: Run, order: str) -> list[Row]:
+    """Without their NULLs. Addresses and ids lose the sign that BIGINT gave them."""
+    result = connection.execute(f"FROM {view} WHERE run_id = ? ORDER BY {order}", [run.run_id])
+    names = [column[0] for column in result.description]
+    return [
+        {
+            name: value % 2**64 if isinstance(value, int) else value
+            for name, value in zip(names, row, strict=True)
+            if value is not None and name != "run_id"
+        }
+        for row in result.fetchall()
+    ]
+
+
+def _distances(connection: Connection, run: Run) -> np.ndarray:
+    query = "SELECT distance, count, data_count FROM trace_reuse WHERE run_id = ? ORDER BY 1"
+    columns = connection.execute(query, [run.run_id]).fetchnumpy()
+    return np.column_stack([np.asarray(column, np.uint64) for column in columns.values()])
+
+
+def stored_analysis(connection: Connection, run: Run) -> Analysis | None:
+    """None for a run of another kind."""
+    if not (summaries := _rows(connection, "trace_analyses", run, "process_id")):
+        return None
+    summary = summaries[0]
+    given: Row = summary | {"tools": tuple(summary["tools"]), "on_cores": "cores" in summary}
+    for cache in _rows(connection, "trace_caches", run, "cache"):
+        given[cache["cache"]] = pick(Geometry, cache)
+    names = {field.name for field in dataclasses.fields(Settings)} & given.keys()
+    cores = _rows(connection, "trace_cores", run, "core")
+    tallies = Tallies(
+        Settings(**{name: given[name] for name in names}),
+        _rows(connection, "trace_threads", run, "thread"),
+        [core | {"waited_ns": round(core["balancing_wait_s"] * 1e9)} for core in cores],
+        _distances(connection, run),
+        summary.get("unique_instructions", 0),
+        summary.get("lines", 0),
+        summary.get("peak_imbalance", 1),
+        summary["analysis_s"],
+    )
+    unnamed = dict.fromkeys(("function", "module", "file", "line"))
+    misses = [
+        pick(InstructionMisses, unnamed | row)
+        for row in _rows(connection, "trace_misses", run, "pid, address < 0, address")
+    ]
+    return Analysis.of(Path(summary["path"]), summary.get("architecture"), tallies, misses)
