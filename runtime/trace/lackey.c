@@ -19,7 +19,10 @@ static bool read_number(const char **at, const char *end, unsigned base, char la
             return false;
         *number = *number * base + digit;
     }
-    return *at > first && *at < end && *(*at)++ == last;
+    if (*at == first || *at == end)
+        return false;
+    ++*at;
+    return true;
 }
 
 /* Stops before a line that is of another kind, is not whole, or has no room. */

@@ -104,7 +104,9 @@ bool pf_reuse_feed(struct pf_reuse *reuse, const struct pf_record *records, size
         for (; reuse->closed + OPEN_WORDS <= now / 64; reuse->closed++)
             add_to_tree(reuse, reuse->closed, marks_in(reuse->marks[reuse->closed]));
         struct pf_slot *slot = pf_map_home(&reuse->stamps, line);
-        if (slot->key != line && !(slot = pf_map_at(&reuse->stamps, line)))
+        if (slot->key != line)
+            slot = pf_map_at(&reuse->stamps, line);
+        if (!slot)
             return false;
         if (slot->value) {
             struct pf_distance *entry = &reuse->histogram[unmark(reuse, slot->value, now)];

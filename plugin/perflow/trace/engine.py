@@ -35,7 +35,7 @@ _FAULTS = (
     "it is truncated inside a record. Copy or record it again.",
     "it is truncated, since it ends without a footer. Copy or record it again.",
     "records follow its footer. Give each thread a file of its own.",
-    "a second thread, {value}, starts. Give each thread a file of its own.",
+    "a second thread, {value}, starts. Give the files of the threads, not of cores.",
     "a bundle of instructions is damaged. Copy or record it again.",
 )
 
