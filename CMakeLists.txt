@@ -1,6 +1,6 @@
 # The C parts that need only libc. The Slurm plugin is compiled by `perflow site install`.
 cmake_minimum_required(VERSION 3.18)
-project(perflow C)
+project(perflow C ASM)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
@@ -26,10 +26,18 @@ add_library(perflow_grammar SHARED
 
 file(GLOB sampler_sources CONFIGURE_DEPENDS
   runtime/access/*.c runtime/core/*.c runtime/heap/*.c runtime/io/*.c runtime/markers/*.c
-  runtime/mpi/*.c runtime/openmp/*.c runtime/sampling/*.c runtime/spool/*.c runtime/unwind/*.c)
+  runtime/mpi/*.c runtime/openmp/*.c runtime/probes/*.c runtime/probes/*.S runtime/sampling/*.c
+  runtime/spool/*.c runtime/unwind/*.c)
 list(FILTER sampler_sources EXCLUDE REGEX "/(objects|perf)\\.c$")
 add_library(perflow_mpi_sampler SHARED ${sampler_sources} $<TARGET_OBJECTS:grammar>)
 target_link_options(perflow_mpi_sampler PRIVATE LINKER:-z,nodelete)
+
+# A probe saves only the general registers.
+set_source_files_properties(runtime/probes/calls.c PROPERTIES
+  COMPILE_OPTIONS "-mgeneral-regs-only;-fno-sanitize=all;-fno-builtin")
+
+add_library(perflow_defaults SHARED runtime/probes/defaults/defaults.c runtime/probes/plan.c)
+target_link_options(perflow_defaults PRIVATE LINKER:-z,initfirst)
 
 add_library(perflow_io SHARED runtime/io/wrappers/wrappers.c runtime/core/objects.c)
 target_link_options(perflow_io PRIVATE LINKER:-z,nodelete)
@@ -39,5 +47,5 @@ add_library(perflow_heap SHARED runtime/heap/wrappers/blocks.c runtime/heap/wrap
 target_compile_options(perflow_heap PRIVATE -fno-builtin)
 target_link_options(perflow_heap PRIVATE LINKER:-z,nodelete)
 
-install(TARGETS perflow_grammar perflow_heap perflow_io perflow_mpi_sampler
+install(TARGETS perflow_defaults perflow_grammar perflow_heap perflow_io perflow_mpi_sampler
         LIBRARY DESTINATION perflow/lib)

@@ -10,6 +10,8 @@ RUNTIME_NAME = "libperflow_mpi_sampler.so"
 IO_NAME = "libperflow_io.so"
 HEAP_NAME = "libperflow_heap.so"
 LIBRARY_NAMES = (RUNTIME_NAME, IO_NAME, HEAP_NAME)
+# Never preloaded: only an instrumented program links to it.
+DEFAULTS_NAME = "libperflow_defaults.so"
 
 
 def packaged(relative: str) -> Path:

@@ -52,6 +52,16 @@ void pf_setenv(const char *name, const char *value) {
     environ = grown;
 }
 
+void pf_default_env(char *entry) {
+    char *equals = entry + strcspn(entry, "=");
+    if (!*equals)
+        return;
+    *equals = '\0';
+    if (!find(entry))
+        pf_setenv(entry, equals + 1);
+    *equals = '=';
+}
+
 size_t pf_kept_environment(const char *patterns, char *kept, size_t size) {
     size_t used = 0;
     for (char **entry = environ; entry && *entry; entry++) {

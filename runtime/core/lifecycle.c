@@ -17,6 +17,10 @@
 #include "grammar/config.h"
 #include "heap/heap.h"
 #include "io/files.h"
+#include "probes/collector.h"
+#include "probes/group.h"
+#include "probes/plan.h"
+#include "probes/probes.h"
 #include "spool/pflw.h"
 #include "spool/spool.h"
 #include "unwind/rules.h"
@@ -31,7 +35,8 @@ struct pf_recording pf_recording;
 
 static int own_pid;
 static bool sampling;
-static bool is_notable; /* however brief: a task, an mpirun or an MPI rank */
+static bool is_notable;                    /* however brief: a task, an mpirun or an MPI rank */
+static const struct pf_probe_plan *probes; /* of an instrumented program */
 
 /* Set when the runtime was preloaded by hand, not by the plugin or `perflow run`. */
 static struct {
@@ -57,7 +62,7 @@ void pf_keep_process(bool even_if_brief) {
 }
 
 /* `exit_code` points to it, where it is known. */
-static void finish(const int *exit_code) {
+static void finish(const int *exit_code, bool is_in_exit) {
     if (!pf_is_own_process() || !__atomic_exchange_n(&sampling, false, __ATOMIC_ACQ_REL))
         return;
     uint64_t mask = pf_signals_block();
@@ -77,20 +82,24 @@ static void finish(const int *exit_code) {
     PF_STORE(process->flags, process->flags | PF_PROCESS_EXITED);
     if (by_hand.folder[0] && !(process->flags & PF_PROCESS_LAUNCHER))
         pf_pflw_write(by_hand.folder, by_hand.since_ns);
+    const char *closed = pf_group_leave();
     pf_signals_restore(mask);
+    if (closed && exit_code)
+        pf_become_collector(pf_probe_plan_at(probes, probes->python), closed, *exit_code,
+                            is_in_exit);
 }
 
 static void finish_with_code(int exit_code, void *unused) {
     (void)unused;
-    finish(&exit_code);
+    finish(&exit_code, true);
 }
 
 static void finish_without_code(void) {
-    finish(NULL);
+    finish(NULL, true);
 }
 
 PF_EXPORT void _exit(int status) {
-    finish(&status);
+    finish(&status, false);
     if (pf_next()->_exit)
         pf_next()->_exit(status);
     for (;;)
@@ -114,9 +123,11 @@ static void continue_in_child(void) {
     if (sampling)
         pf_facts_after_fork(parent);
     pf_recording.calls &= sampling;
+    pf_recording.openmp &= sampling;
     pf_recording.io &= sampling;
     pf_recording.mpi = pf_recording.waits = false; /* MPI belongs to the parent */
     pf_workers_after_fork();
+    pf_probes_after_fork(sampling);
     pf_files_after_fork();
     pf_heap_in_child(sampling);
     pf_threads_after_fork(sampling);
@@ -180,41 +191,61 @@ static bool follow_process(void) {
            atexit(finish_without_code) == 0;
 }
 
+/* An instrumented program that nobody profiles stores its own run. */
+static bool is_on_its_own(void) {
+    return probes && !pf_getenv("PERFLOW_LAUNCH_SPOOL_DIR") && !pf_getenv("PERFLOW_SPOOL_DIR") &&
+           !pf_getenv("PERFLOW_OUTPUT_DIR");
+}
+
+static bool open_spool(const char *folder, struct pf_spool_needs needs) {
+    int kib = pf_getenv_number((const char *const[]){"PERFLOW_SPOOL_KB", NULL});
+    needs.probes = probes ? probes->probe_count : 0;
+    needs.catalog_bytes = probes ? probes->catalog_length : 0;
+    if (folder &&
+        pf_spool_open(folder, (uint64_t)(kib > 0 ? kib : PF_DEFAULT_SPOOL_MB * 1024) * 1024, needs))
+        return true;
+    char error[PF_MESSAGE_MAX];
+    snprintf(error, sizeof error, "cannot write to %.300s. Set %s", folder ? folder : "the spool",
+             is_on_its_own() ? "TMPDIR" : "PERFLOW_OUTPUT_DIR");
+    complain(error, " to a folder with room, and check `ulimit -f`.");
+    return false;
+}
+
 static void start(void) {
     static struct pf_spec spec;
     char error[PF_MESSAGE_MAX];
+    probes = pf_probes_load();
+    const bool on_its_own = is_on_its_own();
     const char *text = pf_getenv("PERFLOW_SPEC");
+    text = !text && on_its_own ? pf_probe_plan_at(probes, probes->spec) : text;
     if (!pf_spec_parse(text, pf_getenv("PERFLOW_SAMPLING_FREQ"), "PERFLOW_SPEC=", &spec, error)) {
         complain(error, "");
         return;
     }
-    if (spec.switches[PF_OFF] || pf_preload_has_strayed())
+    if (spec.switches[PF_OFF] || (!probes && pf_preload_has_strayed()))
         return;
-    const char *folder = output_folder();
-    if (!pf_step_admits(folder, &spec))
+    const char *folder = on_its_own ? pf_group_join(text) : output_folder();
+    if (!on_its_own && !pf_step_admits(folder, &spec))
         return;
-    int kib = pf_getenv_number((const char *const[]){"PERFLOW_SPOOL_KB", NULL});
     const struct pf_recording recording = {
         .calls = true,
         .mpi = !spec.switches[PF_NOMPI],
+        .openmp = !on_its_own || probes->openmp,
         .waits = spec.switches[PF_WAITS] && !spec.switches[PF_NOMPI],
         .io = spec.switches[PF_IO],
     };
     const bool accesses = spec.switches[PF_MEM];
     const bool heap = spec.switches[PF_HEAP] || accesses; /* which are put down to heap blocks */
     pf_plan_make(&spec, pf_step_is_automatic());
-    if (!pf_spool_open(folder, (uint64_t)(kib > 0 ? kib : PF_DEFAULT_SPOOL_MB * 1024) * 1024,
-                       (struct pf_spool_needs){pf_plan.columns, recording.waits, recording.io, heap,
-                                               accesses, pf_step_is_automatic()})) {
-        snprintf(error, sizeof error, "cannot write to %.300s. ", folder);
-        complain(error, "Set PERFLOW_OUTPUT_DIR to a folder with room, and check `ulimit -f`.");
+    if (!open_spool(folder,
+                    (struct pf_spool_needs){pf_plan.columns, recording.waits, recording.io, heap,
+                                            accesses, .may_be_brief = pf_step_is_automatic()}))
         return;
-    }
     own_pid = getpid();
     pf_use_frame_pointers = spec.frame_pointers;
     pf_facts_record(&spec, text);
     pf_modules_refresh(0);
-    if (pf_spool_process()->flags & PF_PROCESS_MPIRUN ||
+    if (probes || pf_spool_process()->flags & PF_PROCESS_MPIRUN ||
         own_pid == pf_getenv_number((const char *const[]){"SLURM_TASK_PID", NULL}))
         pf_keep_process(true);
     if (!follow_process() || !pf_signals_install())
@@ -226,8 +257,11 @@ static void start(void) {
     PF_STORE(sampling, true);
     pf_threads_begin();
     pf_ticks_begin();
-    if (pf_workers_begin())
-        pf_recording = recording;
+    if (!pf_workers_begin())
+        return;
+    pf_recording = recording;
+    if (probes)
+        pf_probes_begin();
 }
 
 __attribute__((constructor)) void pf_start(void) {

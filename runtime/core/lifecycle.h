@@ -16,5 +16,5 @@ void pf_keep_process(bool even_if_brief);
 
 /* What the wrappers record. Without `calls`, they only forward. */
 extern PF_HIDDEN struct pf_recording {
-    bool calls, mpi, waits, io;
+    bool calls, mpi, openmp, waits, io;
 } pf_recording;

@@ -3,6 +3,7 @@
 #include "core/lifecycle.h"
 #include "core/next.h"
 #include "core/threads.h"
+#include "probes/calls.h"
 #include "spool/spool.h"
 
 #include <errno.h>
@@ -26,6 +27,7 @@ static void release(void *data) {
     struct pf_worker *worker = data;
     if (worker != pf_this_worker)
         return; /* the parent's, in a forked child */
+    pf_probes_end_thread();
     pf_this_worker = NULL;
     worker->record->state = PF_STATE_OUTSIDE; /* it may have been cancelled in a call */
     PF_UNLOCK(worker->taken);

@@ -19,6 +19,7 @@ struct pf_worker {
     struct pf_openmp_thread *openmp;
     struct pf_heap_thread *heap;
     struct pf_marker_thread *markers;
+    struct pf_tree *calls;
 
     struct {
         uint64_t wall_ns, cpu_ns, waiting_ns;

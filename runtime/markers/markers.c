@@ -6,6 +6,7 @@
 #include "core/workers.h"
 #include "heap/heap.h"
 #include "include/perflow.h"
+#include "spool/regions.h"
 #include "spool/spool.h"
 
 enum { MOST_DEPTH = 128, LONGEST_NAME = 256, BUCKET_BITS = 10 };
@@ -84,15 +85,7 @@ static void end(struct pf_marker_thread *thread, const char *name, size_t length
         found--;
     while (found && own.depth >= found) {
         const struct node *node = thread->open[--own.depth];
-        struct pf_region *record = node->record;
-        const uint64_t ticks = pf_ticks_between(record->began_ticks, now);
-        record->began_ticks = 0;
-        record->calls++;
-        record->ticks += ticks;
-        record->least_ticks = pf_min(record->least_ticks, ticks);
-        record->most_ticks = pf_max(record->most_ticks, ticks);
-        record->squared_ticks += (double)ticks * (double)ticks;
-        record->grown_bytes += pf_heap_growth - node->growth_before;
+        pf_region_end(node->record, now, pf_heap_growth - node->growth_before);
     }
 }
 

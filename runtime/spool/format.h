@@ -49,6 +49,8 @@ enum pf_section_kind {
     PF_SECTION_HEAP_SHARE = 17,
     PF_SECTION_REGION = 18,
     PF_SECTION_ACCESS = 19,
+    PF_SECTION_PROBE = 20,
+    PF_SECTION_CATALOG = 21, /* bytes of the plan, which say what each probe is */
 };
 
 struct pf_section {
@@ -362,17 +364,27 @@ struct pf_heap_share {
     uint32_t name; /* text; written last, and only if the snapshot is whole */
 };
 
-/* A marked region under its parent, in the threads that had one worker in turn. */
+/* A marked region or a probe under its parent, in the threads that had one worker in turn. */
 struct pf_region {
     uint64_t calls;
     uint64_t ticks;
     uint64_t least_ticks;
     uint64_t most_ticks;
-    double squared_ticks;
+    uint64_t squared_low; /* the halves of the sum of their squares */
+    uint64_t squared_high;
     uint64_t began_ticks; /* of the call that is open, or 0 */
     int64_t grown_bytes;
     uint32_t parent; /* numbered from 1 */
     uint32_t name;   /* text; written last */
+    uint32_t probe;  /* in place of a name; numbered from 1. A loop's has only `calls`. */
+    uint32_t padding;
+};
+
+/* In an instrumented program: a function, a library call or a loop, in the catalog's order. */
+struct pf_probe {
+    uint64_t untimed; /* the calls that are in no pf_region: too deep, or without room */
+    uint32_t module;  /* 0 if its binary was left alone */
+    uint32_t ran;     /* only where coverage is all that is recorded */
 };
 
 /* With `mem`: a sampled load or page fault. */

@@ -11,7 +11,7 @@
 #include <sys/resource.h>
 
 enum {
-    KINDS = PF_SECTION_ACCESS,
+    KINDS = PF_SECTION_CATALOG,
     /* The smallest page of any machine. The first holds the directory, the facts and the events. */
     BLOCK = 4096,
     FACTS_OFFSET = 2048,
@@ -68,14 +68,12 @@ static bool back_up_to(struct extent *extent, uint64_t end) {
     return backed >= end;
 }
 
-PF_HOT static void *claim(enum pf_section_kind kind, uint64_t bytes) {
+PF_HOT static void *try_claim(enum pf_section_kind kind, uint64_t bytes) {
     struct extent *section = &spool.extents[kind - 1];
     uint64_t used = PF_LOAD(section->used);
     do {
-        if (used + bytes > section->length || !back_up_to(section, used + bytes)) {
-            PF_ADD(spool.sections[kind - 1].lost, 1);
+        if (used + bytes > section->length || !back_up_to(section, used + bytes))
             return NULL;
-        }
     } while (!PF_SWAP_IF(section->used, used, used + bytes));
     PF_ADD(spool.sections[kind - 1].used, bytes);
 
@@ -86,6 +84,17 @@ PF_HOT static void *claim(enum pf_section_kind kind, uint64_t bytes) {
         window != (section->offset + used + bytes) / RESIDENT_WINDOW)
         madvise(spool.base + (window - 1) * RESIDENT_WINDOW, RESIDENT_WINDOW, MADV_DONTNEED);
     return spool.base + section->offset + used;
+}
+
+PF_HOT static void *claim(enum pf_section_kind kind, uint64_t bytes) {
+    void *room = try_claim(kind, bytes);
+    if (!room)
+        PF_ADD(spool.sections[kind - 1].lost, 1);
+    return room;
+}
+
+void *pf_spool_try_claim(enum pf_section_kind kind, uint64_t count) {
+    return try_claim(kind, count * spool.extents[kind - 1].record_size);
 }
 
 PF_HOT void *pf_spool_claim(enum pf_section_kind kind) {
@@ -137,6 +146,11 @@ PF_HOT struct pf_process *pf_spool_process(void) {
     return (struct pf_process *)(spool.base + FACTS_OFFSET);
 }
 
+/* For a section whose size is known beforehand, and which is of no use in part. */
+static uint64_t all_or_none(uint64_t bytes) {
+    return bytes && bytes <= spool.size / 16 ? bytes + BLOCK - 1 : 0;
+}
+
 static void lay_out(void) {
     const uint64_t size = spool.size;
     const struct pf_spool_needs needs = spool.needs;
@@ -158,7 +172,11 @@ static void lay_out(void) {
         {PF_SECTION_MPI_SIZES, sizeof(struct pf_mpi_sizes), size / 128},
         {PF_SECTION_PARALLEL, sizeof(struct pf_parallel), size / 32},
         {PF_SECTION_FOOTPRINT, sizeof(struct pf_footprint), pf_min(size / 128, 96UL << 10)},
-        {PF_SECTION_REGION, sizeof(struct pf_region), size / 64},
+        {PF_SECTION_REGION, sizeof(struct pf_region),
+         !needs.probes ? size / 64 : size / (needs.waits ? 32 : 4)},
+        {PF_SECTION_PROBE, sizeof(struct pf_probe),
+         all_or_none(needs.probes * sizeof(struct pf_probe))},
+        {PF_SECTION_CATALOG, 1, all_or_none(needs.catalog_bytes)},
         {PF_SECTION_HEAP_SITE, sizeof(struct pf_heap_site), needs.heap ? roomy / 8 : 0},
         {PF_SECTION_HEAP_SHARE, sizeof(struct pf_heap_share), needs.heap ? roomy / 16 : 0},
         {PF_SECTION_ACCESS, sizeof(struct pf_access), needs.accesses ? roomy / 4 : 0},

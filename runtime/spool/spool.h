@@ -13,6 +13,7 @@ struct pf_spool_needs {
     unsigned columns; /* the counted events */
     bool waits, io, heap, accesses;
     bool may_be_brief; /* it stays in memory, with no file, until pf_spool_keep */
+    uint32_t probes, catalog_bytes;
 };
 
 /* Creates this image's file in `folder`, `bytes` long at most. */
@@ -32,6 +33,9 @@ void pf_spool_check(void);
 
 /* Makes room for one more record, or counts a loss and returns NULL. */
 void *pf_spool_claim(enum pf_section_kind kind);
+
+/* Makes room for `count` in a row. It counts no loss, so the caller must have another way. */
+void *pf_spool_try_claim(enum pf_section_kind kind, uint64_t count);
 
 /* Stores text. Returns 0 if there is no room. */
 uint32_t pf_spool_text(const char *text, size_t length);

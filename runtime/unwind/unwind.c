@@ -1,6 +1,7 @@
 /* Runs in a signal handler. */
 #include "unwind/unwind.h"
 
+#include "probes/stubs.h"
 #include "spool/spool.h"
 #include "unwind/expression.h"
 #include "unwind/rules.h"
@@ -16,7 +17,8 @@ struct walk {
     uintptr_t pc, sp, fp;
     /* Where all the registers of this frame are, if a signal interrupted it; else 0. */
     uintptr_t context;
-    uintptr_t link; /* the link register, while there is a context */
+    uintptr_t link; /* the link register, while there is a context or a stub has saved it */
+    bool is_link_saved;
     /* Only a thorough walk, which interprets every frame, keeps these. */
     struct pf_registers *registers;
 };
@@ -47,18 +49,19 @@ static uintptr_t address_of(const struct walk *walk) {
 }
 
 static inline enum step advance(struct walk *walk, uintptr_t pc, uintptr_t sp, uintptr_t fp) {
-    if (sp < walk->sp || (sp == walk->sp && !walk->context))
+    if (sp < walk->sp || (sp == walk->sp && !walk->context && !walk->is_link_saved))
         return STUCK;
     walk->pc = pf_code_address(pc);
     walk->sp = sp;
     walk->fp = fp;
     walk->context = 0;
+    walk->is_link_saved = false;
     return STEPPED;
 }
 
 static inline bool load_link_register(const struct walk *walk, uintptr_t *ra) {
     *ra = walk->link;
-    return PF_HAS_LINK_REGISTER && walk->context;
+    return PF_HAS_LINK_REGISTER && (walk->context || walk->is_link_saved);
 }
 
 static inline enum step follow_rule(struct walk *walk, struct pf_rule rule) {
@@ -248,6 +251,18 @@ static inline unsigned follow_plain_calls(struct walk *walk, unsigned depth) {
     return depth;
 }
 
+/* An instrumented function's stub is unwound as the instruction that it stands for. */
+__attribute__((noinline)) static void leave_stub(struct walk *walk) {
+    uintptr_t address;
+    const struct pf_origin *origin = pf_stubs_origin(walk->pc, &address);
+    if (!origin)
+        return;
+    if (origin->link)
+        walk->is_link_saved = load(walk, walk->sp + origin->link, &walk->link);
+    walk->pc = address + !walk->context;
+    walk->sp += origin->pushed;
+}
+
 /* Returns STEPPED if the stack is deeper than there is room for. */
 PF_HOT static enum step run(struct walk walk) {
     struct pf_unwinder *unwinder = walk.unwinder;
@@ -255,6 +270,8 @@ PF_HOT static enum step run(struct walk walk) {
     uint32_t module = 0;
     unsigned depth = 0;
     while (step == STEPPED && depth < PF_MAX_DEPTH) {
+        if (PF_UNLIKELY(pf_stubs_count))
+            leave_stub(&walk);
         struct pf_rule rule = rule_for(&walk, module);
         module = rule.module;
         if (!module && rule.kind == PF_RULE_CHAIN && !walk.context &&

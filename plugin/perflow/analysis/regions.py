@@ -1,36 +1,119 @@
-"""A run's marked regions as a tree, across its threads and ranks."""
+"""A run's marked regions and instrumented calls as a tree, its loops, and what never ran."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from perflow.analysis.query import Connection, fetch
+from perflow.analysis.query import Connection, fetch, select
 from perflow.analysis.report import Scope, check_scope
+from perflow.errors import PerFlowError
+from perflow.resources import LIBRARY_NAMES
+from perflow.store.schema import UNTIMED
+from perflow.symbols.names import SYSTEM_MODULES
+
+T = TypeVar("T")
+
+_HOT_SHARE = 0.01
 
 
 @dataclass(frozen=True)
 class Region:
-    """The mean, the extremes and the deviation are of single calls."""
+    """The mean, the extremes and the deviation are of single calls. Untimed ones have none."""
 
     path: list[str]
     calls: int
-    sum_s: float
-    mean_s: float
-    min_s: float
-    max_s: float
-    stddev_s: float
-    self_percent: float
+    sum_s: float | None
+    mean_s: float | None
+    min_s: float | None
+    max_s: float | None
+    stddev_s: float | None
+    self_percent: float | None
     grown_bytes: int | None
     unfinished: int
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Its times are sampled CPU time. `parent` is the address of the loop around it."""
+
+    function: str
+    module: str
+    file: str | None
+    line: int | None
+    address: int
+    parent: int | None
+    iterations: int | None
+    self_s: float
+    total_s: float
+    depth: int
+
+
+@dataclass(frozen=True)
+class Instrumented:
+    name: str
+    kind: str
+    module: str
+    file: str | None
+    line: int | None
+
+
+def _in_tree_order(
+    rows: list[T], key: Callable[[T], Hashable], parent: Callable[[T], Hashable]
+) -> Iterator[tuple[T, int]]:
+    """Each under its parent, with its depth. One whose parent is missing is a root."""
+    known, children = set(map(key, rows)), defaultdict(list)
+    for row in reversed(rows):
+        children[parent(row) if parent(row) in known else None].append(row)
+    waiting = [(row, 0) for row in children.pop(None, [])]
+    while waiting:
+        yield (found := waiting.pop())
+        waiting += [(row, found[1] + 1) for row in children.pop(key(found[0]), [])]
 
 
 def region_tree(connection: Connection, scope: Scope) -> list[Region]:
     """In the order that it prints: each under its parent, the longest first."""
     check_scope(connection, scope)
-    children = defaultdict(list)
-    for region in fetch(connection, Region, "region_tree", **vars(scope)):
-        children[tuple(region.path[:-1])].append(region)
-    ordered, waiting = [], children[()][::-1]
-    while waiting:
-        ordered.append(region := waiting.pop())
-        waiting += children[tuple(region.path)][::-1]
-    return ordered
+    regions = fetch(connection, Region, "region_tree", **vars(scope))
+    return [
+        replace(region, stddev_s=None, self_percent=None) if region.path[0] == UNTIMED else region
+        for region, _ in _in_tree_order(
+            regions, lambda r: tuple(r.path), lambda r: tuple(r.path[:-1])
+        )
+    ]
+
+
+def loop_tree(connection: Connection, scope: Scope) -> list[Loop]:
+    summed = """FROM (
+        SELECT function, module, file, line, address, parent, sum(iterations)::BIGINT AS iterations,
+            sum(self_s) AS self_s, sum(total_s) AS total_s, 0 AS depth
+        FROM loops WHERE run_id = $1 AND ($2 IS NULL OR rank = $2) GROUP BY ALL
+    ) ORDER BY total_s DESC, iterations DESC, module, address"""
+    loops = select(connection, Loop, summed, scope.run, scope.rank)
+    ordered = _in_tree_order(loops, lambda r: (r.module, r.address), lambda r: (r.module, r.parent))
+    return [replace(loop, depth=depth) for loop, depth in ordered]
+
+
+def coverage(connection: Connection, run_id: str) -> tuple[list[Instrumented], list[Instrumented]]:
+    """The instrumented functions and library calls that ran in any rank, and the rest."""
+    rest = "FROM instrumented WHERE run_id = ? AND ran = ? ORDER BY module, file, line, name"
+    return (
+        select(connection, Instrumented, rest, run_id, True),
+        select(connection, Instrumented, rest, run_id, False),
+    )
+
+
+def hot_functions(connection: Connection, run_id: str) -> dict[str, set[str]]:
+    """By module, those that had a notable part of the samples, with all that they called."""
+    query = """SELECT module, function FROM functions JOIN runs USING (run_id)
+        WHERE run_id = ? AND total_s >= ? * cpu_s AND total_s > 0
+            AND (category = 'compute' OR module = app)"""
+    hot = defaultdict(set)
+    for module, function in connection.execute(query, [run_id, _HOT_SHARE]).fetchall():
+        if module not in (*SYSTEM_MODULES, *LIBRARY_NAMES):
+            hot[module].add(function)
+    if not hot:
+        raise PerFlowError(
+            f"run {run_id} has no samples in the program's functions. Profile a longer run."
+        )
+    return dict(hot)

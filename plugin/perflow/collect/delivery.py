@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from perflow.collect.groups import close_group
 from perflow.collect.step import FACTS, Step
 from perflow.errors import PerFlowError, explain
 from perflow.store.paths import Store
@@ -80,6 +81,12 @@ def _remove_remains(spool: Path) -> None:
                 shutil.rmtree(folder)
 
 
+def _finished(step: Step) -> Path | None:
+    if step.is_group:
+        return close_group(step.folder)
+    return step.folder if step.is_over() else None
+
+
 def deliver_leftovers(spools: Iterable[Path], store: Store | None = None) -> tuple[list[str], int]:
     """Deliver the caller's finished steps, or those for `store`. Returns runs, and failures."""
     run_ids = []
@@ -89,9 +96,9 @@ def deliver_leftovers(spools: Iterable[Path], store: Store | None = None) -> tup
         for facts in sorted(spool.glob(f"*/{FACTS}")):
             try:
                 step = Step.read(facts.parent)
-                if store in (None, step.store) and step.is_over():
-                    logger.info("Delivering %s", step.folder)
-                    run_ids += deliver(step.folder, wait=False)
+                if store in (None, step.store) and (folder := _finished(step)):
+                    logger.info("Delivering %s", folder)
+                    run_ids += deliver(folder, wait=False)
             except FileNotFoundError:
                 continue
             except PerFlowError as error:

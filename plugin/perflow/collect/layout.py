@@ -7,19 +7,24 @@ import numpy as np
 
 from perflow.resources import packaged
 
-_SOURCE = re.sub(r"/\*.*?\*/", "", packaged("runtime/spool/format.h").read_text(), flags=re.DOTALL)
-
 
 def _record(body: str) -> np.dtype[Any]:
     fields = re.findall(r"(u?int\d+|double)(?:_t)?\s+(\w+)(?:\[(\d+)\])?;", body)
     return np.dtype([(name, kind, (int(n),) if n else ()) for kind, name, n in fields])
 
 
-RECORDS = {
-    name: _record(body)
-    for name, body in re.findall(r"struct pf_(\w+) \{(.*?)\}", _SOURCE, re.DOTALL)
-}
-CONSTANTS = {name: int(value, 0) for name, value in re.findall(r"\bPF_(\w+) = (-?\w+)", _SOURCE)}
+def read_layout(header: str) -> tuple[dict[str, np.dtype[Any]], dict[str, int]]:
+    """The structs and the enumerators of one of the runtime's headers, without their prefix."""
+    source = re.sub(r"/\*.*?\*/", "", packaged(header).read_text(), flags=re.DOTALL)
+    structs = re.findall(r"struct pf_(\w+) \{(.*?)\}", source, re.DOTALL)
+    constants = re.findall(r"\bPF_(\w+) = (-?\w+)", source)
+    return (
+        {name: _record(body) for name, body in structs},
+        {name: int(value, 0) for name, value in constants},
+    )
+
+
+RECORDS, CONSTANTS = read_layout("runtime/spool/format.h")
 
 
 def names_of(prefix: str) -> dict[int, str]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from perflow.collect.delivery import make_local_spool
-from perflow.collect.step import ENDED, FACTS, write_entries
+from perflow.collect.step import ENDED, FACTS, site_entries, write_entries
 from perflow.errors import PerFlowError
 from perflow.foreground import run_in_foreground
 from perflow.grammar import parse_spec
@@ -55,10 +55,7 @@ def profile_command(command: list[str], spec: str, store: Store) -> tuple[int, P
             ("started_ns", started_ns),
             ("spec", spec),
             ("cpus", len(os.sched_getaffinity(0))),
-            ("binaries_mb", site_config()["binaries_mb"]),
-            ("drop_arguments", int(site_config()["keep_arguments"] == "no")),
-            ("site_store", site_config()["store"]),
-            ("store_user_mb", site_config()["store_user_mb"]),
+            *site_entries(),
             ("directory", os.getcwd()),
             ("PATH", os.environ.get("PATH", "")),
             ("PERFLOW_STORE", store.root),

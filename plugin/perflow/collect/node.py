@@ -1,5 +1,6 @@
 """Writes a step's node files: one for the step, and one for each mpirun that ran in it."""
 
+import os
 from collections import defaultdict
 
 from perflow.collect.binaries import Binary, keep_binaries
@@ -28,13 +29,16 @@ def _recorded_spec(text: str) -> Spec:
 
 
 def write_part(
-    folder: UserFolder, facts: Row, images: list[Image], tasks: list[Row]
+    folder: UserFolder, facts: Row, images: list[Image], tasks: list[Row], suffix: str = ""
 ) -> list[Binary]:
-    """Write one node file, and return the binaries that its samples are in."""
+    """Write one node file, and return the binaries that its samples are in.
+
+    `suffix` tells it from others of the same node and step.
+    """
     spec = _recorded_spec(facts["spec"])
     assign_ranks(images)
     with write_node(
-        folder, facts["run_id"], part_name(facts["host"], facts.get("step_id"))
+        folder, facts["run_id"], part_name(facts["host"], facts.get("step_id")) + suffix
     ) as node:
         tables = NodeTables(node, spec.events)
         tables.add_images(images)
@@ -68,7 +72,10 @@ def _step_facts(step: Step, tasks: list[Row]) -> Row:
         ),
         "ended_ns": max((task["ended_ns"] for task in tasks), default=None),
     }
-    return facts | host_facts() | (job_facts(step) if step.in_slurm else {})
+    facts |= host_facts() | (job_facts(step) if step.in_slurm else {})
+    if step.is_group:  # its processes have the command, and the step may be a script's
+        facts |= {"command": None, "cpus": facts["cpus"] or len(os.sched_getaffinity(0))}
+    return facts
 
 
 def _lasted_s(images: list[Image]) -> float:
@@ -99,6 +106,8 @@ def collect_step(step: Step) -> list[str]:
     facts = _step_facts(step, tasks)
     if tasks and facts["ended_ns"] - facts["started_ns"] < step.min_seconds * 1e9:
         return []
+    if step.is_group and not step.spool_files():
+        return []
     folder = step.store.own.prepare()
     if (cap_mb := step.number("store_user_mb")) and step.is_in_site_store:
         check_room(folder, cap_mb * _MIB, measures=not step.number("node_index"))
@@ -120,6 +129,8 @@ def collect_step(step: Step) -> list[str]:
             part["kind"] = "mpirun"
         elif step.in_slurm:
             part["launched_others"] = len(by_launch) > 1 or any(m.row["role"] for m in members)
-        sampled |= dict.fromkeys(write_part(folder, part, members, [] if launch else tasks))
+        # Ranks that do not overlap in time make several groups on one node.
+        suffix = step.folder.suffix if step.is_group else ""
+        sampled |= dict.fromkeys(write_part(folder, part, members, [] if launch else tasks, suffix))
     keep_binaries(folder, list(sampled), (step.number("binaries_mb") or 0) * _MIB)
     return [step.run_id(launch) for launch in by_launch]

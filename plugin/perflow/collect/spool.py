@@ -21,7 +21,7 @@ _MAX_RECORD_BYTES = 1 << 16
 # The sections whose records are the struct of the same name.
 _PLAIN_SECTIONS = (
     "activity", "mpi_row", "mpi_sizes", "mpi_event", "pause", "parallel", "file", "footprint",
-    "heap_site", "heap_share", "region", "access",
+    "heap_site", "heap_share", "region", "access", "probe",
 )  # fmt: skip
 
 

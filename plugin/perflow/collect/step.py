@@ -1,6 +1,7 @@
 """A step's folder in the spool: step.facts, the spool files, and step.ended once it is over.
 
-Both small files are NUL-terminated key=value entries. The plugin and `perflow run` write them.
+Both small files are NUL-terminated key=value entries. The plugin and `perflow run` write them. An
+instrumented program that has neither writes step.facts itself.
 """
 
 import hashlib
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perflow.errors import DamagedFileError
+from perflow.site.config import site_config
 from perflow.store.paths import Store, store_root
 from perflow.store.schema import Row, check_version
 
@@ -42,6 +44,16 @@ def _read_entries(path: Path) -> dict[str, list[str]]:
     version = "".join(entries["format"])
     check_version(int(version) if version.isdecimal() else None, path)
     return entries
+
+
+def site_entries() -> list[tuple[str, object]]:
+    """What the plugin would say of the site."""
+    site = site_config()
+    return [
+        *((key, site[key]) for key in ("binaries_mb", "store_user_mb", "slurm_bin")),
+        ("drop_arguments", int(site["keep_arguments"] == "no")),
+        ("site_store", site["store"]),
+    ]
 
 
 def _task(entry: str) -> Row:
@@ -77,7 +89,14 @@ class Step:
 
     @classmethod
     def read(cls, folder: Path) -> "Step":
-        return cls(folder, _read_entries(folder / FACTS))
+        step = cls(folder, _read_entries(folder / FACTS))
+        if step.is_group:
+            step.entries.update((key, [str(value)]) for key, value in site_entries())
+            if chosen := step.text("PERFLOW_STORE"):
+                step.entries["SLURM_PERFLOW_STORE"] = [
+                    os.path.join(step.text("directory") or "", chosen)
+                ]
+        return step
 
     def text(self, key: str) -> str | None:
         return (self.entries.get(key) or [""])[-1] or None
@@ -110,6 +129,11 @@ class Step:
         pids = [path.name.partition("-")[0] for path in self.spool_files()]
         pids.append(self.text("owner_pid") or "")
         return not any(is_alive(int(pid)) for pid in pids if pid.isdecimal())
+
+    @property
+    def is_group(self) -> bool:
+        """Made by an instrumented program for itself."""
+        return bool(self.text("instrumented"))
 
     @property
     def in_slurm(self) -> bool:
@@ -152,7 +176,7 @@ class Step:
     def run_id(self, launch: str | None = None) -> str:
         """The same on every node of the step, or of the mpirun that `launch` names."""
         job = [self.text("SLURM_CLUSTER_NAME"), self.number("job_id"), self.restart]
-        if launch:
+        if launch := launch or self.text("instrumented"):
             return derive_run_id(*job, launch)
         # A script has one node, and may have been submitted by something that loads no plugin.
         own = self.folder.name if self.text("step_id") == "batch" else None

@@ -13,6 +13,7 @@ from perflow.collect.images import Image, cpus_in
 from perflow.collect.layout import CONSTANTS
 from perflow.collect.memory import footprint_table, site_table, snapshot_rows
 from perflow.collect.mpi import MpiTables
+from perflow.collect.probes import Coverage, Probes
 from perflow.collect.regions import region_rows
 from perflow.collect.spool import Records, Spool, open_spool
 from perflow.store.nodefile import ROWS_PER_GROUP, NodeWriter
@@ -98,6 +99,7 @@ class NodeTables:
     def __init__(self, writer: NodeWriter, events: tuple[str, ...]) -> None:
         self.writer = writer
         self.tree = CallTree()
+        self._coverage = Coverage()
         self.events = list(events)  # count_N of a sample is that of events[N]
 
     def add_images(self, images: list[Image]) -> None:
@@ -114,6 +116,7 @@ class NodeTables:
                 self._add_spool(spool, rows[numbers[image]])
                 mpi.add(spool, rows[numbers[image]], image.launch)
         self.writer.add_rows("process", rows)
+        self.writer.add_rows("instrumented", self._coverage.rows())
         self.tree.write(self.writer)
 
     def _add_spool(self, spool: Spool, row: Row) -> None:
@@ -122,7 +125,7 @@ class NodeTables:
         self.writer.add_rows("counter", counts.rows)
         self.events += [event for event in spool.events if event not in self.events]
         del self.events[MAX_EVENTS:]
-        paths = SpoolPaths(spool, self.tree)
+        paths, probes = SpoolPaths(spool, self.tree), Probes(spool)
         row["lost_samples"] = spool.section("SAMPLES").lost
         row["paced_s"] = 0.0
         shares = _user_shares(threads)
@@ -138,6 +141,7 @@ class NodeTables:
             row["paced_s"] += int(samples["weight_us"].sum(dtype=np.uint64)) / 1e6
             samples["weight_us"] = np.rint(samples["weight_us"] * shares[samples["thread"]])
             if len(samples):
+                probes.add_samples(samples)
                 self._add_samples(spool, samples, paths, counts, row)
         self.writer.add_rows("thread", _thread_rows(spool, threads, row))
         self.writer.add_rows("parallel", parallel_rows(spool, paths, row["process"]))
@@ -149,7 +153,9 @@ class NodeTables:
             self.writer.add_rows("heap_share", snapshot_rows(spool, row["process"]))
         if spool.section("ACCESS").count:
             self.writer.add("access", access_table(spool, paths, row["process"]))
-        self.writer.add_rows("region", region_rows(spool, row))
+        self.writer.add_rows("region", region_rows(spool, row, probes))
+        self.writer.add_rows("loop", list(probes.loop_rows(row["process"])))
+        self._coverage.add(probes)
         if spool.section("PAUSE").count:
             self.writer.add("pause", pause_table(spool, paths, row["process"]))
 

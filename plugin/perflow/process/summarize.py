@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from perflow.collect.probes import Coverage
 from perflow.process.batch import Batch
 from perflow.process.carried import NodeRows
 from perflow.process.facts import RunFacts
@@ -62,7 +63,7 @@ def _summarize_run(
     facts.correct_clocks(blame.offsets_ns())
     start_ns, end_ns = facts.span_ns or (0, 0)
     profile = Profile(run_id, names, facts.events, (start_ns // 1000, end_ns // 1000), blame, emit)
-    traffic = Traffic(run_id, emit)
+    traffic, coverage = Traffic(run_id, emit), Coverage()
     ends = [*facts.first_ids[1:], len(facts.processes)]
     for node, step, first, end in zip(nodes, facts.steps, facts.first_ids, ends, strict=True):
         logger.info("Summarizing run %s on %s", run_id, step["host"])
@@ -73,6 +74,9 @@ def _summarize_run(
         start_us = (start_ns + step["clock_offset_ns"]) // 1000
         carried = NodeRows(run_id, first, rank_of, start_us, emit)
         carried.carry_all(node)
+        for loops in node.batches("loop"):
+            carried.carry("loops", loops)
+        coverage.add_rows(node.rows("instrumented"))
         add_named(node, carried, parents, places, variables)
         add_growth(node, processes, start_us)
     profile.finish({row["event"] for row in facts.counters if row["value"] is not None})
@@ -86,6 +90,7 @@ def _summarize_run(
         row["mpi_s"] = traffic.ranks[row["rank"]].mpi_s or None
     tables["parallel_regions"] = profile.parallel.regions
     tables["parallel_threads"] = profile.parallel.threads
+    tables["instrumented"] = coverage.rows()
     tables["path_waits"] = profile.moments.charge()
     if blame.table is not None:
         emit("waits", blame.table)

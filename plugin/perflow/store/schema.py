@@ -15,6 +15,8 @@ FORMAT_VERSION = 1
 FORMAT_KEY = b"perflow.format"
 MAX_EVENTS = 8
 MPI_SETUP_CALLS = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")
+# The first of the path of instrumented calls that were only counted.
+UNTIMED = "[untimed]"
 
 Row = dict[str, Any]
 Columns = dict[str, str]
@@ -49,6 +51,10 @@ _HEAP_SHARE = "snapshot INTEGER, name VARCHAR, site_id INTEGER, bytes BIGINT"
 _REGION = """path VARCHAR[], calls BIGINT, unfinished INTEGER, total_wall_s DOUBLE,
     self_wall_s DOUBLE, least_s DOUBLE, most_s DOUBLE, squared_s DOUBLE, grown_bytes BIGINT,
     self_grown_bytes BIGINT"""
+_INSTRUMENTED = """kind VARCHAR, name VARCHAR, module VARCHAR, file VARCHAR, line INTEGER,
+    address BIGINT, ran BOOLEAN"""
+_LOOP = """function VARCHAR, module VARCHAR, file VARCHAR, line INTEGER, address BIGINT,
+    parent BIGINT, iterations BIGINT, self_s DOUBLE, total_s DOUBLE"""
 _ACCESS = """thread INTEGER, clock BIGINT, ip BIGINT, variable VARCHAR, variable_kind VARCHAR,
     address BIGINT, latency BIGINT, data_source BIGINT, level VARCHAR, period BIGINT, cpu INTEGER"""
 _VALGRIND_ERROR = f"""kind VARCHAR, message VARCHAR, {_SITE}, count BIGINT, leaked_bytes BIGINT,
@@ -117,6 +123,8 @@ NODE_TABLES = {
     "heap_site": _columns(f"process INTEGER, frame INTEGER, {_HEAP_SITE}"),
     "heap_share": _columns(f"process INTEGER, time_us BIGINT, {_HEAP_SHARE}"),
     "region": _columns(f"process INTEGER, {_REGION}"),
+    "instrumented": _columns(_INSTRUMENTED),
+    "loop": _columns(f"process INTEGER, {_LOOP}"),
     "access": _columns(f"""process INTEGER, time_us BIGINT, frame INTEGER, owner INTEGER,
         data_module INTEGER, data_address BIGINT, {_ACCESS}"""),
     "valgrind_error": _columns(f"process INTEGER, {_VALGRIND_ERROR}"),
@@ -197,6 +205,8 @@ TABLES = {
     "heap_sites": _columns(f"{_OF_PROCESS}, {_SITE}, {_HEAP_SITE}"),
     "heap_shares": _columns(f"{_OF_PROCESS}, time_s DOUBLE, {_HEAP_SHARE}"),
     "region_calls": _columns(f"{_OF_PROCESS}, {_REGION}"),
+    "instrumented": _columns(f"run_id VARCHAR, {_INSTRUMENTED}"),
+    "loops": _columns(f"{_OF_PROCESS}, {_LOOP}"),
     "memory_accesses": _columns(f"""{_OF_PROCESS}, time_s DOUBLE, function VARCHAR, module VARCHAR,
         file VARCHAR, line INTEGER, {_ACCESS}"""),
     "valgrind_errors": _columns(f"{_OF_PROCESS}, {_VALGRIND_ERROR}"),

@@ -11,7 +11,7 @@ from elftools.elf.elffile import ELFFile
 
 from perflow.errors import DamagedFileError
 
-_SYMBOL = np.dtype(
+SYMBOL = np.dtype(
     [
         ("name", "<u4"),
         ("info", "u1"),
@@ -47,7 +47,7 @@ class Symbol:
 
 class SymbolTable:
     def __init__(self, entries: bytes, names: bytes, types: Sequence[int]) -> None:
-        table = np.frombuffer(entries, _SYMBOL, len(entries) // _SYMBOL.itemsize)
+        table = np.frombuffer(entries, SYMBOL, len(entries) // SYMBOL.itemsize)
         table = table[np.isin(table["info"] & 15, types) & (table["section"] != 0)]
         self._table = table[np.argsort(table["start"], kind="stable")]
         self._starts = np.ascontiguousarray(self._table["start"])
@@ -57,6 +57,9 @@ class SymbolTable:
         """All names for the nearest start at or below `address`. It may end before `address`."""
         end = int(self._starts.searchsorted(np.uint64(address), "right"))
         first = int(self._starts.searchsorted(self._starts[end - 1])) if end else 0
+        return self.symbols(first, end)
+
+    def symbols(self, first: int = 0, end: int | None = None) -> list[Symbol]:
         symbols = []
         for name, info, _, _, start, size in self._table[first:end].tolist():
             text = self._names[name : self._names.find(b"\0", name)].decode(errors="replace")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from symbolic.debuginfo import Archive
 from symbolic.exceptions import SymbolicError
@@ -37,9 +38,10 @@ def _preference(symbol: Symbol) -> tuple[bool, int, int, str]:
     return symbol.is_local, len(name) - len(name.lstrip("_")), len(name), name
 
 
-def _line_tables(folder: UserFolder, key: str, source: Path) -> SymCache | None:
+def _line_tables(folder: UserFolder, key: str, source: Path, base: int) -> SymCache | None:
     """Reading a large binary's DWARF takes seconds, so the result is cached by build id."""
-    path = folder.symbols / f"{key}.symcache"
+    # An instrumented copy has its original's build id, and may start at another address.
+    path = folder.symbols / (f"{key}.{base:x}.symcache" if base else f"{key}.symcache")
     with suppress(SymbolicError):
         if path.exists() and (cached := SymCache.open(str(path))).is_latest_version:
             return cached  # type: ignore[no-any-return]
@@ -63,6 +65,7 @@ class Resolver(ExitStack):
         self._binary: Elf | None = None
         self._symbols: list[SymbolTable] = []
         self._lines: SymCache | None = None
+        self._base = 0  # symbolic counts from the first segment
         self._debug: Elf | None = None
         if key:
             try:
@@ -111,7 +114,8 @@ class Resolver(ExitStack):
             found = linked_debug_file(binary, path) or installed_debug_file(binary, path)
             debug = self._open(found) if found else None
         if debug:
-            self._lines = _line_tables(folder, key, Path(debug.name))
+            self._base = debug.segments[0].address if debug.segments else 0
+            self._lines = _line_tables(folder, key, Path(debug.name), self._base)
             if debug is not binary:
                 self._symbols[:0] = debug.symbol_tables()
                 self._debug = debug
@@ -142,16 +146,29 @@ class Resolver(ExitStack):
                 return min(covering, key=_preference).name
         return None
 
+    def functions(self) -> dict[int, Symbol]:
+        """All that have a symbol, by their start."""
+        found: dict[int, Symbol] = {}
+        for table in reversed(self._symbols):
+            found |= {s.start: s for s in sorted(table.symbols(), key=_preference, reverse=True)}
+        return found
+
+    def _frames(self, address: int) -> list[Any]:
+        """Outermost first. symbolic's fallback is the nearest symbol, with no file."""
+        if not self._lines or address < self._base:
+            return []
+        frames = self._lines.lookup(address - self._base)[::-1]
+        return frames if any(frame.full_path for frame in frames) else []
+
+    def own_line(self, address: int) -> tuple[str | None, int | None]:
+        """The file and line in the address's own function, and not in one inlined there."""
+        frames = self._frames(address)
+        return (frames[0].full_path or None, frames[0].line or None) if frames else (None, None)
+
     def locate(self, address: int) -> Location:
         start = self._binary.function_start(address) if self._binary else None
         symbol = self._symbol(address, start)
-        frames = []
-        # symbolic counts from the first segment. Its fallback is the nearest symbol, with no file.
-        base = self._binary.segments[0].address if self._binary and self._binary.segments else 0
-        if self._lines and address >= base:
-            frames = self._lines.lookup(address - base)[::-1]
-            if not any(frame.full_path for frame in frames):
-                frames = []
+        frames = self._frames(address)
         if not symbol and frames and frames[0].symbol not in ("", "?"):
             symbol = frames[0].symbol
         own = (

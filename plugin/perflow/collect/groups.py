@@ -1,0 +1,54 @@
+"""The folder that an instrumented program's processes on one node share, where there is no plugin.
+
+runtime/probes/group.h has the rules. The last of those processes runs this module.
+"""
+
+import fcntl
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from perflow.collect.step import FACTS
+from perflow.errors import PerFlowError
+
+_DEADLINE_S = 120
+
+
+def close_group(folder: Path) -> Path | None:
+    """Returns the name that no process joins it by, unless one is still in it."""
+    if folder.suffix:
+        return folder
+    with open(folder / FACTS, "r+b") as facts:
+        try:
+            fcntl.flock(facts, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return None
+        if not os.path.samestat(os.fstat(facts.fileno()), os.stat(folder / FACTS)):
+            return None
+        return folder.rename(folder.with_suffix(f".{time.time_ns():x}"))
+
+
+def main(folder: Path) -> None:
+    # The job waits for this. What it does not finish, the next `perflow` command does.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    signal.alarm(_DEADLINE_S)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    try:
+        from perflow.collect.delivery import deliver
+        from perflow.imports import refuse_pandas
+
+        refuse_pandas()
+        deliver(folder)
+    except Exception as error:
+        reason = error if isinstance(error, PerFlowError) else f"the collector failed: {error!r}."
+        sys.exit(
+            f"perflow: {reason} The run stays in {folder} until `perflow collect` delivers it."
+        )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

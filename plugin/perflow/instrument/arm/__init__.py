@@ -1,0 +1,1 @@
+"""aarch64, where a branch can take the place of any one instruction."""

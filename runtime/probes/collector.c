@@ -1,0 +1,41 @@
+/* Runs in the program's signal handlers, if they call _exit. */
+#include "probes/collector.h"
+
+#include "core/next.h"
+#include "core/objects.h"
+#include "core/signals.h"
+#include "core/system.h"
+
+/* The shell keeps the program's exit code, whatever becomes of Python. */
+static const char script[] =
+    "unset LD_PRELOAD; \"$1\" -I -m perflow.collect.groups \"$2\" </dev/null >/dev/null; exit $3";
+
+static void finish_exit(void) {
+    void (*run_handlers)(void *) = pf_find_symbol("__cxa_finalize");
+    int (*flush)(void) = pf_find_symbol("fcloseall"); /* glibc's, which is how its exit flushes */
+    if (run_handlers)
+        run_handlers(NULL);
+    if (flush)
+        flush();
+}
+
+/* The program's timers and pending signals outlive an exec, and its handlers do not. */
+static void ignore_signals(void) {
+    for (int number = 1; number < NSIG; number++) {
+        const bool stops_or_waits = number == SIGINT || number == SIGTERM || number == SIGCHLD;
+        if (!stops_or_waits)
+            pf_next()->sigaction(number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+    }
+}
+
+void pf_become_collector(const char *python, const char *folder, int exit_code, bool is_in_exit) {
+    if (access(python, X_OK) != 0 || access("/bin/sh", X_OK) != 0)
+        return;
+    if (is_in_exit)
+        finish_exit();
+    char code[4];
+    *pf_put_number(code, (unsigned)exit_code & 0xff, 10) = '\0';
+    const char *const arguments[] = {"sh", "-c", script, "perflow", python, folder, code, NULL};
+    ignore_signals();
+    syscall(SYS_execve, "/bin/sh", arguments, environ);
+}

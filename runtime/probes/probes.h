@@ -1,0 +1,14 @@
+/* The life of a program that `perflow instrument` wrote. */
+#pragma once
+
+#include "probes/format.h"
+
+#include <stdbool.h>
+
+/* NULL for any other program. It also sets the variables that the plan has defaults for. */
+const struct pf_probe_plan *pf_probes_load(void);
+
+/* Patches the code, once the spool is open. */
+void pf_probes_begin(void);
+
+void pf_probes_after_fork(bool resume);
