@@ -16,6 +16,7 @@ import mpi
 import samples
 import scale
 import starts
+import traces
 import workloads
 from bench import Bench
 from figures import Figure

@@ -36,6 +36,8 @@ SECTIONS = {
         "tag": "Label a run, to select later as tag:TEXT.",
     },
     "Look deeper": {
+        "instrument": "Write a copy of a program that counts and times its calls.",
+        "trace": "Record a memory trace, and analyze it on simulated cores.",
         "snapshot": "Record who holds a running job's heap.",
         "mem-samples": "Sample memory accesses into PSAPI's CSV.",
         "valgrind": "Run Valgrind on chosen ranks, and store what it finds.",
