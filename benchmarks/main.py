@@ -40,6 +40,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "growth": scale.growth,
     "ranks": scale.ranks,
     "tenfold": scale.samples_and_threads,
+    "trace": traces.figures,
     "page": scale.page,
     "bytes": scale.bytes_of_a_sample,
 }

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from isal import igzip_lib
 
+from bench import Bench
 from figures import HERE, Figure
 from perflow.trace import records
 from perflow.trace.engine import BLOCK_BYTES, Pass, Tallies
@@ -150,11 +151,10 @@ def _share(tallies: Tallies, check_s: float) -> float:
     return 100 * (checks * check_s + waited_s) / (len(tallies.cores) * tallies.wall_s)
 
 
-def trace_figures(folder: Path, rounds: int) -> Iterator[Figure]:
+def figures(bench: Bench) -> Iterator[Figure]:
     if not shutil.which("valgrind"):
-        print("The trace figures need valgrind.", file=sys.stderr)
-        return
-    folder /= "traces"
+        raise FileNotFoundError("valgrind")
+    folder, rounds = bench.empty("traces"), bench.rounds
     body = _recorded_body(folder)
     short, long = _repeat(body, _SHORT, folder / "short"), _repeat(body, _LONG, folder / "long")
     yield from _speed(short, long, rounds)

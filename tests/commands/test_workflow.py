@@ -14,8 +14,8 @@ from pytest import approx
 from harness.nodefiles import add_copy, make_slowdown
 from harness.user import User, wait_until
 from perflow.errors import UsageError
-from perflow.process.settings import Settings, load_settings
 from perflow.resources import packaged
+from perflow.workflow.settings import Settings, load_settings
 
 DAY_S = 24 * 3600
 MODULE = """

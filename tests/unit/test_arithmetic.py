@@ -5,13 +5,13 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from perflow import text
 from perflow.collect.host import cpu_model, memory_facts
 from perflow.errors import DamagedFileError
 from perflow.formats.pflw import Stack, read_pflw
 from perflow.process.outcome import outcome
 from perflow.process.profile import time_step_us
 from perflow.process.sums import Sums
-from perflow.render import text
 from perflow.slurm.job import count_cpus, parse_duration, parse_job
 
 

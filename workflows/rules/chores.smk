@@ -13,7 +13,7 @@ rule accounting:
     params:
         python=PYTHON,
     shell:
-        "{params.python:q} -P -m perflow.process accounting {input.plan:q} {output:q} 2> {log:q}"
+        "{params.python:q} -P -m perflow.workflow accounting {input.plan:q} {output:q} 2> {log:q}"
 
 
 rule retention:
@@ -28,7 +28,7 @@ rule retention:
     params:
         python=PYTHON,
     shell:
-        "{params.python:q} -P -m perflow.process retention {input.plan:q} {output:q} 2> {log:q}"
+        "{params.python:q} -P -m perflow.workflow retention {input.plan:q} {output:q} 2> {log:q}"
 
 
 rule compact:
@@ -43,7 +43,7 @@ rule compact:
     params:
         python=PYTHON,
     shell:
-        "{params.python:q} -P -m perflow.process compact {input.plan:q} {output:q} 2> {log:q}"
+        "{params.python:q} -P -m perflow.workflow compact {input.plan:q} {output:q} 2> {log:q}"
 
 
 rule regressions:
@@ -58,7 +58,7 @@ rule regressions:
     params:
         python=PYTHON,
     shell:
-        "{params.python:q} -P -m perflow.process regressions {input.plan:q} {output:q} 2> {log:q}"
+        "{params.python:q} -P -m perflow.workflow regressions {input.plan:q} {output:q} 2> {log:q}"
 
 
 rule digest:
@@ -73,4 +73,4 @@ rule digest:
     params:
         python=PYTHON,
     shell:
-        "{params.python:q} -P -m perflow.process digest {input.plan:q} {output:q} 2> {log:q}"
+        "{params.python:q} -P -m perflow.workflow digest {input.plan:q} {output:q} 2> {log:q}"

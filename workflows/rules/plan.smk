@@ -5,7 +5,7 @@ import sys
 from snakemake.exceptions import WorkflowError
 
 from perflow import PerFlowError
-from perflow.process.plan import plan_pass
+from perflow.workflow.plan import plan_pass
 
 try:
     PLAN = plan_pass(config, is_main_process=workflow.is_main_process)

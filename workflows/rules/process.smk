@@ -17,7 +17,7 @@ rule symbolize:
     params:
         python=PYTHON,
     shell:
-        "{params.python:q} -P -m perflow.process symbolize {input:q} {output:q} 2> {log:q}"
+        "{params.python:q} -P -m perflow.workflow symbolize {input:q} {output:q} 2> {log:q}"
 
 
 rule summarize:
@@ -35,7 +35,7 @@ rule summarize:
     params:
         python=PYTHON,
     shell:
-        "{params.python:q} -P -m perflow.process summarize {input:q} {output:q} 2> {log:q}"
+        "{params.python:q} -P -m perflow.workflow summarize {input:q} {output:q} 2> {log:q}"
 
 
 rule publish:
@@ -49,4 +49,4 @@ rule publish:
     params:
         python=PYTHON,
     shell:
-        "{params.python:q} -P -m perflow.process publish {input:q} {output:q} 2> {log:q}"
+        "{params.python:q} -P -m perflow.workflow publish {input:q} {output:q} 2> {log:q}"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from perflow.analysis.query import Connection, fetch
 from perflow.errors import UsageError
-from perflow.render.text import percent, plural
-from perflow.site import tally
+from perflow.store import tally
 from perflow.store.paths import Store
+from perflow.text import percent, plural
 
 DEFAULTS = {"days": "30", "top": "20"}
 _RECENT = """WITH recent AS (

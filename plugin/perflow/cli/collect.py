@@ -17,10 +17,10 @@ def command(all_users: bool) -> None:
     A step leaves its profile there when the store is too slow, full or unwritable.
     """
     from perflow.collect.delivery import deliver_leftovers, own_spools
-    from perflow.render.text import plural
-    from perflow.site import tally
-    from perflow.site.config import site_config
+    from perflow.config import site_config
     from perflow.site.sweep import deliver_for_everyone, run_as
+    from perflow.store import tally
+    from perflow.text import plural
 
     spool = site_config()["spool"]
     if all_users:

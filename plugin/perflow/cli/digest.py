@@ -29,10 +29,10 @@ from perflow.cli.options import (
 def command(days: int, everyone: bool, output: str, html: Path | None, redact: bool) -> None:
     """Sum up recent runs: what they used and wasted, and what has become slower."""
     from perflow.analysis.digest import AppUse, build_digest
-    from perflow.process.settings import Settings
     from perflow.render.data import print_json
     from perflow.render.digest import print_digest
     from perflow.store.paths import Store, own_name
+    from perflow.workflow.settings import Settings
 
     check_html(html, output)
     open_catalog(own_name())  # which processes the caller's new runs

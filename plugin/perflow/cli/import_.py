@@ -69,10 +69,10 @@ def command(
     perflow import massif.out.*
     LD_PRELOAD=$(perflow path runtime) PERFLOW_OUTPUT_DIR=out ./app && perflow import out
     """
+    from perflow.config import site_config
     from perflow.formats.folder import import_files
     from perflow.formats.foreign import OWN_SUFFIXES, Given, files_in, import_foreign
     from perflow.grammar import parse_spec
-    from perflow.site.config import site_config
     from perflow.store.paths import Store
 
     if elapsed is not None and math.isnan(elapsed):

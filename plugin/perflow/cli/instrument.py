@@ -42,9 +42,9 @@ def _hot_functions(selector: str) -> dict[str, set[str]]:
 
 
 def _print(survey: Survey, output: str) -> None:
-    from perflow.instrument.listing import summary_notes, summary_tables
     from perflow.instrument.planner import Outcome
     from perflow.render.data import print_json
+    from perflow.render.instrument import summary_notes, summary_tables
     from perflow.render.terminal import say, show
 
     if output == "json":

@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import suppress
 
-from perflow.render.text import printable
+from perflow.text import printable
 
 # Brief work shows no progress. Longer work shows it on one line, or in a file every few seconds.
 _QUIET_S = 1.0

@@ -81,7 +81,7 @@ def top_option(default: int, text: str, most: int = 10**6) -> Callable[[Command]
 
 
 def begin_for_all_users() -> None:
-    from perflow.site.config import is_stopped, site_config
+    from perflow.config import is_stopped, site_config
 
     if os.geteuid() != 0:
         raise UsageError("--all-users needs root. Without it, this is done for your own runs.")

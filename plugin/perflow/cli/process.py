@@ -9,7 +9,7 @@ from perflow.errors import UsageError
 
 
 def _for_all_users() -> None:
-    from perflow.site.config import site_config
+    from perflow.config import site_config
     from perflow.site.sweep import process_for_everyone
 
     begin_for_all_users()
@@ -35,13 +35,13 @@ def command(again: str | None, on_slurm: bool, all_users: bool, arguments: tuple
     accounting, applies the site's retention, compacts, looks for regressions, and writes a digest
     each week.
     """
-    from perflow.process.chores import due_chores
     from perflow.process.fresh import gather
-    from perflow.process.settings import load_settings
-    from perflow.process.workflow import run_workflow
-    from perflow.render.text import plural
     from perflow.store import pending
     from perflow.store.paths import Store
+    from perflow.text import plural
+    from perflow.workflow.chores import due_chores
+    from perflow.workflow.runner import run_workflow
+    from perflow.workflow.settings import load_settings
 
     if all_users and (again or on_slurm or arguments):
         raise UsageError("--all-users takes no other option, and no arguments.")

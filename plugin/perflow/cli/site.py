@@ -97,10 +97,10 @@ def status_command(days: int, output: str) -> None:
 
     Run it as a member of the staff group to see every user. Its CSV is the table of steps.
     """
-    from perflow.analysis.status import site_status
+    from perflow.config import site_config
     from perflow.render.data import print_json
     from perflow.render.site import print_status
-    from perflow.site.config import site_config
+    from perflow.site.status import site_status
     from perflow.store.paths import Store
     from perflow.store.views import Catalog
 

@@ -17,9 +17,9 @@ def command(selector: str, text: str) -> None:
     A run has one tag. An empty TEXT removes it.
     """
     from perflow.grammar import MAX_TAG_BYTES
-    from perflow.render.text import plural
     from perflow.store.paths import Store, own_name
     from perflow.store.segments import set_tag
+    from perflow.text import plural
 
     tag = text.strip() or None
     if len(os.fsencode(tag or "")) > MAX_TAG_BYTES:

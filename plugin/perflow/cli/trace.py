@@ -171,8 +171,8 @@ def analyze_command(
 def report_command(selector: str, top: int, output: str) -> None:
     """Show a stored analysis again."""
     from perflow.analysis.runs import only_run
-    from perflow.analysis.trace import stored_analysis
     from perflow.render.trace import print_analysis
+    from perflow.trace.stored import stored_analysis
 
     store, (runs,) = open_runs(selector)
     run = only_run(selector, runs)
@@ -214,7 +214,7 @@ def record_command(
     folder: Path, max_records: int, skip_records: int, words: tuple[str, ...]
 ) -> None:
     """Trace a program's threads with Valgrind's Lackey, at about a million records a second."""
-    from perflow.render.text import plural
+    from perflow.text import plural
     from perflow.trace.record import record
 
     made = record(folder, list(words), skip_records, max_records)

@@ -5,8 +5,8 @@ import pyarrow as pa
 
 from perflow.collect.frames import SpoolPaths
 from perflow.collect.layout import CONSTANTS, RECORDS
+from perflow.collect.levels import level_of
 from perflow.collect.spool import ADDRESS_BITS, Records, Spool
-from perflow.formats.levels import level_of
 from perflow.store.schema import NODE_TABLES, Row, from_arrays
 
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from perflow.collect.delivery import make_local_spool
 from perflow.collect.step import ENDED, FACTS, site_entries, write_entries
+from perflow.config import site_config
 from perflow.errors import PerFlowError
 from perflow.foreground import run_in_foreground
 from perflow.grammar import parse_spec
 from perflow.resources import LIBRARY_NAMES, heap_library, io_library, runtime_library
-from perflow.site.config import site_config
 from perflow.store.paths import Store
 
 

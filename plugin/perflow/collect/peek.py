@@ -19,9 +19,10 @@ from perflow.collect.layout import CONSTANTS, RECORDS
 from perflow.collect.spool import ADDRESS_BITS, Records, Spool, open_spool
 from perflow.collect.step import FACTS, Step, is_alive
 from perflow.errors import PerFlowError
+from perflow.proc import stat_of
+from perflow.slurm.live import LINE_START
 from perflow.store.schema import Row
 
-LINE_START = "@"
 _LINE_LENGTH = 900
 _NEWEST_SAMPLES = 100_000
 _SAMPLES_SENT = 250
@@ -109,12 +110,13 @@ class _Process:
 
 
 def _blocked_in(pid: int) -> str | None:
+    stat = stat_of(pid)
+    if stat is None or stat.state == "R":
+        return None
+    if stat.state in ("T", "t"):
+        return "stopped"
     with suppress(OSError):
-        state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1]
-        if state in (b"T", b"t"):
-            return "stopped"
-        if state != b"R":
-            return Path(f"/proc/{pid}/wchan").read_text().strip("0\n") or "the kernel"
+        return Path(f"/proc/{pid}/wchan").read_text().strip("0\n") or "the kernel"
     return None
 
 

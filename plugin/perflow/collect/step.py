@@ -13,8 +13,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from perflow.config import site_config
 from perflow.errors import DamagedFileError
-from perflow.site.config import site_config
+from perflow.proc import stat_of
 from perflow.store.paths import Store, store_root
 from perflow.store.schema import Row, check_version
 
@@ -69,10 +70,8 @@ def _task(entry: str) -> Row:
 
 
 def is_alive(pid: int) -> bool:
-    try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
-    except OSError:
-        pass
+    if stat := stat_of(pid):
+        return stat.state != "Z"
     try:
         os.kill(pid, 0)  # /proc may hide other users' processes
     except ProcessLookupError:

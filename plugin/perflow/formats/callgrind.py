@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from perflow.analysis.stacks import Function, Line, Stacks
-from perflow.render.text import printable
+from perflow.text import printable
 
 _NO_FILE = "???"
 

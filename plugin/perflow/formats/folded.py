@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from perflow.analysis.stacks import Stacks
 from perflow.formats.named import MOST_DEPTH, Frame, NamedProfile, TextFile
-from perflow.render.text import printable
+from perflow.text import printable
 
 LINE = re.compile(r"(.*\S)[ \t]+([0-9]{1,18}(?:\.[0-9]*)?)")
 # What stackcollapse scripts append for kernel, inlined, JIT and waker frames.

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from perflow.analysis.accesses import Access
-from perflow.formats.levels import PEBS_LEVELS, level_of
+from perflow.collect.levels import PEBS_LEVELS, level_of
 from perflow.formats.named import Frame, NamedFrames, TextFile
 from perflow.output import written
-from perflow.render.data import as_text
 from perflow.store.nodefile import NodeWriter
 from perflow.store.schema import Row
+from perflow.text import as_text
 
 UNKNOWN = "??"
 _COLUMNS = ["variable", "ip", "time", "latency", "dataSource", "address", "cpu"]

@@ -8,10 +8,10 @@ from typing import BinaryIO
 from perflow.errors import PerFlowError
 from perflow.formats.named import TextFile
 from perflow.formats.psapi import UNKNOWN, number, read_rows, write_csv
-from perflow.render.data import as_text
 from perflow.store.paths import UserFolder
 from perflow.symbols.elf import Elf
 from perflow.symbols.resolver import Resolver
+from perflow.text import as_text
 
 logger = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from perflow.process.app import cpu_seconds, main_process
 from perflow.process.outcome import outcome
-from perflow.render.text import format_cpus
 from perflow.store.nodefile import NodeFile
 from perflow.store.paths import user_name
 from perflow.store.schema import HOST_FACTS, JOB_FACTS, TABLES, Row
+from perflow.text import format_cpus
 
 # A script that starts other runs, and uses less CPU than this itself, is no run to look at.
 _LAUNCHING_S = 0.25

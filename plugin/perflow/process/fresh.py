@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perflow.collect.delivery import deliver_leftovers, own_spools
+from perflow.config import site_config
 from perflow.errors import PerFlowError, explain
 from perflow.process.batch import Batch
-from perflow.site.config import site_config
 from perflow.store import pending
 from perflow.store.paths import Store
 

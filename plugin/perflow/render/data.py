@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from perflow.render.text import printable
+from perflow.text import as_text, printable
 
 
 def plain(value: Any) -> Any:
@@ -58,11 +58,6 @@ def print_json_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> No
         sys.stdout.write(f"{before}\n  {json.dumps(dict(zip(names, plain(row), strict=True)))}")
         before = ","
     print("[]" if before == "[" else "\n]")
-
-
-def as_text(cell: str) -> str:
-    """So that a spreadsheet does not run it as a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
 def _cell(value: Any, *, to_terminal: bool) -> Any:

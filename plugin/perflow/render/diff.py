@@ -7,8 +7,8 @@ from perflow.analysis.compare.changes import Change
 from perflow.analysis.compare.diff import Difference, Side
 from perflow.render.table import Table
 from perflow.render.terminal import heading, say, show
-from perflow.render.text import name_ranks, plural, seconds
 from perflow.symbols.names import short_name
+from perflow.text import name_ranks, plural, seconds
 
 _VALUES_SHOWN = 3
 _ID_SHOWN = 12

@@ -8,8 +8,8 @@ from perflow.analysis.digest import Digest
 from perflow.render.diff import describe
 from perflow.render.table import Table
 from perflow.render.terminal import heading, say, show
-from perflow.render.text import percent, plural, seconds
 from perflow.store.paths import own_name
+from perflow.text import percent, plural, seconds
 
 _REGRESSIONS_SHOWN = 10
 

@@ -8,8 +8,8 @@ from perflow.analysis.compare.scaling import Scaling
 from perflow.render.diff import describe, print_changes, signed
 from perflow.render.table import Table
 from perflow.render.terminal import heading, print_table, say, show
-from perflow.render.text import bar, instant, percent, plural, seconds
 from perflow.symbols.names import short_name
+from perflow.text import bar, instant, percent, plural, seconds
 
 _FEW = 5
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from perflow.analysis.hangs import Hang, RankState
 from perflow.analysis.live import HotStack, LiveRun
 from perflow.render.terminal import heading, print_table, say
-from perflow.render.text import list_ranks, name_ranks, percent, plural, seconds
 from perflow.symbols.names import short_name
+from perflow.text import list_ranks, name_ranks, percent, plural, seconds
 
 # With more ranks than this, those that do the same share a line.
 _MOST_LINES = 32

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from perflow.analysis.memory import Accessed, Error, Holder, Memory, Site, Summary
 from perflow.render.table import Table
 from perflow.render.terminal import heading, say, show
-from perflow.render.text import bar, count, list_ranks, percent, plural, seconds, signed_size, size
 from perflow.symbols.names import short_name
+from perflow.text import bar, count, list_ranks, percent, plural, seconds, signed_size, size
 
 _CALLERS = 2
 _ROWS_OF_TIME = 12

@@ -8,7 +8,7 @@ from perflow.analysis.mpi import Pair, Sizes
 from perflow.analysis.traffic import Line
 from perflow.analysis.units import Display, Unit
 from perflow.render.terminal import heading, print_table, say
-from perflow.render.text import bar, size
+from perflow.text import bar, size
 
 COLUMNS = (
     "LABEL", "COUNT", "DEPTH", "METRIC", "UNITS", "SUM", "MEAN", "MIN", "MAX", "STDDEV", "% SELF",

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from perflow.analysis.mpi import CallTime, Waiting
 from perflow.analysis.report import File, Region, Report, Spread
 from perflow.render.table import Table
-from perflow.render.text import count, list_ranks, percent, seconds, size
 from perflow.symbols.names import short_name
+from perflow.text import count, list_ranks, percent, seconds, size
 
 
 def call_table(

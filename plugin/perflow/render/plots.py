@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from perflow.analysis.mpi import Pair, Sizes
 from perflow.analysis.traffic import Line
 from perflow.analysis.units import Unit
-from perflow.render.text import printable, size
+from perflow.text import printable, size
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7")

@@ -5,9 +5,9 @@ import os
 from perflow.analysis.regions import Instrumented, Loop, Region
 from perflow.analysis.units import Display
 from perflow.render.table import Table
-from perflow.render.text import signed_size
 from perflow.store.schema import UNTIMED
 from perflow.symbols.names import short_name
+from perflow.text import signed_size
 
 _FITTED = Display(None, None, 3)
 

@@ -10,9 +10,9 @@ from perflow.analysis.runs import Run
 from perflow.render.parallel import parallel_tables
 from perflow.render.runs import ending, print_runs
 from perflow.render.terminal import heading, print_table, say, show
-from perflow.render.text import count, instant, percent, plural, seconds, size
 from perflow.render.verdict import print_verdict
 from perflow.symbols.names import short_name
+from perflow.text import count, instant, percent, plural, seconds, size
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
 _LONGEST_COMMAND = 300

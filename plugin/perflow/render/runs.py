@@ -2,7 +2,7 @@
 
 from perflow.analysis.runs import Run
 from perflow.render.terminal import print_table
-from perflow.render.text import instant, seconds, signal_name
+from perflow.text import instant, seconds, signal_name
 
 
 def ending(run: Run) -> str:

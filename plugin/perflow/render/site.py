@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from perflow.render.terminal import heading, print_table, say
-from perflow.render.text import percent, plural, seconds, size
+from perflow.text import percent, plural, seconds, size
 
 if TYPE_CHECKING:
-    from perflow.analysis.status import Status
     from perflow.site.checks import Check
     from perflow.site.install import Installation
+    from perflow.site.status import Status
 
 _STYLES = {"warning": "yellow", "failed": "bold red"}
 _USERS_SHOWN = 10

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from perflow.render.data import plain
 from perflow.render.table import Table
-from perflow.render.text import instant, printable
+from perflow.text import instant, printable
 
 # A table's columns are as wide as its first so many rows need. Later rows stream.
 _MEASURED_ROWS = 10_000

@@ -10,7 +10,7 @@ import numpy as np
 from perflow.render.data import print_csv, print_json
 from perflow.render.table import Table
 from perflow.render.terminal import heading, say, show
-from perflow.render.text import bar, percent, plural, seconds, size
+from perflow.text import bar, percent, plural, seconds, size
 from perflow.trace.analyze import Analysis
 from perflow.trace.engine import HISTOGRAM
 from perflow.trace.misses import Cache, InstructionMisses, LineMisses, Misses

@@ -2,8 +2,8 @@
 
 from perflow.analysis.report import Report, Verdict
 from perflow.render.terminal import heading, say
-from perflow.render.text import bar, percent, seconds
 from perflow.store.schema import MPI_SETUP_CALLS
+from perflow.text import bar, percent, seconds
 
 LABELS = {
     "compute_s": "compute",

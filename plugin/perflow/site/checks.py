@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perflow.analysis.events import machine_events
+from perflow.config import config_path, is_stopped, plugin_line
 from perflow.errors import PerFlowError, explain
 from perflow.grammar import parse_config
-from perflow.render.text import size
-from perflow.site.config import config_path, is_stopped, plugin_line
 from perflow.site.install import is_open_to_all
 from perflow.site.plugin import built_for
 from perflow.site.sweep import owned_folders
 from perflow.store.paths import user_name
+from perflow.text import size
 
 Config = dict[str, str]
 

@@ -6,8 +6,8 @@ import shutil
 import subprocess
 from dataclasses import dataclass
 
+from perflow.config import site_config
 from perflow.errors import PerFlowError, explain
-from perflow.site.config import site_config
 
 _CONFIG_TIMEOUT_S = 20
 

@@ -5,7 +5,8 @@ import os
 import signal
 import time
 from contextlib import suppress
-from pathlib import Path
+
+from perflow.proc import stat_of
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -22,12 +23,8 @@ def die_with_parent() -> None:
 
 
 def children() -> list[int]:
-    found = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError, IndexError):
-            if int(stat.read_bytes().rpartition(b") ")[2].split()[1]) == os.getpid():
-                found.append(int(stat.parent.name))
-    return found
+    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+    return [pid for pid in pids if (stat := stat_of(pid)) and stat.parent == os.getpid()]
 
 
 def end_all(timeout_s: float = 10) -> list[int]:

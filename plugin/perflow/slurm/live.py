@@ -8,14 +8,14 @@ import sys
 from collections import defaultdict
 from dataclasses import dataclass
 
-from perflow.collect.peek import LINE_START
+from perflow.config import site_config
 from perflow.errors import PerFlowError, UsageError
-from perflow.site.config import site_config
 from perflow.slurm.commands import run_slurm
 from perflow.store.schema import Row
 
 logger = logging.getLogger(__name__)
 
+LINE_START = "@"  # of what a node has to say, among whatever else its task prints
 _JOB = re.compile(r"(\d{1,10}(?:_\d{1,10}|\+\d{1,5})?)(?:\.(\w+))?", re.ASCII)
 
 

@@ -53,7 +53,7 @@ class Store:
             return cls(store_root({**os.environ, "PERFLOW_STORE": os.fspath(root)}, ""))
         if os.environ.get("PERFLOW_STORE"):
             return cls(store_root(os.environ, ""))
-        from perflow.site.config import site_config
+        from perflow.config import site_config
 
         return cls(store_root(os.environ, site_config()["store"]))
 

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perflow.collect.binaries import Binary, keep_binaries
+from perflow.config import site_config
 from perflow.errors import PerFlowError, UsageError
 from perflow.foreground import run_in_foreground
 from perflow.formats.valgrind.run import check_command, own_rank
-from perflow.site.config import site_config
 from perflow.store.paths import Store
 from perflow.trace import lackey
 from perflow.trace.modules import Process, write_process

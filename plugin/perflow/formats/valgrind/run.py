@@ -10,6 +10,7 @@ from perflow.collect.snapshot import VALGRIND_MARK
 from perflow.collect.step import derive_run_id
 from perflow.errors import PerFlowError, UsageError
 from perflow.foreground import run_in_foreground
+from perflow.proc import stat_of
 from perflow.store.paths import Store
 from perflow.store.schema import Row
 
@@ -41,11 +42,8 @@ def _launch(variables: Mapping[str, str]) -> list[str | None]:
         return [*job, *map(variables.get, names)]
     if "HYDI_CONTROL_FD" in variables or "MPI_LOCALRANKID" in variables:
         # MPICH's mpirun names no launch, so each node's proxy stands for it.
-        return [
-            *job,
-            os.uname().nodename,
-            Path(f"/proc/{os.getppid()}/stat").read_text().rpartition(")")[2].split()[19],
-        ]
+        proxy = stat_of(os.getppid())
+        return [*job, os.uname().nodename, str(proxy.started_ticks if proxy else os.getppid())]
     if "SLURM_STEP_ID" in variables:
         return [*job, *(variables.get(f"SLURM_{name}") for name in ("STEP_ID", "SRUN_COMM_PORT"))]
     return [os.urandom(16).hex()]

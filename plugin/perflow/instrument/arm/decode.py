@@ -1,5 +1,7 @@
 """Finds where aarch64 instructions lead. Few kinds depend on their place, so masks tell them."""
 
+import itertools
+
 import numpy as np
 
 from perflow.instrument.binary import Binary, Section
@@ -86,7 +88,7 @@ def decode(binary: Binary, piece: Piece) -> None:
 def import_stubs(section: Section) -> dict[int, int]:
     """For each stub of a PLT, the slot that it jumps through: adrp x16, then ldr x17."""
     words, found = words_of(section.content), {}
-    for place, (word, load) in enumerate(zip(words, words[1:], strict=False)):
+    for place, (word, load) in enumerate(itertools.pairwise(words)):
         if word & 0x9F00001F == 0x90000010 and load & 0xFFC003FF == 0xF9400211:
             address = section.address + 4 * place
             first = address - 4 * (place > 0 and words[place - 1] == BTI_C)

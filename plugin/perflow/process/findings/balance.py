@@ -10,8 +10,8 @@ import numpy as np
 from perflow.process.findings.code import by_leaf, deepest_holder, mean_by_path
 from perflow.process.findings.picture import Finding, Picture
 from perflow.process.split import RankTime
-from perflow.render.text import name_ranks, percent, plural, seconds
 from perflow.symbols.names import short_name
+from perflow.text import name_ranks, percent, plural, seconds
 
 # Of many ranks, this many on each side are compared by function.
 _COMPARED = 64

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from perflow.process.findings.picture import Finding, Picture
 from perflow.process.split import RankTime
-from perflow.render.text import format_cpus, name_ranks, percent, plural, seconds
+from perflow.text import format_cpus, name_ranks, percent, plural, seconds
 
 _BRIEF_RUN_S = 0.5
 _NOTABLY_IDLE = 0.2

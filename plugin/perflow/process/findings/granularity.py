@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from perflow.process.findings.picture import Finding, Picture
 from perflow.process.traffic import TINY_ACCESS_BYTES, TINY_MESSAGE_BYTES
-from perflow.render.text import count, plural, seconds, size
+from perflow.text import count, plural, seconds, size
 
 _MANY_A_SECOND = 5000
 # Moving this many bytes costs about as much as one more message.

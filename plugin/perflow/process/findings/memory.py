@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from perflow.process.facts import peak_memory
 from perflow.process.findings.picture import Finding, Picture
-from perflow.render.text import percent, seconds, size
 from perflow.symbols.names import short_name
+from perflow.text import percent, seconds, size
 
 _NEAR_LIMIT = 0.9
 _LOW_IPC, _FAIR_IPC = 0.6, 1.0

@@ -1,11 +1,9 @@
 """A run's MPI events, as columns. Instants are ns from `origin_ns`, by each node's clock."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from perflow.collect.layout import CONSTANTS
 from perflow.process.facts import RunFacts
@@ -40,9 +38,6 @@ class Events:
 
     def __len__(self) -> int:
         return len(self.rank)
-
-    def only(self, kept: NDArray[Any]) -> "Events":
-        return Events(*(getattr(self, field.name)[kept] for field in fields(self)))
 
     def with_times(self, posted: Integers, began: Integers, ended: Integers) -> "Events":
         return replace(self, posted=posted, began=began, ended=ended)

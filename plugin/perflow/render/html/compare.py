@@ -14,7 +14,7 @@ from perflow.render import diff, history
 from perflow.render.data import plain
 from perflow.render.html.page import cut_name, render_page, tree_data
 from perflow.render.table import Table
-from perflow.render.text import instant, seconds
+from perflow.text import instant, seconds
 
 _BARS = 12
 _MOST_ROWS = 50

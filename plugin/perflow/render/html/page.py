@@ -13,9 +13,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from perflow import text
 from perflow.analysis.flame import Tree
 from perflow.errors import PerFlowError
-from perflow.render import text
 from perflow.store.schema import FORMAT_VERSION
 from perflow.symbols.names import short_name
 

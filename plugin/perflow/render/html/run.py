@@ -14,8 +14,8 @@ from perflow.render.memory import memory_tables, sentences_of
 from perflow.render.parallel import parallel_tables
 from perflow.render.regions import region_table
 from perflow.render.report import counter_lines, facts_of, quality_summary, title_of
-from perflow.render.text import plural, size
 from perflow.render.verdict import LABELS
+from perflow.text import plural, size
 
 _MOST_CALLS = 20
 _METRICS = {CPU: ("CPU time", "s"), WAITS: ("Waiting that it caused", "s")}

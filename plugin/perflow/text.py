@@ -1,4 +1,4 @@
-"""Numbers and users' text, as a terminal should show them."""
+"""Numbers and users' text, as a terminal or a spreadsheet should show them."""
 
 import re
 import signal
@@ -12,6 +12,11 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 def printable(text: str) -> str:
     """A job's name or a symbol must not be able to steer the terminal."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def as_text(cell: str) -> str:
+    """So that a spreadsheet does not run it as a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
 def seconds(value: float | None) -> str:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from perflow.config import site_config
 from perflow.errors import UsageError
-from perflow.site.config import site_config
 from perflow.store.paths import Store
 
 

@@ -12,13 +12,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from perflow.config import plugin_line
 from perflow.errors import PerFlowError
 from perflow.foreground import run_in_foreground
-from perflow.process.chores import CHORES
 from perflow.resources import packaged
-from perflow.site.config import plugin_line
 from perflow.slurm.commands import local_cluster, program
 from perflow.store.paths import Store, UserFolder, make_folder
+from perflow.workflow.chores import CHORES
 
 logger = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from perflow.process.batch import Batch
-from perflow.process.chores import due_chores
-from perflow.process.settings import Settings, load_settings
 from perflow.store import pending
 from perflow.store.paths import Store
+from perflow.workflow.chores import due_chores
+from perflow.workflow.settings import Settings, load_settings
 
 # So that a pass over any backlog starts at once. The next pass takes the rest.
 MOST_BATCHES = 200

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perflow.process.settings import Settings
-from perflow.render.text import plural
 from perflow.store import reports
 from perflow.store.paths import Store, UserFolder, own_name
+from perflow.text import plural
+from perflow.workflow.settings import Settings
 
 if TYPE_CHECKING:
     from perflow.store.retention import Limits

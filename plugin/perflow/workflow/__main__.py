@@ -1,4 +1,4 @@
-"""What the workflow's rules run: `python -m perflow.process RULE INPUT OUTPUT`."""
+"""What the workflow's rules run: `python -m perflow.workflow RULE INPUT OUTPUT`."""
 
 import logging
 import sys
@@ -31,8 +31,8 @@ def main(rule: str, source: Path, output: Path) -> None:
         output.write_text("".join(f"{run_id}\n" for run_id in publish(folder, source)))
         compact(folder, quick=True)
     else:
-        from perflow.process.chores import CHORES
-        from perflow.process.plan import Plan
+        from perflow.workflow.chores import CHORES
+        from perflow.workflow.plan import Plan
 
         news = CHORES[rule](Plan.load(source).settings)
         output.write_text("".join(f"{line}\n" for line in news), errors="backslashreplace")

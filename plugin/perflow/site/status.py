@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perflow.analysis.query import Connection, fetch
-from perflow.site import tally
-from perflow.site.config import is_stopped
+from perflow.config import is_stopped
 from perflow.site.sweep import owned_folders
-from perflow.store import log, pending
+from perflow.store import log, pending, tally
 from perflow.store.paths import Store, UserFolder, user_name
 from perflow.store.retention import read_usage
 

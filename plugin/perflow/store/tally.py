@@ -14,8 +14,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from perflow.config import site_config
 from perflow.errors import PerFlowError, explain
-from perflow.site.config import site_config
 from perflow.store.paths import Store, UserFolder, whole_file
 from perflow.store.schema import FORMAT_VERSION
 

@@ -1,0 +1,1 @@
+"""Running Snakemake, and what its rules call."""
