@@ -38,8 +38,10 @@ add_subdirectory(runtime/trace)
 set_source_files_properties(runtime/probes/calls.c PROPERTIES
   COMPILE_OPTIONS "-mgeneral-regs-only;-fno-sanitize=all;-fno-builtin")
 
-add_library(perflow_defaults SHARED runtime/probes/defaults/defaults.c runtime/probes/plan.c)
-target_link_options(perflow_defaults PRIVATE LINKER:-z,initfirst)
+add_library(perflow_early SHARED runtime/probes/early/early.c runtime/probes/plan.c)
+target_link_options(perflow_early PRIVATE LINKER:-z,initfirst LINKER:--no-as-needed)
+target_link_libraries(perflow_early PRIVATE perflow_mpi_sampler)
+set_target_properties(perflow_early PROPERTIES SKIP_BUILD_RPATH ON)
 
 add_library(perflow_io SHARED runtime/io/wrappers/wrappers.c runtime/core/objects.c)
 target_link_options(perflow_io PRIVATE LINKER:-z,nodelete)
@@ -49,5 +51,5 @@ add_library(perflow_heap SHARED runtime/heap/wrappers/blocks.c runtime/heap/wrap
 target_compile_options(perflow_heap PRIVATE -fno-builtin)
 target_link_options(perflow_heap PRIVATE LINKER:-z,nodelete)
 
-install(TARGETS perflow_defaults perflow_grammar perflow_heap perflow_io perflow_mpi_sampler
+install(TARGETS perflow_early perflow_grammar perflow_heap perflow_io perflow_mpi_sampler
         LIBRARY DESTINATION perflow/lib)

@@ -66,7 +66,7 @@ static void execute(void *data) {
     spool_tally(&step->config, step->outcome);
     if (!become_user(launch)) {
         dprintf(STDOUT_FILENO, "cannot become the job's user: %m.");
-    } else if (!is_kept) {
+    } else if (!is_kept && !folder_is_kept()) {
         folder_remove();
         answer_done();
     } else if (chdir(step->folder) != 0) {

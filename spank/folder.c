@@ -205,6 +205,13 @@ void folder_end(void) {
         close(fd);
 }
 
+/* An instrumented program has run in it. */
+bool folder_is_kept(void) {
+    char path[sizeof step->folder + 16];
+    snprintf(path, sizeof path, "%s/step.kept", step->folder);
+    return access(path, F_OK) == 0;
+}
+
 void folder_remove(void) {
     const struct folder folder = open_folder(AT_FDCWD, step->folder);
     if (!folder.entries)

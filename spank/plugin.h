@@ -97,4 +97,5 @@ void task_begin(spank_t spank);
 size_t facts_compose(spank_t spank, char **text);
 void folder_prepare(spank_t spank);
 void folder_end(void);
+bool folder_is_kept(void);
 void folder_remove(void);

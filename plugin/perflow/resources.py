@@ -11,7 +11,7 @@ IO_NAME = "libperflow_io.so"
 HEAP_NAME = "libperflow_heap.so"
 LIBRARY_NAMES = (RUNTIME_NAME, IO_NAME, HEAP_NAME)
 # Never preloaded: only an instrumented program links to it.
-DEFAULTS_NAME = "libperflow_defaults.so"
+EARLY_NAME = "libperflow_early.so"
 
 
 def packaged(relative: str) -> Path:

@@ -260,8 +260,10 @@ static void start(void) {
     if (!pf_workers_begin())
         return;
     pf_recording = recording;
-    if (probes)
+    if (probes) {
+        pf_step_keep(folder);
         pf_probes_begin();
+    }
 }
 
 __attribute__((constructor)) void pf_start(void) {

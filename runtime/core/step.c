@@ -72,6 +72,14 @@ bool pf_step_is_automatic(void) {
     return is_automatic;
 }
 
+void pf_step_keep(const char *folder) {
+    static char path[PATH_MAX + 16];
+    snprintf(path, sizeof path, "%s/step.kept", folder);
+    const int fd = is_automatic ? pf_open(path, O_WRONLY | O_CREAT) : -1;
+    if (fd >= 0)
+        pf_close(fd);
+}
+
 bool pf_step_meets_container(const char *program) {
     if (!shared())
         return pf_is_listed_program(program, PF_DEFAULT_CONTAINER_LAUNCHERS);

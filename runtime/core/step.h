@@ -11,6 +11,9 @@ bool pf_step_admits(const char *folder, struct pf_spec *spec);
 
 bool pf_step_is_automatic(void);
 
+/* Has an automatic step stored however brief it is, as one that was asked for would be. */
+void pf_step_keep(const char *folder);
+
 /* Whether a program is one that starts containers. If so, the step takes note. */
 bool pf_step_meets_container(const char *program);
 

@@ -74,7 +74,7 @@ static bool is_ours_to_time(const void *function) {
         known = (word)function | (is_libomp ? 0 : yes);
         PF_STORE(checked, known);
     }
-    return pf_recording.calls && known & yes;
+    return pf_recording.openmp && known & yes;
 }
 
 struct region {

@@ -92,5 +92,5 @@ PF_EXPORT void *ompt_start_tool(unsigned version, const char *runtime) {
     pf_find_next((const char *const[]){"ompt_start_tool"}, (void **)&next, 1);
     void *theirs = next ? next(version, runtime) : NULL;
     bool yields = pf_getenv("OMP_TOOL_LIBRARIES") || pf_find_symbol("__tsan_init");
-    return theirs || yields || !pf_recording.calls ? theirs : &ours;
+    return theirs || yields || !pf_recording.openmp ? theirs : &ours;
 }

@@ -6,9 +6,11 @@
 #include "core/signals.h"
 #include "core/system.h"
 
+#include <string.h>
+
 /* The shell keeps the program's exit code, whatever becomes of Python. */
 static const char script[] =
-    "unset LD_PRELOAD; \"$1\" -I -m perflow.collect.groups \"$2\" </dev/null >/dev/null; exit $3";
+    "unset LD_PRELOAD; \"$1\" -I -c \"$2\" \"$3\" </dev/null >/dev/null; exit $4";
 
 static void finish_exit(void) {
     void (*run_handlers)(void *) = pf_find_symbol("__cxa_finalize");
@@ -29,13 +31,18 @@ static void ignore_signals(void) {
 }
 
 void pf_become_collector(const char *python, const char *folder, int exit_code, bool is_in_exit) {
-    if (access(python, X_OK) != 0 || access("/bin/sh", X_OK) != 0)
+    if (access(python, X_OK) != 0 || access("/bin/sh", X_OK) != 0) {
+        static const char text[] = "perflow: the Python that instrumented this program cannot run "
+                                   "here. The run waits on this node for `perflow collect`.\n";
+        syscall(SYS_write, STDERR_FILENO, text, sizeof text - 1);
         return;
+    }
     if (is_in_exit)
         finish_exit();
     char code[4];
     *pf_put_number(code, (unsigned)exit_code & 0xff, 10) = '\0';
-    const char *const arguments[] = {"sh", "-c", script, "perflow", python, folder, code, NULL};
+    const char *const arguments[] = {
+        "sh", "-c", script, "perflow", python, python + strlen(python) + 1, folder, code, NULL};
     ignore_signals();
     syscall(SYS_execve, "/bin/sh", arguments, environ);
 }

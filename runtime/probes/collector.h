@@ -8,6 +8,6 @@
 
 /*
  * Replaces the process with one that collects `folder` and exits with `exit_code`. It returns only
- * if it cannot. `is_in_exit` has it first do what is left of exit's work.
+ * if it cannot. `python` is as in the plan. `is_in_exit` has it first finish exit's work.
  */
 void pf_become_collector(const char *python, const char *folder, int exit_code, bool is_in_exit);

@@ -20,7 +20,7 @@ struct pf_probe_plan {
     uint32_t probe_count;
     uint32_t catalog; /* what each probe is, for the collector */
     uint32_t catalog_length;
-    uint32_t python;   /* text: what runs the collector */
+    uint32_t python;   /* texts: what runs the collector, and the code for its -c */
     uint32_t spec;     /* text: for a run that is given none */
     uint32_t defaults; /* texts of NAME=VALUE, up to an empty one */
     uint32_t openmp;

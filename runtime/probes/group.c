@@ -42,6 +42,9 @@ static void describe(int fd, const struct pf_launch *launch, const char *spec) {
     dprintf(fd, "format=1%cinstrumented=%llx%cstarted_ns=%llu%c", '\0',
             (unsigned long long)launch->name, '\0', (unsigned long long)pf_clock(CLOCK_REALTIME),
             '\0');
+    struct utsname system;
+    uname(&system);
+    put(fd, "system", system.nodename);
     put(fd, "spec", spec);
     put(fd, "directory", getcwd(directory, sizeof directory));
     put(fd, "SLURMD_NODENAME", launch->node);

@@ -10,12 +10,20 @@ from perflow.analysis import mpi
 from perflow.analysis.cube import MOST_ROWS, Cube, build_cube
 from perflow.analysis.memory import Memory, build_memory
 from perflow.analysis.query import Connection, fetch
-from perflow.analysis.regions import Region, region_tree
+from perflow.analysis.regions import (
+    Instrumented,
+    Loop,
+    Region,
+    coverage,
+    longest,
+    loop_tree,
+    region_tree,
+)
 from perflow.analysis.report import Report
 
 MOST_FUNCTIONS = 400
 MOST_SITES = 20
-_MOST_REGIONS = 2000
+MOST_REGIONS = 2000
 _FEW = 5
 _MEMORY_POINTS = 200
 _LARGEST_SOURCE_BYTES = 16 << 20
@@ -87,6 +95,10 @@ class Details:
     sizes: list[mpi.Sizes]
     memory: Memory
     regions: list[Region]
+    region_count: int
+    loops: list[Loop]
+    ran: list[Instrumented]
+    uncalled: list[Instrumented]
 
 
 @lru_cache(maxsize=8)
@@ -124,6 +136,7 @@ def build_details(connection: Connection, report: Report, *, with_source: bool) 
                 _with_text(line, before) if with_source else line
             )
     ranks_per_cell = -(-max(1, run.ranks) // MOST_ROWS)
+    regions, (ran, uncalled) = region_tree(connection, scope), coverage(connection, run.run_id)
     return Details(
         cube=build_cube(connection, scope, [c.event for c in report.counters if c.value]),
         functions=functions,
@@ -132,5 +145,9 @@ def build_details(connection: Connection, report: Report, *, with_source: bool) 
         matrix=fetch(connection, mpi.Pair, "binned_matrix", **where, ranks_per_row=ranks_per_cell),
         sizes=mpi.sizes(connection, run.run_id, scope.rank),
         memory=build_memory(connection, run, scope, MOST_SITES, _MEMORY_POINTS),
-        regions=region_tree(connection, scope)[:_MOST_REGIONS],
+        regions=longest(regions, MOST_REGIONS),
+        region_count=len(regions),
+        loops=loop_tree(connection, scope),
+        ran=ran,
+        uncalled=uncalled,
     )

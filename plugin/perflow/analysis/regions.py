@@ -71,16 +71,30 @@ def _in_tree_order(
         waiting += [(row, found[1] + 1) for row in children.pop(key(found[0]), [])]
 
 
+def _with_deviation(region: Region) -> Region:
+    if region.path[0] == UNTIMED:
+        return replace(region, stddev_s=None, self_percent=None)
+    # Rounding in the sum of squares would give even a single call one.
+    most_s = ((region.max_s or 0) - (region.min_s or 0)) / 2
+    return replace(region, stddev_s=min(region.stddev_s or 0, most_s))
+
+
 def region_tree(connection: Connection, scope: Scope) -> list[Region]:
     """In the order that it prints: each under its parent, the longest first."""
     check_scope(connection, scope)
     regions = fetch(connection, Region, "region_tree", **vars(scope))
     return [
-        replace(region, stddev_s=None, self_percent=None) if region.path[0] == UNTIMED else region
+        _with_deviation(region)
         for region, _ in _in_tree_order(
             regions, lambda r: tuple(r.path), lambda r: tuple(r.path[:-1])
         )
     ]
+
+
+def longest(regions: list[Region], most: int) -> list[Region]:
+    """In their order. None takes longer than its parent, so they are still a tree."""
+    places = sorted(range(len(regions)), key=lambda place: -(regions[place].sum_s or 0))
+    return [regions[place] for place in sorted(places[:most])]
 
 
 def loop_tree(connection: Connection, scope: Scope) -> list[Loop]:
@@ -96,7 +110,11 @@ def loop_tree(connection: Connection, scope: Scope) -> list[Loop]:
 
 def coverage(connection: Connection, run_id: str) -> tuple[list[Instrumented], list[Instrumented]]:
     """The instrumented functions and library calls that ran in any rank, and the rest."""
-    rest = "FROM instrumented WHERE run_id = ? AND ran = ? ORDER BY module, file, line, name"
+    # A compiler may make several copies of a function.
+    rest = """FROM (
+        SELECT name, kind, module, file, min(line) AS line, bool_or(ran) AS ran
+        FROM instrumented WHERE run_id = ? GROUP BY ALL
+    ) WHERE ran = ? ORDER BY module, file, line, name"""
     return (
         select(connection, Instrumented, rest, run_id, True),
         select(connection, Instrumented, rest, run_id, False),
@@ -104,13 +122,19 @@ def coverage(connection: Connection, run_id: str) -> tuple[list[Instrumented], l
 
 
 def hot_functions(connection: Connection, run_id: str) -> dict[str, set[str]]:
-    """By module, those that had a notable part of the samples, with all that they called."""
-    query = """SELECT module, function FROM functions JOIN runs USING (run_id)
+    """By module, those that had a notable part of the samples, counting what they called.
+
+    One without a name is given as BUILD_ID+ADDRESS.
+    """
+    query = """SELECT module, function, build_id
+        FROM functions JOIN runs USING (run_id) LEFT JOIN modules USING (run_id, module)
         WHERE run_id = ? AND total_s >= ? * cpu_s AND total_s > 0
             AND (category = 'compute' OR module = app)"""
     hot = defaultdict(set)
-    for module, function in connection.execute(query, [run_id, _HOT_SHARE]).fetchall():
-        if module not in (*SYSTEM_MODULES, *LIBRARY_NAMES):
+    for module, function, build_id in connection.execute(query, [run_id, _HOT_SHARE]).fetchall():
+        if build_id and function.startswith(f"{module}+0x"):
+            function = build_id + function.removeprefix(module)
+        if module and module not in (*SYSTEM_MODULES, *LIBRARY_NAMES):
             hot[module].add(function)
     if not hot:
         raise PerFlowError(

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from perflow.cli import suggestions
 from perflow.cli.messages import end_progress, tell
 from perflow.cli.options import RUN_HELP, Command, format_option, open_runs, print_records
 from perflow.errors import UsageError
@@ -21,7 +22,7 @@ _FILTERS = {
         "Only those in these binaries, Fortran modules, classes or namespaces.",
         "Not those in these.",
     ),
-    "library": ("These shared libraries too.", "Not these shared libraries."),
+    "library": ("These shared libraries too.", "Not these shared libraries, nor calls into them."),
 }
 
 
@@ -76,7 +77,12 @@ def _print(survey: Survey, output: str) -> None:
     help="Count and time every call, or only record what ran.",
 )
 @_filter_options
-@click.option("--from-run", metavar="RUN", help="Only those that took 1 % of that run's time.")
+@click.option(
+    "--from-run",
+    metavar="RUN",
+    shell_complete=suggestions.runs,
+    help="Only those that took 1 % of that run's time.",
+)
 @click.option(
     "--min-instructions",
     type=click.IntRange(0),
@@ -106,7 +112,7 @@ def command(words: tuple[str, ...], output: str, **given: Any) -> None:
     perflow regions
     """
     from perflow.instrument import program as programs
-    from perflow.instrument.listing import AVAILABLE, INSTRUMENTED, write_lists
+    from perflow.instrument.listing import write_lists
     from perflow.instrument.planner import Recording
     from perflow.instrument.selection import Selection
     from perflow.resources import runtime_library
@@ -135,7 +141,7 @@ def command(words: tuple[str, ...], output: str, **given: Any) -> None:
     write_lists(survey, given["lists"])
     end_progress()
     _print(survey, output)
-    tell(f"wrote {given['lists'] / AVAILABLE} and {INSTRUMENTED}.")
+    tell(f"wrote {given['lists'] / programs.AVAILABLE} and {programs.INSTRUMENTED}.")
     if not given["dry_run"]:
         programs.write_program(planned, target, settings, runtime)
         tell(f"wrote {target}. Run it as you would {words[0]}, and then see `perflow regions`.")

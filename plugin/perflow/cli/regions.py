@@ -3,12 +3,19 @@ from collections.abc import Sequence
 
 import click
 
-from perflow.cli.options import INDEX, RUN_HELP, format_option, open_runs, print_records
+from perflow.cli.options import (
+    INDEX,
+    RUN_HELP,
+    format_option,
+    open_runs,
+    print_records,
+    run_argument,
+)
 from perflow.errors import PerFlowError, UsageError
 
 
 @click.command("regions", epilog=RUN_HELP)
-@click.argument("selector", default="last", metavar="[RUN]")
+@run_argument
 @click.option("--rank", type=INDEX, metavar="N", help="Look at one rank only.")
 @click.option("--depth", type=click.IntRange(1), metavar="N", help="Only this many levels.")
 @click.option("--loops", "only_loops", is_flag=True, help="Only the loops.")

@@ -27,7 +27,7 @@ def main(folder: Path) -> None:
         from perflow.collect.step import Step
 
         with suppress(FileNotFoundError):  # another collector was first
-            if (step := Step.read(folder)).is_automatic:
+            if (step := Step.read(folder)).is_automatic and not step.is_kept:
                 # Nobody is waiting for this profile, so the job waits only for what is soon gone.
                 job_facts(step)
                 _answer("done")

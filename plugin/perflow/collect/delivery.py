@@ -83,7 +83,8 @@ def _remove_remains(spool: Path) -> None:
 
 def _finished(step: Step) -> Path | None:
     if step.is_group:
-        return close_group(step.folder)
+        # Nodes may share a TMPDIR, in which one does not see another's locks.
+        return close_group(step.folder) if step.text("system") == os.uname().nodename else None
     return step.folder if step.is_over() else None
 
 

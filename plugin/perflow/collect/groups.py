@@ -1,13 +1,15 @@
 """The folder that an instrumented program's processes on one node share, where there is no plugin.
 
-runtime/probes/group.h has the rules. The last of those processes runs this module.
+runtime/probes/group.h has the rules. The last of those processes runs `main`.
 """
 
 import fcntl
+import logging
 import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from perflow.collect.step import FACTS
@@ -30,7 +32,8 @@ def close_group(folder: Path) -> Path | None:
         return folder.rename(folder.with_suffix(f".{time.time_ns():x}"))
 
 
-def main(folder: Path) -> None:
+def main() -> None:
+    folder = Path(sys.argv[1])
     # The job waits for this. What it does not finish, the next `perflow` command does.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -38,7 +41,7 @@ def main(folder: Path) -> None:
     signal.alarm(_DEADLINE_S)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     try:
-        from perflow.collect.delivery import deliver
+        from perflow.collect.delivery import deliver, deliver_leftovers
         from perflow.imports import refuse_pandas
 
         refuse_pandas()
@@ -48,7 +51,7 @@ def main(folder: Path) -> None:
         sys.exit(
             f"perflow: {reason} The run stays in {folder} until `perflow collect` delivers it."
         )
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    # On a compute node, no `perflow` command may ever come for an earlier run that was killed.
+    logging.disable()  # that run's troubles are not for this job's output
+    with suppress(OSError):
+        deliver_leftovers([folder.parent])

@@ -21,6 +21,7 @@ from perflow.store.schema import Row, check_version
 
 FACTS = "step.facts"
 ENDED = "step.ended"
+_KEPT = "step.kept"
 
 
 def derive_run_id(*identity: object) -> str:
@@ -155,8 +156,13 @@ class Step:
         return bool(self.number("automatic"))
 
     @property
+    def is_kept(self) -> bool:
+        """An instrumented program has run in it, so someone is waiting for it after all."""
+        return (self.folder / _KEPT).exists()
+
+    @property
     def min_seconds(self) -> int:
-        return self.number("min_seconds") or 0
+        return 0 if self.is_kept else self.number("min_seconds") or 0
 
     @property
     def is_in_site_store(self) -> bool:

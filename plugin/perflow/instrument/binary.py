@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from elftools.elf.dynamic import DynamicSection
 
 from perflow.errors import DamagedFileError, PerFlowError
 from perflow.symbols.elf import SYMBOL, Elf
@@ -15,6 +16,7 @@ from perflow.symbols.elf import SYMBOL, Elf
 X86, ARM = "x86_64", "aarch64"
 _MACHINES = {"EM_X86_64": X86, "EM_AARCH64": ARM}
 _LARGEST_BYTES = 4 << 30
+_TAG_BYTES = 16
 _RELOCATION = np.dtype([("place", "<u8"), ("kind", "<u4"), ("symbol", "<u4"), ("addend", "<u8")])
 _SLOT_KINDS = {X86: (6, 7), ARM: (1025, 1026)}  # GLOB_DAT and JUMP_SLOT
 _SHF_ALLOC, _SHF_EXECINSTR, _DF_TEXTREL = 2, 4, 4
@@ -53,9 +55,9 @@ def _content_of(path: Path) -> bytes:
 class Binary(Elf):
     """A whole program or library, in memory."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
         self.path = path
-        self.content = _content_of(path)
+        self.content = _content_of(path) if content is None else content
         try:
             super().__init__(io.BytesIO(self.content), str(path))
             with self._parsing():
@@ -86,8 +88,15 @@ class Binary(Elf):
                 if section["sh_type"] == "SHT_RELA":
                     more = np.frombuffer(content, _RELOCATION)
                     self._relocations = np.concatenate([self._relocations, more])
-        tags = [tag for part in self._elf.iter_sections("SHT_DYNAMIC") for tag in part.iter_tags()]
-        self.needed: list[str] = [tag.needed for tag in tags if tag["d_tag"] == "DT_NEEDED"]
+        parts = [part for part in self._elf.iter_sections() if isinstance(part, DynamicSection)]
+        tags = list(parts[0].iter_tags()) if parts else []
+        # Where the file says which library each is.
+        self.needed_offsets: list[int] = [
+            parts[0]["sh_offset"] + _TAG_BYTES * place + _TAG_BYTES // 2
+            for place, tag in enumerate(tags)
+            if tag["d_tag"] == "DT_NEEDED"
+        ]
+        self.needed: list[str] = [vars(tag)["needed"] for tag in tags if hasattr(tag, "needed")]
         self.rpath, self.runpath = (
             next((str(getattr(tag, name)) for tag in tags if hasattr(tag, name)), None)
             for name in ("rpath", "runpath")

@@ -45,20 +45,28 @@ def _search_path(program: Binary, output: Path, runtime: Path) -> str:
     return f"{own}:{runtime}" if own else str(runtime)
 
 
+def _with_first_needed_last(binary: Binary, count: int) -> Binary:
+    """patchelf can only add a library before the others."""
+    content, offsets = bytearray(binary.content), binary.needed_offsets
+    for to, source in zip(offsets, offsets[count:] + offsets[:count], strict=True):
+        content[to : to + 8] = binary.content[source : source + 8]
+    return Binary(binary.path, bytes(content))
+
+
 def write_copy(
-    program: Binary, output: Path, plan: bytes, runtime: Path, libraries: list[str]
+    program: Binary, output: Path, plan: bytes, runtime: Path, first: list[str], last: list[str]
 ) -> None:
-    """`libraries` come before the program's own, in that order, as preloads would."""
+    """The libraries in `first` come before the program's own, as preloads would."""
     with tempfile.TemporaryDirectory(prefix="perflow-") as folder:
         copy = Path(folder, "copy")
         copy.write_bytes(program.content)
-        for name in reversed(libraries):
+        for name in reversed([*last, *first]):
             _patchelf(program, "--add-needed", name, copy)
         # Libraries inherit an RPATH and not a RUNPATH, so it keeps its kind.
         kind = ["--force-rpath"] if program.rpath and not program.runpath else []
         _patchelf(program, *kind, "--set-rpath", _search_path(program, output, runtime), copy)
-        rewritten = Binary(copy)
-    if rewritten.code != program.code or rewritten.needed != [*libraries, *program.needed]:
+        rewritten = _with_first_needed_last(Binary(copy), len(last))
+    if rewritten.code != program.code or rewritten.needed != [*first, *program.needed, *last]:
         raise PerFlowError(f"patchelf damaged its copy of {program.path}. Upgrade patchelf.")
     with written(output) as file:
         file.write(rewritten.content + plan)

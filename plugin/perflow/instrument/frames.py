@@ -115,7 +115,8 @@ def _read_entry(binary: Binary, reader: Reader, shared: _Shared, end: int) -> Fr
 def read_frames(binary: Binary) -> list[Frame]:
     if not (section := binary.sections.get(".eh_frame")):
         return []
-    frames, shared, offset = [], {}, 0
+    shared: dict[int, _Shared] = {}
+    frames, offset = [], 0
     try:
         while offset + 8 <= len(section.content):
             reader = Reader(section, offset)

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from perflow.instrument.planner import Outcome
-from perflow.instrument.program import Survey
+from perflow.instrument.program import AVAILABLE, INSTRUMENTED, Survey
 from perflow.output import written
 from perflow.text import printable
 
-AVAILABLE, INSTRUMENTED = "available_module_functions.txt", "instrumented_module_functions.txt"
 _COLUMNS = "module", "address", "bytes", "instructions", "source", "function"
 
 

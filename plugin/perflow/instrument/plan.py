@@ -102,6 +102,12 @@ def _pack_binary(packer: _Packer, planned: Planned, *, is_program: bool) -> tupl
     )
 
 
+def _collector_code() -> str:
+    """The job's PYTHONPATH must not reach it, and this command's may be where PerFlow is."""
+    folders = [os.path.abspath(each) for each in sys.path[not sys.flags.safe_path :]]
+    return f"import sys; sys.path[:] = {folders!a}; from perflow.collect.groups import main; main()"
+
+
 def pack_plan(binaries: Sequence[Planned], settings: Settings) -> bytes:
     """The program is the first of the binaries."""
     probes = [probe for planned in binaries for probe in planned.probes]
@@ -127,7 +133,7 @@ def pack_plan(binaries: Sequence[Planned], settings: Settings) -> bytes:
         "probe_count": len(probes),
         "catalog": packer.add(catalog),
         "catalog_length": len(catalog),
-        "python": packer.texts(sys.executable),
+        "python": packer.texts(sys.executable, _collector_code()),
         "spec": packer.texts(settings.spec),
         "defaults": packer.texts(*(f"{k}={v}" for k, v in settings.defaults.items()), ""),
         "openmp": int(settings.openmp),

@@ -58,10 +58,11 @@ class Planned:
     stubs: Stubs
     probes: list[Row] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
+    missed_library_calls: int = 0  # the places that have one, and no probe
 
 
 class Planner:
-    """`own_names` are the functions of all instrumented binaries, which are no library calls."""
+    """Calls of `own_names` are no library calls: their binaries are instrumented, or excluded."""
 
     def __init__(
         self,
@@ -90,12 +91,17 @@ class Planner:
         }
 
     def _named(self, function: Function) -> Named:
-        if not (symbol := function.symbol):
-            name = self._resolver.locate(function.start).functions[0]
-        else:
+        if symbol := function.symbol:
+            sampled_as = demangle(symbol)
             # Its function's first lines call it, so under one name a call would count twice.
-            name = demangle(symbol) + "".join(_SPLIT_OFF.findall(symbol))
-        return Named(name, symbol, self._module, *self._resolver.own_line(function.start))
+            name = sampled_as + "".join(_SPLIT_OFF.findall(symbol))
+        else:
+            found = self._resolver.locate(function.start)
+            name = sampled_as = found.functions[0]
+            if not found.named and (build_id := self._result.binary.build_id):
+                sampled_as = f"{build_id}+{function.start:#x}"
+        file, line = self._resolver.own_line(function.start)
+        return Named(name, symbol, self._module, file, line, sampled_as)
 
     def _add_probe(self, action: int, kind: str, named: Named, **more: object) -> Probe:
         probes = self._result.probes
@@ -142,6 +148,7 @@ class Planner:
                 if named.name not in self._library_probes:
                     self._library_probes[named.name] = self._add_probe(ENTER, "library", named)
                 sites.taken.setdefault(address, []).append(self._library_probes[named.name])
+                self._result.missed_library_calls -= 1
 
     def _add_resumptions(self, function: Function, edit: Edit, sites: Sites) -> None:
         """Where calls may have ended that passed no exit of theirs."""
@@ -198,6 +205,9 @@ class Planner:
         for done, function in enumerate(functions):
             logger.info("Planning %s: function %d of %d", self._module, done, len(functions))
             named = self._named(function)
+            if self._recording.library_calls:
+                callees = map(self._library_callee, function.transfers.values())
+                self._result.missed_library_calls += sum(map(bool, callees))
             unwanted = self._selection.why_not(named, is_small=function in small)
             problem = function.problem or self._patch(function, named, is_wanted=not unwanted)
             sizes = function.start, function.size, function.instruction_count

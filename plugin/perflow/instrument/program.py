@@ -17,11 +17,13 @@ from perflow.instrument.libraries import Library, linked_libraries
 from perflow.instrument.plan import Settings, pack_plan
 from perflow.instrument.planner import Outcome, Planned, Planner, Recording
 from perflow.instrument.selection import Selection
-from perflow.resources import DEFAULTS_NAME, HEAP_NAME, IO_NAME, RUNTIME_NAME
+from perflow.resources import EARLY_NAME, HEAP_NAME, IO_NAME, RUNTIME_NAME
 from perflow.store.paths import Store
 from perflow.symbols.resolver import Resolver
 
 logger = logging.getLogger(__name__)
+
+AVAILABLE, INSTRUMENTED = "available_module_functions.txt", "instrumented_module_functions.txt"
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Survey:
     loops: int
     counted_loops: int
     library_calls: int
+    missed_library_calls: int
 
 
 def open_program(name: str) -> Binary:
@@ -77,7 +80,6 @@ def runtime_libraries(settings: Settings) -> list[str]:
         HEAP_NAME: {"heap", "mem"} & switches,
         RUNTIME_NAME: True,
         IO_NAME: {"io", "waits"} & switches,
-        DEFAULTS_NAME: settings.defaults,
     }
     return [name for name, is_wanted in wanted.items() if is_wanted]
 
@@ -104,8 +106,12 @@ def _open_libraries(
 def plan_program(
     program: Binary, selection: Selection, recording: Recording
 ) -> tuple[list[Planned], Survey]:
-    libraries, listed = _open_libraries(linked_libraries(program), selection)
+    linked = linked_libraries(program)
+    libraries, listed = _open_libraries(linked, selection)
     own_names = {name for binary in (program, *libraries) for name in binary.exports}
+    for library in linked if recording.library_calls else ():
+        if library.path and selection.excludes_library(library.name):
+            own_names.update(Binary(library.path).exports)
     folder = Store.locate().own
     with suppress(OSError, PerFlowError):  # it only keeps line tables for the next time
         folder.prepare()
@@ -116,7 +122,10 @@ def plan_program(
             planner = Planner(binary, resolver, selection, recording, own_names, first_probe)
             planned.append(planner.plan())
     for option, pattern in selection.unused():
-        logger.warning('%s "%s" matches nothing.', option, pattern)
+        remedy = "Source files are known only with -g. " * option.endswith("-file")
+        logger.warning(
+            '%s "%s" matches nothing. %s%s has the names.', option, pattern, remedy, AVAILABLE
+        )
     probes = [probe for each in planned for probe in each.probes]
     return planned, Survey(
         functions=[outcome for each in planned for outcome in each.outcomes],
@@ -124,6 +133,7 @@ def plan_program(
         loops=sum(probe["kind"] == "loop" for probe in probes),
         counted_loops=sum(bool(probe.get("is_counted")) for probe in probes),
         library_calls=sum(probe["kind"] == "library" for probe in probes),
+        missed_library_calls=sum(each.missed_library_calls for each in planned),
     )
 
 
@@ -137,7 +147,7 @@ def check_output(program: Binary, output: Path, settings: Settings, runtime: Pat
         raise UsageError(f"-o {output} is not a file. Name the program to write, such as app.inst.")
     if not os.access(output.resolve().parent, os.W_OK):
         raise UsageError(f"cannot write to the folder of {output}. Name another with -o.")
-    check_runtime(program, runtime, runtime_libraries(settings))
+    check_runtime(program, runtime, [*runtime_libraries(settings), EARLY_NAME])
 
 
 def write_program(planned: list[Planned], output: Path, settings: Settings, runtime: Path) -> None:
@@ -147,4 +157,5 @@ def write_program(planned: list[Planned], output: Path, settings: Settings, runt
             "--include-library."
         )
     plan = pack_plan(planned, settings)
-    write_copy(planned[0].binary, output, plan, runtime, runtime_libraries(settings))
+    last = [EARLY_NAME] if settings.defaults or len(planned) > 1 else []
+    write_copy(planned[0].binary, output, plan, runtime, runtime_libraries(settings), last)

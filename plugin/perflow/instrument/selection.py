@@ -23,10 +23,11 @@ class Named:
     module: str
     file: str | None = None
     line: int | None = None
+    sampled_as: str | None = None  # as in `Selection.hot`
 
     def texts(self, kind: str) -> list[str]:
         short = short_name(self.name)
-        found = {
+        found: dict[str, list[str | None]] = {
             "function": [self.name, short, self.symbol],
             "file": [self.file],
             # Its binary, and its Fortran module or C++ class or namespace.
@@ -49,7 +50,10 @@ def _compile(option: str, text: str) -> re.Pattern[str]:
 
 @dataclass
 class Selection:
-    """`hot` is from an earlier run: the names that mattered, by module."""
+    """`hot` has the functions that mattered in an earlier run, by module.
+
+    One without a name is there as BUILD_ID+ADDRESS, since another build has other addresses.
+    """
 
     patterns: dict[str, list[re.Pattern[str]]]  # by option
     min_instructions: int
@@ -84,7 +88,10 @@ class Selection:
     def wants_library(self, name: str) -> bool:
         names = [name, module_name(name)]
         is_included = self._matches("--include-library", names) or names[1] in (self.hot or ())
-        return not self._matches("--exclude-library", names) and is_included
+        return not self.excludes_library(name) and is_included
+
+    def excludes_library(self, name: str) -> bool:
+        return self._matches("--exclude-library", [name, module_name(name)])
 
     def wants_library_call(self, named: Named) -> bool:
         return not self._has("exclude", "function", named)
@@ -100,7 +107,7 @@ class Selection:
         if "function" in included:
             return None
         if self.hot is not None:
-            if not any(named.name in names for names in self.hot.values()):
+            if not any(named.sampled_as in names for names in self.hot.values()):
                 return "it did not matter in that run"
         elif self.patterns["--include-function"]:
             return "no --include-function matches it"

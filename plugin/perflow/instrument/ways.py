@@ -26,6 +26,7 @@ class Ways:
         self._is_padding = MACHINES[binary.machine].is_padding
         self._starts = [piece.frame.start for piece in pieces]
         self.references = {address for piece in pieces for address in piece.references}
+        self._handled = {pad for piece in pieces for pad in piece.frame.landing_pads}
         self._data = [*sorted(self.references), 1 << 64]
         self.tables = {piece: set(self._table_targets(piece)) for piece in pieces}
 
@@ -120,8 +121,24 @@ class Ways:
             for address, transfer in function.transfers.items()
             if _leaves(function, transfer, has_gotos=bool(gotos))
         ]
-        function.problem = self._problem(function, cases, strays)
+        entered = gotos | cases | function.sources().keys() | self._handled
+        # Only an operand refers to these, as it would to a constant that is kept in the code.
+        read = {gap.stop for gap, _ in found if gap.stop in function} & self.references
+        read -= entered | {piece.frame.start for piece in function.pieces}
+        function.problem = self._problem(function, cases, strays) or self._data_in(
+            function, read, strays, has_gotos=bool(gotos)
+        )
         return [] if function.problem else [padding for padding, _ in found if padding]
+
+    def _data_in(
+        self, function: Function, read: set[int], strays: set[int], *, has_gotos: bool
+    ) -> str | None:
+        """Data that looks like a return would be patched."""
+        flows = {address: transfer.flow for address, transfer in function.transfers.items()}
+        # aarch64's tables are not read, so only a switch explains code that no jump leads to.
+        is_explained = has_gotos or Flow.SWITCH in flows.values()
+        unexplained = not is_explained and any(flows.get(at) is not Flow.TRAP for at in strays)
+        return "it may have data among its instructions" if read or unexplained else None
 
     def _problem(self, function: Function, cases: set[int], strays: set[int]) -> str | None:
         for transfer in function.transfers.values():

@@ -17,6 +17,7 @@ STATUS_NAMES = names_of("STACK_")
 
 WRAPPERS = LIBRARY_NAMES
 _OVERHEAD: Function = ("[perflow]", RUNTIME_NAME)
+_PROBE = "_thunk"  # what an instrumented function calls
 _BELOW_RUNTIME = ("libc.so", "[vdso]")  # what it calls for itself
 
 
@@ -57,7 +58,7 @@ class CallPaths:
                 node = self.outside_wrappers(node)
             elif caller == _OVERHEAD:
                 continue
-            elif caller[1] in WRAPPERS and found[1] == RUNTIME_NAME:
+            elif found[1] == RUNTIME_NAME and (caller[1] in WRAPPERS or found[0].endswith(_PROBE)):
                 function = _OVERHEAD
             child = self._nodes.setdefault((node, function), len(self._links))
             if child == len(self._links):

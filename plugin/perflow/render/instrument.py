@@ -4,8 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from perflow.instrument.listing import AVAILABLE
-from perflow.instrument.program import Survey
+from perflow.instrument.program import AVAILABLE, Survey
 from perflow.render.table import Table
 from perflow.text import percent, plural
 
@@ -33,6 +32,8 @@ def summary_notes(survey: Survey) -> Iterator[str]:
         yield f"It times {plural(survey.loops, 'loop')}{counted * bool(survey.counted_loops)}."
     if survey.library_calls:
         yield f"It records calls to {plural(survey.library_calls, 'library function')}."
+    if missed := survey.missed_library_calls:
+        yield f"Library calls are not recorded at {plural(missed, 'place')} that cannot be patched."
     if more := [
         each.name for each in survey.libraries if not each.instrumented and not each.problem
     ]:

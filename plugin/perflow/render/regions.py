@@ -58,7 +58,7 @@ def region_table(regions: list[Region], display: Display = _FITTED) -> Table:
     return Table(title, [*columns, "Region"], rows, range(len(columns)), [len(columns)])
 
 
-def loop_table(loops: list[Loop], display: Display) -> Table:
+def loop_table(loops: list[Loop], display: Display = _FITTED) -> Table:
     is_counted = any(loop.iterations is not None for loop in loops)
     rows = [
         [

@@ -1,8 +1,7 @@
 """Finds where aarch64 instructions lead. Few kinds depend on their place, so masks tell them."""
 
 import itertools
-
-import numpy as np
+import struct
 
 from perflow.instrument.binary import Binary, Section
 from perflow.instrument.code import Flow, Piece, Transfer
@@ -12,7 +11,7 @@ _LOOK_BACK = 8
 
 
 def words_of(content: bytes) -> list[int]:
-    return np.frombuffer(content, "<u4", len(content) // 4).tolist()
+    return list(struct.unpack_from(f"<{len(content) // 4}I", content))
 
 
 def signed(word: int, low: int, bits: int) -> int:

@@ -1,6 +1,7 @@
 """Finds the instructions of x86-64 code, and where they lead."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 
 import capstone
@@ -14,6 +15,7 @@ ENDBR = b"\xf3\x0f\x1e\xfa"
 RELATIVE = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
 _NUMBER = re.compile(r"0x[0-9a-f]{5,}")
 _IMPORT = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?(?:\x41\xbb....)?\xf2?\xff\x25(....)", re.DOTALL)
+_FAR = re.compile(rb"(?=(?:[\xe8\xe9]|\x0f[\x80-\x8f])(....))", re.DOTALL)
 _LOOK_BACK = 16
 
 
@@ -68,6 +70,14 @@ def _transfer(flow: Flow, instructions: list[Instruction], place: int) -> Transf
     )
 
 
+def _may_lead_to(binary: Binary, start: int, end: int) -> Iterator[int]:
+    """For code that cannot be read: the targets of all that look like far jumps and calls."""
+    for match in _FAR.finditer(binary.at(start, end - start)):
+        target = start + match.end(1) + int.from_bytes(match[1], "little", signed=True)
+        if target in binary.span:
+            yield target
+
+
 def decode(binary: Binary, piece: Piece) -> None:
     start, end = piece.frame.start, piece.frame.end
     instructions = disassemble(binary.at(start, end - start), start)
@@ -85,6 +95,7 @@ def decode(binary: Binary, piece: Piece) -> None:
             piece.references.update(int(number, 16) for number in _NUMBER.findall(operands))
     if (reached := sum(instructions[-1][:2]) if instructions else start) != end:
         piece.problem = f"it has an unknown instruction at {reached:#x}"
+        piece.references.update(_may_lead_to(binary, reached, end))
 
 
 def is_padding(content: bytes) -> bool:

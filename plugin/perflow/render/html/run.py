@@ -5,14 +5,14 @@ import re
 from typing import Any
 
 from perflow.analysis.cube import CPU, WAITS, Bins, Cube
-from perflow.analysis.details import MOST_SITES, Details
+from perflow.analysis.details import MOST_REGIONS, MOST_SITES, Details
 from perflow.analysis.flame import SMALL_CALLS
 from perflow.analysis.report import Report
 from perflow.render.data import plain
 from perflow.render.html.page import cut_name, render_page, tree_data
 from perflow.render.memory import memory_tables, sentences_of
 from perflow.render.parallel import parallel_tables
-from perflow.render.regions import region_table
+from perflow.render.regions import instrumented_table, loop_table, region_table
 from perflow.render.report import counter_lines, facts_of, quality_summary, title_of
 from perflow.render.verdict import LABELS
 from perflow.text import plural, size
@@ -88,6 +88,8 @@ def run_page(report: Report, details: Details, *, with_source: bool, is_redacted
         memory_sentences=sentences_of(details.memory),
         memory_tables=memory_tables(details.memory, MOST_SITES),
         regions=region_table(details.regions),
+        loops=loop_table(details.loops[:MOST_REGIONS]),
+        uncalled=instrumented_table("Never ran", details.uncalled[:MOST_REGIONS]),
         counters=counter_lines(report),
         quality=quality_summary(report),
         heat_bin=_bin_size(cube.heat_bins),

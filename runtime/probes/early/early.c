@@ -1,6 +1,8 @@
 /*
- * Gives a program the variables of `perflow instrument --env`. libgomp and libc read theirs as they
- * load, so this library starts before all others, and starts the program again with them set.
+ * What an instrumented program needs before its libraries start. This one is the last that it names
+ * and needs the runtime, so the loader starts the runtime before those, and their constructors are
+ * counted. libgomp and libc read their variables as they load, so this one starts before all
+ * others, and starts the program again with those of `perflow instrument --env` set.
  */
 #include "core/system.h"
 #include "probes/plan.h"
