@@ -34,9 +34,9 @@ target_link_options(perflow_mpi_sampler PRIVATE LINKER:-z,nodelete)
 
 add_subdirectory(runtime/trace)
 
-# A probe saves only the general registers.
+# A probe saves only the general registers, so it must call no helper of the compiler's.
 set_source_files_properties(runtime/probes/calls.c PROPERTIES
-  COMPILE_OPTIONS "-mgeneral-regs-only;-fno-sanitize=all;-fno-builtin")
+  COMPILE_OPTIONS "-O2;-mgeneral-regs-only;-fno-sanitize=all;-fno-builtin")
 
 add_library(perflow_early SHARED runtime/probes/early/early.c runtime/probes/plan.c)
 target_link_options(perflow_early PRIVATE LINKER:-z,initfirst LINKER:--no-as-needed)

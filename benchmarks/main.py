@@ -13,6 +13,7 @@ import automatic
 import endings
 import heap
 import mpi
+import probes
 import samples
 import scale
 import starts
@@ -36,6 +37,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "srun": endings.srun_s_return,
     "report": endings.first_report,
     "heap": heap.figures,
+    "probes": probes.figures,
     "history": scale.history,
     "growth": scale.growth,
     "ranks": scale.ranks,

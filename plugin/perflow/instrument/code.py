@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 
 from perflow.instrument.frames import Frame
 
@@ -59,7 +60,7 @@ class Piece:
         return zip(self.starts, [*self.starts[1:], self.frame.end], strict=False)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Function:
     """The first of its pieces has its entry. One with a `problem` is never touched."""
 
@@ -83,8 +84,15 @@ class Function:
         return sum(len(piece.starts) for piece in self.pieces)
 
     def __contains__(self, address: int) -> bool:
-        return any(address in piece for piece in self.pieces)
+        return self.piece_at(address) is not None
 
+    def piece_at(self, address: int) -> Piece | None:
+        for piece in self.pieces:
+            if piece.frame.start <= address < piece.frame.end:
+                return piece
+        return None
+
+    @cached_property
     def sources(self) -> dict[int, list[int]]:
         """For each address, the function's own direct jumps to it."""
         found: dict[int, list[int]] = {}

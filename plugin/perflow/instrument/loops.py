@@ -88,7 +88,7 @@ class _Blocks:
             for address, transfer in function.transfers.items()
             if transfer.flow is not Flow.CALL or not returns(transfer)
         }
-        leaders = {function.start, *function.labels, *function.sources()}
+        leaders = {function.start, *function.labels, *function.sources}
         leaders |= {transfer.end for transfer in ending.values()}
         self.last: dict[int, int] = {}
         self.ends: dict[int, int] = {}

@@ -26,7 +26,7 @@ class Ways:
         self._is_padding = MACHINES[binary.machine].is_padding
         self._starts = [piece.frame.start for piece in pieces]
         self.references = {address for piece in pieces for address in piece.references}
-        self._handled = {pad for piece in pieces for pad in piece.frame.landing_pads}
+        self._bounds = {at for p in pieces for at in (p.frame.start, *p.frame.landing_pads)}
         self._data = [*sorted(self.references), 1 << 64]
         self.tables = {piece: set(self._table_targets(piece)) for piece in pieces}
 
@@ -109,7 +109,7 @@ class Ways:
         inside = {a for piece in function.pieces for a in pinned.intersection(piece.starts)}
         gotos = (inside & self._binary.pointers) - {function.start}
         cases = {a for piece in function.pieces for a in self.tables[piece] if a in function}
-        reached = inside | function.sources().keys()
+        reached = inside | function.sources.keys()
         found = [
             each for piece in function.pieces for each in self._unreached(piece, reached, pinned)
         ]
@@ -121,10 +121,9 @@ class Ways:
             for address, transfer in function.transfers.items()
             if _leaves(function, transfer, has_gotos=bool(gotos))
         ]
-        entered = gotos | cases | function.sources().keys() | self._handled
         # Only an operand refers to these, as it would to a constant that is kept in the code.
         read = {gap.stop for gap, _ in found if gap.stop in function} & self.references
-        read -= entered | {piece.frame.start for piece in function.pieces}
+        read = read - gotos - cases - function.sources.keys() - self._bounds
         function.problem = self._problem(function, cases, strays) or self._data_in(
             function, read, strays, has_gotos=bool(gotos)
         )
@@ -142,9 +141,9 @@ class Ways:
 
     def _problem(self, function: Function, cases: set[int], strays: set[int]) -> str | None:
         for transfer in function.transfers.values():
-            if (target := transfer.target) is None or target not in function:
+            if (target := transfer.target) is None or not (piece := function.piece_at(target)):
                 continue
-            if not any(piece.has_instruction_at(target) for piece in function.pieces):
+            if not piece.has_instruction_at(target):
                 return "it jumps into the middle of an instruction"
             if transfer.flow is Flow.CALL and target != function.start:
                 return "it calls into its own middle"

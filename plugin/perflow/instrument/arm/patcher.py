@@ -53,7 +53,7 @@ class ArmEdit:
         # With branch protection, an indirect call must still find these.
         is_guard = self._word(function.start) in (BTI_C, PACIASP, PACIBSP)
         self._entry = function.start + 4 * is_guard
-        self._loops_to_entry = function.sources().get(self._entry, [])
+        self._loops_to_entry = function.sources.get(self._entry, [])
         self._after_entry: int | None = None
 
     def _word(self, address: int) -> int:

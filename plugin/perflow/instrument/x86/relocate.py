@@ -1,6 +1,7 @@
 """Writes x86-64 stubs: probes, and instructions as they must be in their new place."""
 
 import struct
+from functools import lru_cache
 
 from perflow.instrument.code import Flow, Transfer
 from perflow.instrument.stubs import COVER, EXIT, POINTER_BYTES, REL32, RESUME, Probe, Stubs
@@ -34,6 +35,7 @@ def has_rel32(content: bytes) -> bool:
     )
 
 
+@lru_cache(maxsize=1 << 14)
 def relative_field(content: bytes) -> int | None:
     """Where an instruction has its distance to an operand: 0 if it has none; None if unsure."""
     ((_, _, mnemonic, operands),) = disassemble(content, 0)

@@ -10,6 +10,7 @@ island: five bytes nearby that nothing uses.
 from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
+from itertools import chain
 
 from perflow.instrument.binary import Binary
 from perflow.instrument.code import Code, Flow, Function
@@ -49,9 +50,9 @@ class Room:
 
     def __init__(self, ground: Ground, function: Function) -> None:
         self._ground, self._transfers = ground, function.transfers
-        self.ends = {start: end for piece in function.pieces for start, end in piece.instructions()}
-        self._previous = {end: start for start, end in self.ends.items()}
-        self.sources = function.sources()
+        self.ends = dict(chain.from_iterable(piece.instructions() for piece in function.pieces))
+        self._previous = dict(zip(self.ends.values(), self.ends, strict=True))
+        self.sources = function.sources
         self.moved: set[int] = set()
         self.doors: dict[int, int | None] = {}
         self._undo: list[Callable[[], object]] = []
