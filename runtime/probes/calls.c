@@ -10,7 +10,9 @@
 #include "probes/trees.h"
 #include "spool/regions.h"
 
-#define RARE __attribute__((noinline, cold))
+// NOLINTBEGIN(clang-diagnostic-excessive-regsave): the build has the flag that it asks for
+
+#define RARE PF_SAVES_ALL __attribute__((noinline, cold))
 
 /* What an x86-64 call pushes. After it has returned, the stack pointer is that much higher. */
 #ifdef __x86_64__
@@ -44,8 +46,11 @@ RARE static struct pf_tree *find_tree(uintptr_t sp) {
 
 PF_INLINE struct pf_tree *hold_tree(uintptr_t sp) {
     struct pf_tree *tree = pf_own_tree;
-    if (PF_UNLIKELY(!tree || tree->busy) && !(tree = find_tree(sp)))
-        return NULL;
+    if (PF_UNLIKELY(!tree || tree->busy)) {
+        tree = find_tree(sp);
+        if (!tree)
+            return NULL;
+    }
     tree->busy = tree->top - sp;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     return tree;
@@ -83,23 +88,19 @@ PF_INLINE bool is_over(const struct pf_node *node, uint64_t depth) {
     return node->depth >= depth && node->parent;
 }
 
-PF_INLINE void end_calls(struct pf_tree *tree, uint64_t depth) {
-    struct pf_node *node = tree->current;
-    if (!is_over(node, depth))
-        return;
-    const uint64_t now = ticks_now();
-    do {
-        tree->current = node->parent;
-        pf_region_end(node->record, now, pf_heap_growth - node->growth_before);
-        node = node->parent;
-    } while (PF_UNLIKELY(is_over(node, depth)));
+PF_INLINE void end_call(struct pf_tree *tree, uint64_t now) {
+    const struct pf_node *node = tree->current;
+    tree->current = node->parent;
+    pf_region_end(node->record, now, pf_heap_growth - node->growth_before);
 }
 
 RARE static void end_abandoned_calls(struct pf_tree *tree, uint64_t depth) {
-    end_calls(tree, depth);
+    const uint64_t now = ticks_now();
+    while (is_over(tree->current, depth))
+        end_call(tree, now);
 }
 
-void pf_probe_enter(uintptr_t sp, uint32_t probe) {
+PF_SAVES_ALL void pf_probe_enter(uintptr_t sp, uint32_t probe) {
     struct pf_tree *tree = hold_tree(sp);
     if (PF_UNLIKELY(!tree)) {
         add_child(NULL, NULL, probe);
@@ -119,19 +120,25 @@ void pf_probe_enter(uintptr_t sp, uint32_t probe) {
     release_tree(tree);
 }
 
-void pf_probe_exit(uintptr_t sp) {
+PF_SAVES_ALL void pf_probe_exit(uintptr_t sp) {
     struct pf_tree *tree = hold_tree(sp);
-    if (tree) {
-        end_calls(tree, tree->top - sp);
-        release_tree(tree);
+    if (PF_UNLIKELY(!tree))
+        return;
+    const uint64_t depth = tree->top - sp;
+    if (is_over(tree->current, depth)) {
+        if (PF_UNLIKELY(is_over(tree->current->parent, depth)))
+            end_abandoned_calls(tree, depth);
+        else
+            end_call(tree, ticks_now());
     }
+    release_tree(tree);
 }
 
-void pf_probe_resume(uintptr_t sp) {
+PF_SAVES_ALL void pf_probe_resume(uintptr_t sp) {
     pf_probe_exit(sp - RETURN_ADDRESS);
 }
 
-void pf_probe_iterate(uintptr_t sp, uint32_t probe) {
+PF_SAVES_ALL void pf_probe_iterate(uintptr_t sp, uint32_t probe) {
     struct pf_tree *tree = hold_tree(sp);
     if (PF_UNLIKELY(!tree)) {
         add_child(NULL, NULL, probe);
@@ -143,7 +150,7 @@ void pf_probe_iterate(uintptr_t sp, uint32_t probe) {
     release_tree(tree);
 }
 
-void pf_probe_cover(uintptr_t sp, uint32_t probe) {
+PF_SAVES_ALL void pf_probe_cover(uintptr_t sp, uint32_t probe) {
     (void)sp;
     if (pf_is_growing)
         return;
@@ -161,3 +168,5 @@ void pf_probes_end_thread(void) {
     }
     pf_own_tree = NULL;
 }
+
+// NOLINTEND(clang-diagnostic-excessive-regsave)

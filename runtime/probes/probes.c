@@ -21,8 +21,8 @@
 uint64_t pf_vector_state;
 
 static const struct pf_probe_plan *plan;
-static uint32_t
-    modules[PF_MAX_PROBED]; /* of each binary that is patched: its number in the spool */
+/* Of each binary that is patched: its number in the spool. */
+static uint32_t modules[PF_MAX_PROBED];
 
 /* One process speaks for its node. */
 static void warn(const char *library, const char *problem, const char *outcome) {
@@ -48,7 +48,8 @@ const struct pf_probe_plan *pf_probes_load(void) {
     if (!linked)
         return NULL;
     const char *problem;
-    if (!(plan = pf_probe_plan_read(&problem))) {
+    plan = pf_probe_plan_read(&problem);
+    if (!plan) {
         warn("", problem, "Its calls are not counted. Run `perflow instrument` again.");
         return NULL;
     }

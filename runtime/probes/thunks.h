@@ -3,7 +3,7 @@
 
 #include "core/system.h"
 
-/* Each saves the flags and the general registers around the function of calls.h with its name. */
+/* Each keeps the flags and the general registers around the function of calls.h with its name. */
 typedef void pf_thunk(void);
 pf_thunk pf_enter_thunk, pf_exit_thunk, pf_resume_thunk, pf_iterate_thunk, pf_cover_thunk;
 

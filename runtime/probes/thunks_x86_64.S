@@ -6,7 +6,7 @@
 #include <cet.h>
 
 #define RED_ZONE 128
-#define SAVED (10 * 8)
+#define SAVED (4 * 8)
 /* x87, SSE, AVX and the three parts of AVX-512 */
 #define COMPONENTS 0xe7
 #define LEGACY_BYTES 512
@@ -47,14 +47,14 @@
     save rax
     lahf
     seto %al
-    save rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11
+    save rax, rsi, rdi
     lea SAVED + 8 + RED_ZONE(%rsp), %rdi
     .if \is_numbered
     mov SAVED(%rsp), %rsi
     mov 3(%rsi), %esi
     .endif
     call pf_probe_\action
-    restore r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax
+    restore rdi, rsi, rax
     add $0x7f, %al
     sahf
     restore rax

@@ -127,4 +127,10 @@ def test_what_cannot_be_patched_safely_is_skipped_with_its_reason(lab):
     }
     assert [name for name, why in reasons.items() if why not in copy.skipped[name]] == []
     result = lab.record(copy.path, code=255)
-    assert result.calls == {"main": 1, "loops_to_entry": 1, "returns_flags": 1}
+    assert result.calls == {
+        "main": 1,
+        "loops_to_entry": 1,
+        "returns_flags": 1,
+        "keeps_registers": 2,
+        "does_nothing": 2,
+    }

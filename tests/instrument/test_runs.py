@@ -171,13 +171,31 @@ def test_the_next_command_recovers_a_killed_run(lab):
     copy = lab.instrument(lab.build("lives.c", "-lm"), EVERYTHING)
     with lab.start(copy.path, "wait") as process:
         try:
-            assert process.stdout.readline() == "ready\n"
+            steps = int(process.stdout.readline())
             assert lab.sql("select count(*) from runs") == [(0,)]
         finally:
             process.send_signal(signal.SIGKILL)
     assert "waits_to_be_killed (open at the end)" in lab.show()
-    assert (calls_by_name(lab)["step"], spooled(lab)) == (42, [])
+    assert (calls_by_name(lab)["step"], spooled(lab)) == (steps, [])
     assert lab.row("select state, clean_exit from runs") == ("FAILED", False)
+    main_s, inside_s = (
+        lab.value("select total_wall_s from regions where name = ?", name)
+        for name in ("main", "take_steps")
+    )
+    assert main_s >= inside_s
+    # Its time is in stubs and probes, through which samples are unwound.
+    probed = "select distinct frames[-3:] from stacks where frames[-1] = '[perflow]'"
+    assert (["take_steps", "step", "[perflow]"],) in lab.sql(probed)
+    assert lab.complete_share() > 0.95
+
+
+def test_the_next_run_on_its_node_delivers_a_killed_one(lab):
+    copy = lab.instrument(lab.build("lives.c", "-lm"), EVERYTHING)
+    with lab.start(copy.path, "wait") as process:
+        process.stdout.readline()
+        process.terminate()
+    assert lab.execute(copy.path, "NAME").stdout == "unset\n"
+    assert (len(list(lab.store.glob("*/nodes/*/*.parquet"))), spooled(lab)) == (2, [])
 
 
 def test_openmp_is_accounted_for_only_on_request(lab):

@@ -147,7 +147,7 @@ LIMIT $top;
 -- name: region_tree
 SELECT path, sum(calls)::BIGINT, sum(total_wall_s) AS total, total / sum(calls) AS mean, min(least_s), max(most_s),
     sqrt(greatest(0, sum(squared_s) / sum(calls) - mean * mean)),
-    if(total > 0, 100 * sum(self_wall_s) / total, 100), sum(grown_bytes)::BIGINT, sum(unfinished)::BIGINT
+    if(total > 0, 100 * (sum(self_wall_s) / total), 100), sum(grown_bytes)::BIGINT, sum(unfinished)::BIGINT
 FROM region_calls
 WHERE run_id = $run AND ($rank IS NULL OR rank = $rank)
 GROUP BY path

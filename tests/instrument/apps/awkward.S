@@ -80,6 +80,26 @@ function returns_flags
     ret
 end returns_flags
 
+/* It returns 0 if a call leaves every register as it was, as a compiler may count on. */
+function keeps_registers
+    mov $77, %eax
+    .irp register, rcx, rdx, rsi, rdi, r8, r9, r10, r11
+    mov %rax, %\register
+    .endr
+    call does_nothing
+    sub $77, %rax
+    .irp register, rcx, rdx, rsi, rdi, r8, r9, r10, r11
+    sub $77, %\register
+    or %\register, %rax
+    .endr
+    ret
+end keeps_registers
+
+function does_nothing
+    .nops 8
+    ret
+end does_nothing
+
 function main
     push %rbx
     .cfi_adjust_cfa_offset 8
@@ -90,7 +110,8 @@ function main
     jnc 1f
     mov $128, %ebx
 1:
-    .irp name, holds_data, holds_more, jumps_inside, calls_inside, is_unknown, jumps_anywhere, loops_to_entry
+    .irp name, holds_data, holds_more, jumps_inside, calls_inside, is_unknown, jumps_anywhere, \
+        loops_to_entry, keeps_registers, keeps_registers
     mov $9, %edi
     call \name
     add %eax, %ebx

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define WHOLE __attribute__((noinline))
@@ -54,8 +55,9 @@ static void forks(void) {
 }
 
 WHOLE void waits_to_be_killed(void) {
-    take_steps(42);
-    puts("ready");
+    while (clock() < CLOCKS_PER_SEC / 10)
+        take_steps(20000);
+    printf("%ld\n", steps);
     fflush(stdout);
     pause();
     puts("not killed");

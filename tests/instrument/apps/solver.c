@@ -1,4 +1,7 @@
 /* A shared library. Each VERSION has other code. */
+#ifndef VERSION
+#define VERSION 1
+#endif
 #define WHOLE __attribute__((noinline))
 
 static volatile int calls;
