@@ -8,7 +8,7 @@ import pytest
 from harness.apps import ROOT, need
 from harness.mpi import build, mpirun
 from perflow.collect.spool import open_spool
-from perflow.resources import runtime_library
+from perflow.resources import heap_library, runtime_library
 
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
@@ -19,7 +19,7 @@ def preload(tmp_path_factory):
     options = "-DCMAKE_C_COMPILER=gcc", f"-DCMAKE_C_FLAGS={' '.join(SANITIZE)}", "-DPF_OPTIMIZE=-O0"
     subprocess.run([need("cmake"), "-S", ROOT, "-B", folder, *options], check=True)
     subprocess.run(
-        ["cmake", "--build", folder, "-t", "perflow_mpi_sampler", "perflow_io", "perflow_heap"],
+        ["cmake", "--build", folder, "-t", "perflow_mpi_sampler", "perflow_io"],
         check=True,
     )
     asan = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
@@ -54,7 +54,7 @@ def test_the_runtime(user, apps, preload, name):
 
 @pytest.mark.parametrize("case", ["known", "mappings", "events", "touches"])
 def test_the_heap_and_its_accesses(user, apps, preload, case):
-    heap = preload.rpartition("/")[0] + "/libperflow_heap.so"
+    heap = heap_library()  # it comes before ASan, so it cannot itself be built with it
     variables = (
         f"LD_PRELOAD={heap}:{preload}",
         "PERFLOW_SPEC=heap=exact,mem",

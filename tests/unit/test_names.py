@@ -1,4 +1,5 @@
 import io
+import subprocess
 
 import pytest
 from hypothesis import given
@@ -108,6 +109,20 @@ def test_categories(path, category):
     for frame in path.split():
         found = category_below(found, *frame.split("@"))
     assert found == category
+
+
+@pytest.mark.parametrize("sections", [0, 3, 66_000])
+def test_the_build_id_is_found_with_any_number_of_sections(tmp_path, sections):
+    source = "".join(f'.section .extra{n},""\n.byte 1\n' for n in range(sections))
+    (tmp_path / "a.s").write_text(f"{source}.section .debug_info\n.byte 1\n")
+    command = "ld", "-r" if sections else "-shared", "--build-id=0x0123456789", "a.o", "-o", "a"
+    subprocess.run(["as", "a.s", "-o", "a.o"], cwd=tmp_path, check=True)
+    subprocess.run(command, cwd=tmp_path, check=True)
+    content = bytearray((tmp_path / "a").read_bytes())
+    if not sections:
+        content[40:48] = bytes(8)  # e_shoff
+    elf = Elf(io.BytesIO(content), "a")
+    assert (elf.build_id, elf.has_lines) == ("0123456789", sections > 0)
 
 
 @given(data=st.data())

@@ -15,7 +15,6 @@ from perflow.errors import UsageError
 from perflow.grammar import Spec, parse_spec
 from perflow.store.nodefile import part_name, write_node
 from perflow.store.paths import UserFolder
-from perflow.store.retention import check_room
 from perflow.store.schema import Row
 
 _MIB = 1 << 20
@@ -110,6 +109,8 @@ def collect_step(step: Step) -> list[str]:
         return []
     folder = step.store.own.prepare()
     if (cap_mb := step.number("store_user_mb")) and step.is_in_site_store:
+        from perflow.store.retention import check_room  # a slow import, while srun waits
+
         check_room(folder, cap_mb * _MIB, measures=not step.number("node_index"))
     images, unreadable = read_images(step.spool_files())
     end_with_tasks(images, tasks)

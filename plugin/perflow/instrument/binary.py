@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from elftools.elf.elffile import ELFFile
 
 from perflow.errors import DamagedFileError, PerFlowError
 from perflow.symbols.elf import SYMBOL, Elf
@@ -64,6 +65,8 @@ class Binary(Elf):
             raise DamagedFileError(f"{error} Build or copy it again.") from None
 
     def _load(self) -> None:
+        self._elf = ELFFile(io.BytesIO(self.content))
+        self._headers = [segment.header for segment in self._elf.iter_segments()]
         self.machine = _MACHINES.get(self._elf["e_machine"], str(self._elf["e_machine"]))
         self.entry: int = self._elf["e_entry"]
         self.is_fixed: bool = self._elf["e_type"] == "ET_EXEC"

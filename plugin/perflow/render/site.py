@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perflow.render.terminal import heading, print_table, say
@@ -29,7 +31,7 @@ def print_installation(site: Installation) -> None:
     say(f"1. On every node, add to Slurm's plugstack.conf: include {site.plugstack}", indent=2)
     say(f"2. On every compute node, for late profiles: {enable('collect')}", indent=2)
     say(f"3. On one host, for processing and retention: {enable('process')}", indent=2)
-    say("4. Run: perflow site check", indent=2)
+    say(f"4. Run: {Path(sys.executable).with_name('perflow')} site check", indent=2)
 
 
 def print_check(check: Check) -> None:

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
-from elftools.elf.elffile import ELFFile
 
 from perflow.errors import DamagedFileError
+from perflow.symbols import headers
 
 SYMBOL = np.dtype(
     [
@@ -27,6 +27,8 @@ _LOCAL = 0
 _PF_X = 1
 # The runtime records no more of a build id than this.
 _BUILD_ID_DIGITS = 64
+_BUILD_ID_NOTE = b"GNU\0", 3
+_MOST_NOTE_HOLDERS, _MOST_NOTE_BYTES = 64, 1 << 16
 
 
 @dataclass(frozen=True)
@@ -76,21 +78,18 @@ class Elf:
         self.name = name
         self._size = file.seek(0, 2)
         with self._parsing():
-            self._elf = ELFFile(file)
-            self._headers = [segment.header for segment in self._elf.iter_segments()]
-            if self._elf.elfclass != 64 or not self._elf.little_endian:
-                raise ValueError("not 64-bit little-endian")
+            self._layout = headers.Headers(self._read)
         self.segments = [
-            Segment(header.p_vaddr, header.p_offset, header.p_filesz, bool(header.p_flags & _PF_X))
-            for header in self._headers
-            if header.p_type == "PT_LOAD"
+            Segment(header.address, header.offset, header.size, bool(header.flags & _PF_X))
+            for header in self._layout.programs
+            if header.type == headers.PT_LOAD
         ]
 
     @contextmanager
     def _parsing(self) -> Iterator[None]:
         try:
             yield
-        except Exception as error:  # pyelftools raises every kind on a damaged file
+        except Exception as error:  # a subclass uses pyelftools, which raises every kind
             raise DamagedFileError(f"{self.name} is not a whole ELF file ({error}).") from None
 
     def _read(self, offset: int, size: int) -> bytes:
@@ -103,29 +102,34 @@ class Elf:
                 return self._read(segment.offset + address - segment.address, size)
         return b""
 
-    def _section(self, name: str) -> bytes:
+    @cached_property
+    def _sections(self) -> list[tuple[bytes, headers.SectionHeader]]:
         with self._parsing():
-            section = self._elf.get_section_by_name(name)
-            if section is None or section["sh_type"] == "SHT_NOBITS":
-                return b""
-            return self._read(section["sh_offset"], section["sh_size"])
+            return self._layout.sections()
+
+    def _section(self, name: str) -> bytes:
+        section = dict(self._sections).get(name.encode())
+        if section is None or section.type == headers.SHT_NOBITS:
+            return b""
+        with self._parsing():
+            return self._read(section.offset, section.size)
 
     @cached_property
     def build_id(self) -> str | None:
-        with self._parsing():
-            # A debug file's segments are placeholders, and a binary may have no sections.
-            holders: list[Any] = [*self._elf.iter_sections("SHT_NOTE")]
-            holders = holders or [*self._elf.iter_segments("PT_NOTE")]
-            for holder in holders:
-                for note in holder.iter_notes():
-                    if note["n_type"] == "NT_GNU_BUILD_ID":
-                        return str(note["n_desc"])[:_BUILD_ID_DIGITS]
+        # A debug file's segments are placeholders, and a binary may have no sections.
+        sections = [each for _, each in self._sections if each.type == headers.SHT_NOTE]
+        segments = [each for each in self._layout.programs if each.type == headers.PT_NOTE]
+        for holder in (sections or segments)[:_MOST_NOTE_HOLDERS]:
+            with self._parsing():
+                content = self._read(holder.offset, min(holder.size, _MOST_NOTE_BYTES))
+            for owner, kind, value in headers.notes(content, holder.alignment):
+                if (owner, kind) == _BUILD_ID_NOTE:
+                    return value.hex()[:_BUILD_ID_DIGITS]
         return None
 
     @cached_property
     def has_lines(self) -> bool:
-        with self._parsing():
-            return any(self._elf.has_section(name) for name in (".debug_info", ".zdebug_info"))
+        return any(name in (b".debug_info", b".zdebug_info") for name, _ in self._sections)
 
     @cached_property
     def debug_link(self) -> tuple[bytes, int] | None:
@@ -147,17 +151,17 @@ class Elf:
     @cached_property
     def _frame_index(self) -> np.ndarray[tuple[int, ...], np.dtype[np.int64]]:
         """From .eh_frame_hdr: a row of functions' starts, and a row of their entries' addresses."""
-        for header in self._headers:
-            if header.p_type == "PT_GNU_EH_FRAME":
-                index = self._read(header.p_offset, header.p_filesz)
+        for header in self._layout.programs:
+            if header.type == headers.PT_GNU_EH_FRAME:
+                index = self._read(header.offset, header.size)
                 if (
                     index[:4] == b"\x01\x1b\x03\x3b"
                     and len(index) >= 12
-                    and header.p_vaddr < 1 << 62
+                    and header.address < 1 << 62
                 ):
                     count = min(int.from_bytes(index[8:12], "little"), (len(index) - 12) // 8)
                     pairs = np.frombuffer(index, "<i4", 2 * count, 12).astype(np.int64)
-                    return np.ascontiguousarray((pairs + header.p_vaddr).reshape(-1, 2).T)
+                    return np.ascontiguousarray((pairs + header.address).reshape(-1, 2).T)
         return np.zeros((2, 0), np.int64)
 
     def function_start(self, address: int) -> int | None:
