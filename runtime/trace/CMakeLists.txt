@@ -1,6 +1,6 @@
 add_library(perflow_trace SHARED
   analysis.c balance.c cache.c decode.c input.c lackey.c map.c record.c results.c reuse.c
-  schedule.c)
+  scan.c schedule.c)
 find_package(Threads REQUIRED)
 target_link_libraries(perflow_trace PRIVATE Threads::Threads)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")

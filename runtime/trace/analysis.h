@@ -3,6 +3,7 @@
 
 #include "trace/cache.h"
 #include "trace/reuse.h"
+#include "trace/scan.h"
 #include "trace/schedule.h"
 
 struct pf_options {
@@ -71,7 +72,7 @@ struct pf_worker {
     struct pf_reuse reuse;
     struct pf_caches caches;
     /* The instructions among the records in hand. */
-    uint64_t pcs[PF_MOST_RECORDS];
+    uint64_t pcs[PF_PCS_ROOM];
 };
 
 struct pf_analysis {

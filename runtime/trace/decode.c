@@ -2,33 +2,6 @@
 
 enum { AARCH64_FILE = 0x08, FIRST_VERSION_TO_TIME_CALLS = 6 };
 
-static inline bool is_idle_marker(const struct pf_record *record) {
-    return record->type == PF_TYPE_MARKER && record->size != PF_MARKER_TIMESTAMP &&
-           record->size != PF_MARKER_FILE_TYPE && record->size != PF_MARKER_MAY_BLOCK;
-}
-
-/*
- * Sums the weights and lists the instructions, up to the first record that is not plain. Returns
- * how many were. No branch depends on whether a record is an instruction or an access.
- */
-static size_t scan(const struct pf_record *records, size_t count, uint64_t *pcs, uint64_t *sum) {
-    uint64_t weights = 0;
-    size_t i = 0;
-#pragma GCC unroll 4
-    for (; i < count; i++) {
-        uint64_t type = records[i].type, weight = type < PF_TYPES ? pf_weights[type] : 0;
-        if (__builtin_expect(!weight || !records[i].size, 0)) {
-            if (is_idle_marker(&records[i]))
-                continue;
-            break;
-        }
-        pcs[weights & PF_MOST_RECORDS] = records[i].address;
-        weights += weight;
-    }
-    *sum = weights;
-    return i;
-}
-
 static uint64_t counted(uint64_t sum, uint64_t weight) {
     return sum / weight & PF_MOST_RECORDS;
 }
@@ -38,7 +11,7 @@ ptrdiff_t pf_take(struct pf_worker *worker, struct pf_input *input, const struct
     const struct pf_options *options = &worker->analysis->options;
     struct pf_thread_row *row = &input->row;
     uint64_t sum = 0;
-    size_t plain = scan(records, count, worker->pcs, &sum);
+    size_t plain = pf_scan(records, count, worker->pcs, &sum);
     if (!plain)
         return 0;
     if (options->with_counts &&

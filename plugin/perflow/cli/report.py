@@ -52,13 +52,18 @@ def _job_of(store: Connection, runs: list[Run]) -> tuple[list[Run], float | None
     return job, time_outside_steps_s(job) if set(runs) <= set(job) else None
 
 
-def _show_memory(store: Connection, report: Report) -> None:
+def _show_unsampled(store: Connection, report: Report) -> None:
     from perflow.analysis.memory import build_memory
     from perflow.render.memory import print_memory
     from perflow.render.report import print_title
+    from perflow.render.trace import print_analysis
+    from perflow.trace.stored import stored_analysis
 
     print_title(report.run, report.scope)
-    print_memory(build_memory(store, report.run, report.scope, 10, 1), 10)
+    if analysis := stored_analysis(store, report.run):
+        print_analysis(analysis, report.run.run_id, "table", 10)
+    else:
+        print_memory(build_memory(store, report.run, report.scope, 10, 1), 10)
 
 
 def _show_table(store: Connection, selector: str, runs: list[Run], reports: list[Report]) -> None:
@@ -73,7 +78,7 @@ def _show_table(store: Connection, selector: str, runs: list[Run], reports: list
         if report.run.is_sampled:
             print_report(report)
         else:
-            _show_memory(store, report)
+            _show_unsampled(store, report)
     if len(reports) < len(runs):
         print()
         say(f"These are the {len(reports)} longest. `perflow report RUN` shows any other.")

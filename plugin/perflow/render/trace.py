@@ -40,10 +40,10 @@ def _print_counts(counts: Counts, top: int) -> None:
     _rest(counts.threads, top, "thread")
 
 
-def _print_reuse(reuse: Reuse) -> None:
+def _print_reuse(reuse: Reuse, on_cores: bool) -> None:
     heading(f"Reuse distances, in lines of {reuse.line_bytes} bytes")
-    text = f"{reuse.accesses:,} accesses to {plural(reuse.lines, 'line')}"
-    text += f", of which {reuse.first_accesses:,} are first ones."
+    text = f"Of {reuse.accesses:,} accesses to {plural(reuse.lines, 'line')}, "
+    text += f"{reuse.first_accesses:,} are a {'core' if on_cores else 'thread'}'s first."
     if reuse.mean is None:
         say(text, indent=2)
         return
@@ -135,7 +135,7 @@ def _print_tables(analysis: Analysis, top: int) -> None:
     if analysis.counts:
         _print_counts(analysis.counts, top)
     if analysis.reuse:
-        _print_reuse(analysis.reuse)
+        _print_reuse(analysis.reuse, settings.on_cores)
     if analysis.cache:
         _print_cache(analysis.cache, top)
     if analysis.schedule:

@@ -42,6 +42,8 @@ _REPLACED = {
     "memory_accesses": _SOURCE,
     "callgrind_costs": _SOURCE,
     "callgrind_calls": {name: _in_name(name) for name in ("caller", "callee")},
+    "trace_analyses": {"path": _base_name("path")},
+    "trace_misses": _SOURCE,
     "files": {"path": "'[file ' || dense_rank() OVER (PARTITION BY run_id ORDER BY path) || ']'"},
     "findings": _FUNCTION | {c: _in_sentence(c) for c in ("message", "evidence", "next_step")},
 }
