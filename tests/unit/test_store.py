@@ -4,6 +4,7 @@ import os
 import stat
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -123,7 +124,7 @@ def test_only_a_setgid_store_s_group_may_read(tmp_path, store_mode, file_mode):
 
 def test_copies_stay_within_the_cap_and_only_old_ones_make_room(folder):
     def keep(key):
-        binaries.keep(folder, key, io.BytesIO(bytes(400)), cap=1000)
+        binaries.Shelf(folder, cap=1000).keep(key, io.BytesIO(bytes(400)))
         return sorted(os.listdir(folder.binaries))
 
     assert [keep(key) for key in "abc"] == [["a"], ["a", "b"], ["a", "b"]]
@@ -166,3 +167,10 @@ def test_compaction_keeps_every_run_in_few_files_and_old_ones_stay_a_day(folder)
         os.utime(path, (time.time() - 2 * 86400,) * 2)
     log.remove_replaced(folder)
     assert (files_on_disk(), len(os.listdir(folder.log))) == (live, 1)
+
+
+def test_copies_that_are_made_at_once_share_the_cap(folder):
+    shelf = binaries.Shelf(folder, cap=1000)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda key: shelf.keep(key, io.BytesIO(bytes(300))), "abcdefgh"))
+    assert 2 <= len(os.listdir(folder.binaries)) <= 3

@@ -5,17 +5,21 @@ import io
 import os
 import re
 import stat
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import BinaryIO
 
 from perflow.errors import DamagedFileError
 from perflow.store import binaries
 from perflow.store.paths import UserFolder
+from perflow.symbols.debug import linked_debug_file
+from perflow.symbols.elf import Elf
 
 VDSO = "[vdso]"
+_COPIES_AT_ONCE = 4  # most of a copy's time is spent waiting for the disk
 
 
 @cache
@@ -56,27 +60,31 @@ def _own_vdso() -> BinaryIO:
         return io.BytesIO(os.pread(memory.fileno(), end - start, start))
 
 
-def _keep(folder: UserFolder, binary: Binary, key: str, source: BinaryIO, cap: int) -> None:
-    from perflow.symbols.debug import linked_debug_file
-    from perflow.symbols.elf import Elf
-
+def _copy(shelf: binaries.Shelf, binary: Binary, key: str, source: BinaryIO) -> None:
     elf = Elf(source, binary.path)
     if elf.build_id != binary.build_id:
         return  # rebuilt while the job ran
-    binaries.keep(folder, key, source, cap)
+    shelf.keep(key, source)
     # A debug file beside the binary is rebuilt with it. The system's are found again later.
     if debug := linked_debug_file(elf, Path(binary.path)):
         with open(debug, "rb") as file:
-            binaries.keep(folder, binaries.debug_key(key), file, cap)
+            shelf.keep(binaries.debug_key(key), file)
+
+
+def _keep(shelf: binaries.Shelf, binary: Binary) -> None:
+    with suppress(OSError, ValueError, DamagedFileError):
+        size = 1 if binary.path == VDSO else os.stat(binary.path).st_size
+        key = binary.key()
+        if key and size and not binaries.has(shelf.folder, key, size):
+            with _own_vdso() if binary.path == VDSO else open(binary.path, "rb") as source:
+                _copy(shelf, binary, key, source)
 
 
 def keep_binaries(folder: UserFolder, sampled: list[Binary], cap: int) -> None:
     """Without a copy a run still has its samples, so no failure here stops a delivery."""
-    # The system's libraries are the least likely to change, so they are the last to get room.
-    for binary in sorted(sampled, key=lambda binary: binary.path.startswith(("/usr/", "/lib"))):
-        with suppress(OSError, ValueError, DamagedFileError):
-            size = 1 if binary.path == VDSO else os.stat(binary.path).st_size
-            key = binary.key()
-            if key and size and not binaries.has(folder, key, size):
-                with _own_vdso() if binary.path == VDSO else open(binary.path, "rb") as source:
-                    _keep(folder, binary, key, source, cap)
+    keep = partial(_keep, binaries.Shelf(folder, cap))
+    with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+        # The system's libraries are the least likely to change, so they are the last to get room.
+        for of_system in (False, True):
+            chosen = (b for b in sampled if b.path.startswith(("/usr/", "/lib")) == of_system)
+            list(pool.map(keep, chosen))

@@ -39,7 +39,8 @@ def _merged(rows: Records) -> dict[str, Records]:
 
 def _labels(numbers: Records, label: Any) -> "pa.Array[Any]":
     distinct, index = np.unique(numbers, return_inverse=True)
-    return pa.array([storable(label(n)) for n in distinct.tolist()], pa.string()).take(index)
+    labels = np.array([storable(label(n)) for n in distinct.tolist()], object)
+    return pa.array(labels[index], pa.string())
 
 
 def _totals(spool: Spool, process: Row) -> pa.Table | None:
@@ -57,8 +58,8 @@ def _totals(spool: Spool, process: Row) -> pa.Table | None:
         "process": process["process"],
         "call": _labels(merged["call"], lambda offset: spool.text(offset) or "?"),
         "operation": _labels(merged["operation"], _OPERATIONS.get),
-        "peer": pa.array(peers, mask=peers < 0),
-        "mpi_tag": pa.array(merged["tag"], mask=merged["tag"] < 0),
+        "peer": pa.array(peers, pa.int32(), mask=peers < 0),
+        "mpi_tag": pa.array(merged["tag"], pa.int32(), mask=merged["tag"] < 0),
         "calls": merged["calls"],
         "wall_s": merged["ticks"] * spool.tick_s,
         "least_s": pa.array(merged["least_ticks"] * spool.tick_s, mask=untimed),

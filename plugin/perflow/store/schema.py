@@ -282,7 +282,8 @@ def from_arrays(columns: Columns, count: int, arrays: Mapping[str, Any]) -> pa.T
         if value is None:
             filled.append(pa.nulls(count, field.type))
         elif isinstance(value, pa.Array | pa.ChunkedArray):
-            filled.append(value.cast(field.type))
+            # A cast imports pyarrow.compute, which is slow for the collector.
+            filled.append(value if value.type == field.type else value.cast(field.type))
         elif isinstance(value, str | int | float):
             filled.append(pa.repeat(pa.scalar(value, field.type), count))
         else:
