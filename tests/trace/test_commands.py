@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.user import wait_until
+from harness.user import User, wait_until
 
 BODY = [(10, 4, 0x1000), (0, 8, 0x8000), (10, 4, 2**64 - 4096), (1, 8, 0x8008)] * 5
 
@@ -44,6 +44,28 @@ def test_each_tool_has_its_name_and_the_run_shows_the_same_again(user, traces):
         ("trace", "counts,reuse,cache,schedule", 64, 1, 2, 1),
         ("trace", "cache", 8, None, None, 3),
     ]
+
+
+def test_a_run_is_listed_reported_and_shared_without_its_paths(user, traces, tmp_path_factory):
+    folder = traces.write(BODY)
+    found = user.perflow("trace", "analyze", folder, "--tool=all", "--format=json").stdout
+    assert json.loads(found)["run_id"] in user.perflow("list").stdout
+    user.perflow("export", "--to=perflow", "--redact", "-o", "run.perflow")
+    other = User(tmp_path_factory.mktemp("colleague"))
+    other.perflow("import", user.folder / "run.perflow")
+    shared = json.loads(other.perflow("trace", "report", "--format=json").stdout)
+    assert shared == json.loads(found) | {"run_id": shared["run_id"], "path": folder.name}
+    assert f"\n{folder.name}: 1 thread, 25 records" in other.perflow("report").stdout
+    for words in ("report --html=page", "export --to=folded -o-", "memory", "diff last last"):
+        assert "`perflow trace report` shows it" in other.perflow(*words.split(), code=1).stderr
+
+
+def test_a_stored_run_that_has_lost_a_table_says_so(user, traces):
+    user.perflow("trace", "analyze", traces.write(BODY))
+    assert user.value("select count(*) from trace_threads") == 1
+    (table,) = user.store.rglob("trace_threads.*parquet")
+    table.unlink()
+    assert "Analyze its trace again" in user.perflow("trace", "report", code=1).stderr
 
 
 def test_results_outlive_a_store_that_cannot_be_written(user, traces):

@@ -94,6 +94,9 @@ REFUSED = {
     "offset 36 once unpacked: a record has the unknown type 64": lambda t: gzip.compress(
         t.thread([(64, 4, 0)])
     ),
+    "offset 84: a record has the unknown type 266": lambda t: t.thread(
+        [*BODY[:4], (256 + 10, 4, 0), *BODY]
+    ),
     "offset 36: a bundle": lambda t: t.thread([(17, 9, 1)]),
     "offset 36: a second thread, 2,": lambda t: t.thread([(22, 4, 2)]),
     "offset 60: records follow its footer": lambda t: t.thread([]) + t.pack(BODY),

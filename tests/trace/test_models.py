@@ -179,6 +179,18 @@ def test_bundles_and_repeats_are_the_instructions_that_they_stand_for(traces):
     }  # fmt: skip
 
 
+@pytest.mark.parametrize("quantum", [1, 10**7], ids=["one at a time", "eight at a time"])
+def test_every_type_of_record_counts_as_its_kind_in_any_position(traces, quantum):
+    fetches, prefetches = [*range(10, 17), 31, 48, 49], [*range(2, 10), 27, *range(32, 47)]
+    kinds = [*fetches, *prefetches, LOAD, STORE, UNFETCHED, 47]
+    passed_over = [(28, marker, 5) for marker in (0, 3, 25, 64 + 26, 65535)]
+    lap = [(kind, 4, 2**40 + 4 * kind) for kind in kinds] + passed_over
+    assert len(lap) % 2
+    c = traces.analyze(traces.write(lap * 8), on_cores=True, quantum=quantum).counts
+    assert (c.instructions, c.unique_instructions, c.prefetches) == (80, 10, 192)
+    assert (c.loads, c.stores, c.unfetched_instructions) == (8, 8, 8)
+
+
 def test_a_long_flush_takes_two_records(traces):
     loads = [(LOAD, 8, 0x1000), (LOAD, 8, 2**40)]
     records = [*loads, (DATA_FLUSH, 0, 0), (DATA_FLUSH + 1, 0, 2**40), *loads]

@@ -17,6 +17,7 @@ from harness.apps import compile_app, line_of, need
 from harness.user import User
 from perflow.errors import PerFlowError, UsageError
 from perflow.store.paths import Store
+from perflow.store.views import Catalog
 from perflow.trace.analyze import analyze
 from perflow.trace.blocks import Blocks
 from perflow.trace.lackey import Converter
@@ -77,6 +78,9 @@ def test_misses_have_their_lines_after_the_program_is_gone(matrix):
         ("walks", "by_columns", str(SOURCE), line_of(SOURCE, "down a column"), CELLS),
         ("walks", "by_rows", str(SOURCE), line_of(SOURCE, "along a row"), CELLS // 8),
     ]
+    redacted = Catalog(Store.locate(matrix.user.store), redact=True).connect({"trace_misses"})
+    files = redacted.sql("select distinct file from trace_misses where function = 'by_rows'")
+    assert files.fetchall() == [(SOURCE.name,)]
 
 
 def test_dynamorio_s_list_or_the_user_can_say_where_the_binary_was(matrix, walks, traces, caplog):

@@ -200,6 +200,20 @@ def only_run(selector: str, runs: list[Run]) -> Run:
     return runs[0]
 
 
+def is_of_trace(connection: Connection, run: Run) -> bool:
+    """Its `kind` does not tell, once it has been exported and imported."""
+    query = "SELECT 1 FROM trace_analyses WHERE run_id = ?"
+    return not run.is_sampled and bool(connection.execute(query, [run.run_id]).fetchall())
+
+
+def refuse_trace(connection: Connection, run: Run) -> None:
+    if is_of_trace(connection, run):
+        raise PerFlowError(
+            f"run {run.run_id} is a trace's analysis, which has no times, stacks or heap. "
+            "`perflow trace report` shows it, and `perflow sql` compares it with others."
+        )
+
+
 def runs_of_same_job(connection: Connection, run: Run) -> list[Run]:
     rest = f"FROM runs WHERE job_id = ? AND user_name = ? {_ORDER}"
     groups = _submissions(select(connection, Run, rest, run.job_id, run.user_name))

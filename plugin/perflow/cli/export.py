@@ -59,7 +59,7 @@ def command(
 ) -> None:
     """Write a run for another viewer, or with `--to perflow`, whole for a colleague."""
     from perflow.analysis.report import Scope
-    from perflow.analysis.runs import only_run
+    from perflow.analysis.runs import only_run, refuse_trace
     from perflow.analysis.stacks import Stacks
     from perflow.output import written
 
@@ -69,6 +69,8 @@ def command(
         raise UsageError(f"{kind} is no text for a terminal. Name a file after -o.")
     store, (runs,) = open_runs(selector, redact=redact)
     run = only_run(selector, runs)
+    if kind != "perflow":
+        refuse_trace(store, run)
     if kind == "memaxes":
         return _export_memaxes(store, Scope(run.run_id, rank, thread), path)
     with written(path) as file:

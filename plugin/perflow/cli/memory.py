@@ -30,7 +30,7 @@ def command(selector: str, names: tuple[str, ...], rank: int | None, top: int, o
     """Show a run's memory: over time, who held it, what leaked, and what Valgrind found."""
     from perflow.analysis import memory
     from perflow.analysis.report import Scope
-    from perflow.analysis.runs import only_run
+    from perflow.analysis.runs import only_run, refuse_trace
     from perflow.render.data import print_json
     from perflow.render.memory import print_holders, print_memory
     from perflow.render.report import print_title
@@ -39,6 +39,7 @@ def command(selector: str, names: tuple[str, ...], rank: int | None, top: int, o
         raise UsageError("--snapshot is given once to show one, or twice to compare two.")
     store, (runs,) = open_runs(selector)
     run = only_run(selector, runs)
+    refuse_trace(store, run)
     scope = Scope(run.run_id, rank)
     if names:
         holders = memory.holders(store, scope, names, top)

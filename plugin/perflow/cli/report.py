@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from perflow.cli.messages import tell
 from perflow.cli.options import (
     INDEX,
     RUN_HELP,
@@ -52,21 +53,28 @@ def _job_of(store: Connection, runs: list[Run]) -> tuple[list[Run], float | None
     return job, time_outside_steps_s(job) if set(runs) <= set(job) else None
 
 
-def _show_unsampled(store: Connection, report: Report) -> None:
+def _show_memory(store: Connection, report: Report) -> None:
     from perflow.analysis.memory import build_memory
     from perflow.render.memory import print_memory
+    from perflow.render.report import print_title
+
+    print_title(report.run, report.scope)
+    print_memory(build_memory(store, report.run, report.scope, 10, 1), 10)
+
+
+def _show_trace(store: Connection, report: Report, top: int) -> None:
     from perflow.render.report import print_title
     from perflow.render.trace import print_analysis
     from perflow.trace.stored import stored_analysis
 
     print_title(report.run, report.scope)
-    if analysis := stored_analysis(store, report.run):
-        print_analysis(analysis, report.run.run_id, "table", 10)
-    else:
-        print_memory(build_memory(store, report.run, report.scope, 10, 1), 10)
+    print_analysis(stored_analysis(store, report.run), report.run.run_id, "table", top)
 
 
-def _show_table(store: Connection, selector: str, runs: list[Run], reports: list[Report]) -> None:
+def _show_table(
+    store: Connection, selector: str, runs: list[Run], reports: list[Report], top: int
+) -> None:
+    from perflow.analysis.runs import is_of_trace
     from perflow.render.report import print_overview, print_report
     from perflow.render.terminal import say
 
@@ -77,8 +85,10 @@ def _show_table(store: Connection, selector: str, runs: list[Run], reports: list
         print(end="\n" * (len(runs) > 1))
         if report.run.is_sampled:
             print_report(report)
+        elif is_of_trace(store, report.run):
+            _show_trace(store, report, top)
         else:
-            _show_unsampled(store, report)
+            _show_memory(store, report)
     if len(reports) < len(runs):
         print()
         say(f"These are the {len(reports)} longest. `perflow report RUN` shows any other.")
@@ -88,8 +98,11 @@ def _show_table(store: Connection, selector: str, runs: list[Run], reports: list
 
 
 def _show_data(store: Connection, runs: list[Run], reports: list[Report], output: str) -> None:
+    from perflow.analysis.runs import is_of_trace
     from perflow.render.data import print_json
 
+    if any(is_of_trace(store, run) for run in runs):
+        tell(f"a trace's results come from `perflow trace report RUN --format {output}`.")
     if output == "csv":
         columns = ["function", "module", "category", "self_s", "total_s"]
         rows = (
@@ -153,7 +166,7 @@ def command(
     """Show where a run's time went, and what to try. RUN is `last` by default."""
     from perflow.analysis import calls
     from perflow.analysis.report import Scope, build_report
-    from perflow.analysis.runs import only_run
+    from perflow.analysis.runs import only_run, refuse_trace
 
     if tree and callers is not None:
         raise UsageError("--tree and --callers are two views. Ask for one at a time.")
@@ -163,6 +176,8 @@ def command(
     if source and (redact or not html):
         raise UsageError("--source needs --html, and cannot go with --redact.")
     store, (runs,) = open_runs(selector, redact=redact)
+    if html or tree or callers is not None or thread is not None:
+        refuse_trace(store, only_run(selector, runs))
     if html:
         run = only_run(selector, runs)
         report = build_report(store, run, Scope(run.run_id, rank, thread), 2 * top)
@@ -177,5 +192,5 @@ def command(
     detailed = [run for run in runs if run in longest or output != "table"]
     reports = [build_report(store, run, Scope(run.run_id, rank, thread), top) for run in detailed]
     if output == "table":
-        return _show_table(store, selector, runs, reports)
+        return _show_table(store, selector, runs, reports, top)
     return _show_data(store, runs, reports, output)

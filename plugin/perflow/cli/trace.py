@@ -16,7 +16,7 @@ from perflow.cli.options import (
     open_runs,
     top_option,
 )
-from perflow.errors import PerFlowError, UsageError
+from perflow.errors import UsageError
 from perflow.trace.settings import MOST_WORKERS, Geometry, Settings, parse_caches, parse_tools
 
 _WORKERS = click.IntRange(1, MOST_WORKERS)
@@ -176,8 +176,7 @@ def report_command(selector: str, top: int, output: str) -> None:
 
     store, (runs,) = open_runs(selector)
     run = only_run(selector, runs)
-    if not (analysis := stored_analysis(store, run)):
-        raise PerFlowError(f"run {run.run_id} is of no trace. `perflow trace analyze` makes one.")
+    analysis = stored_analysis(store, run)
     if output == "csv" and len(analysis.tallies.settings.tools) > 1:
         raise UsageError("CSV holds one tool's table. Use --format json, or `perflow sql`.")
     print_analysis(analysis, run.run_id, output, top)

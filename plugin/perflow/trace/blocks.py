@@ -94,11 +94,6 @@ class Blocks:
         self.position = offset + len(data)
         return data
 
-    def _piece(self, start: int, end: int, most: int) -> bytes:
-        if not (piece := self._read(start, max(0, min(most, end - start)))):
-            raise self._damaged(start, "it is truncated inside its compressed data")
-        return piece
-
     def _plain(self, start: int, end: int) -> Iterator[bytes]:
         while start < end and (block := self._read(start, min(self._block_bytes, end - start))):
             start += len(block)
@@ -108,9 +103,9 @@ class Blocks:
         """Returns where the stream ended."""
         inflater, at = igzip_lib.IgzipDecompressor(flag), start
         while not inflater.eof:
-            piece = b""
-            if inflater.needs_input:
-                piece = self._piece(start := at, end, self._block_bytes // 2)
+            piece, is_hungry = b"", inflater.needs_input
+            if is_hungry:
+                piece = self._read(start := at, max(0, min(self._block_bytes // 2, end - at)))
                 at += len(piece)
             try:
                 block = inflater.decompress(piece, self._block_bytes)
@@ -119,6 +114,9 @@ class Blocks:
                 raise self._damaged(start, problem) from None
             if block:
                 yield block
+            # Before 1.9, isal may ask for input while it still holds output.
+            elif is_hungry and not piece and not inflater.eof:
+                raise self._damaged(at, "it is truncated inside its compressed data")
         return at - len(inflater.unused_data)
 
     def _members(self, size: int) -> Iterator[bytes]:

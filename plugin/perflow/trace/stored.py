@@ -7,6 +7,7 @@ import numpy as np
 
 from perflow.analysis.query import Connection
 from perflow.analysis.runs import Run
+from perflow.errors import DamagedFileError, PerFlowError
 from perflow.store.schema import Row
 from perflow.trace.analyze import Analysis
 from perflow.trace.engine import Tallies
@@ -35,19 +36,17 @@ def _distances(connection: Connection, run: Run) -> np.ndarray:
     return np.column_stack([np.asarray(column, np.uint64) for column in columns.values()])
 
 
-def stored_analysis(connection: Connection, run: Run) -> Analysis | None:
-    """None for a run of another kind."""
-    if not (summaries := _rows(connection, "trace_analyses", run, "process_id")):
-        return None
-    summary = summaries[0]
+def _read(connection: Connection, run: Run, summary: Row) -> Analysis:
     given: Row = summary | {"tools": tuple(summary["tools"]), "on_cores": "cores" in summary}
     for cache in _rows(connection, "trace_caches", run, "cache"):
         given[cache["cache"]] = pick(Geometry, cache)
     names = {field.name for field in dataclasses.fields(Settings)} & given.keys()
     cores = _rows(connection, "trace_cores", run, "core")
+    if len(threads := _rows(connection, "trace_threads", run, "thread")) != summary["threads"]:
+        raise LookupError
     tallies = Tallies(
         Settings(**{name: given[name] for name in names}),
-        _rows(connection, "trace_threads", run, "thread"),
+        threads,
         [core | {"waited_ns": round(core["balancing_wait_s"] * 1e9)} for core in cores],
         _distances(connection, run),
         summary.get("unique_instructions", 0),
@@ -61,3 +60,14 @@ def stored_analysis(connection: Connection, run: Run) -> Analysis | None:
         for row in _rows(connection, "trace_misses", run, "pid, address < 0, address")
     ]
     return Analysis.of(Path(summary["path"]), summary.get("architecture"), tallies, misses)
+
+
+def stored_analysis(connection: Connection, run: Run) -> Analysis:
+    if not (summaries := _rows(connection, "trace_analyses", run, "process_id")):
+        raise PerFlowError(f"run {run.run_id} is of no trace. `perflow trace analyze` makes one.")
+    try:
+        return _read(connection, run, summaries[0])
+    except LookupError:  # a damaged table is left out of the views
+        raise DamagedFileError(
+            f"run {run.run_id} lacks some of its results. Analyze its trace again."
+        ) from None

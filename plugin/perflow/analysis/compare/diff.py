@@ -9,7 +9,7 @@ from perflow.analysis.compare.causes import NOISE, Cause, find_causes
 from perflow.analysis.compare.changes import Change, find_changes
 from perflow.analysis.compare.trees import TwoSides, both_sides
 from perflow.analysis.query import Connection
-from perflow.analysis.runs import Run
+from perflow.analysis.runs import Run, refuse_trace
 from perflow.errors import PerFlowError, UsageError
 
 # A larger group is represented by its newest runs.
@@ -97,6 +97,7 @@ def difference(connection: Connection, first: Named, second: Named) -> Differenc
     a, b = _slots(*first), _slots(*second)
     for run in (run for side in (a, b) for runs in side.values() for run in runs):
         if run.elapsed_s is None:
+            refuse_trace(connection, run)
             raise PerFlowError(
                 f"run {run.run_id} has no elapsed time. Import folded stacks with --elapsed, and "
                 "spool files in place of a .pflw."
