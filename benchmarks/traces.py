@@ -1,40 +1,39 @@
 """What analyzing a trace costs, beside only decompressing it."""
 
 import gzip
-import os
 import shutil
 import statistics
-import subprocess
 import sys
 import time
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from isal import igzip_lib
 
 from bench import Bench
-from figures import HERE, Figure
+from figures import HERE, Figure, ratios
 from perflow.trace import records
 from perflow.trace.engine import BLOCK_BYTES, Pass, Tallies
 from perflow.trace.records import RECORD
 from perflow.trace.settings import Settings
 
-_PERFLOW = [sys.executable, "-m", "perflow", "trace"]
 _RECORDED = 2_500_000
 _THREADS = 2
-# How often each thread repeats the recording: 100 M records in all, and 1,000 M.
-_SHORT, _LONG = 20, 200
-_PAIRS = 9
+# How often each thread repeats the recording: 100 M records in all, and 600 M.
+_SHORT, _LONG = 20, 120
+_CHECK_INTERVAL = 100_000
+_PAIRS = 4
 
 
-def _recorded_body(folder: Path) -> bytes:
+def _recorded_body(bench: Bench, folder: Path) -> bytes:
     """Python's start-up, whose code is large and irregular. It is packed as DynamoRIO packs."""
-    limits = ["--skip-records", "500000", "--max-records", str(_RECORDED)]
-    command = [*_PERFLOW, "record", "-o", str(folder), *limits, "--", sys.executable, "-c", "pass"]
-    variables = os.environ | {"PERFLOW_STORE": str(folder / "store")}
-    subprocess.run(command, env=variables, check=True, capture_output=True)
+    limits = "--skip-records", 500_000, "--max-records", _RECORDED
+    program = sys.executable, "-c", "pass"
+    bench.perflow(folder / "store", "trace", "record", "-o", folder, *limits, "--", *program)
     (path,) = folder.glob("*.gz")
     return gzip.compress(gzip.decompress(path.read_bytes())[5 * RECORD.size : -2 * RECORD.size], 6)
 
@@ -62,6 +61,11 @@ def _inflate_with_isal(files: list[Path]) -> None:
                 piece = inflater.unused_data
 
 
+def _inflate_in_parallel(files: list[Path]) -> None:
+    with ThreadPoolExecutor(len(files)) as pool:
+        list(pool.map(_inflate_with_isal, ([file] for file in files)))
+
+
 def _inflate_with_zlib(files: list[Path]) -> None:
     for path in files:
         with open(path, "rb") as file:
@@ -82,80 +86,88 @@ def _pass(files: list[Path], tool: str = "counts", workers: int = 1) -> Tallies:
     return Pass(files, Settings((tool,), workers)).run()
 
 
-def _command(files: list[Path], workers: int) -> None:
+def _command_s(bench: Bench, files: list[Path], workers: int) -> float:
     folder = files[0].parent
-    subprocess.run(
-        [*_PERFLOW, "analyze", str(folder), "--workers", str(workers)],
-        env=os.environ | {"PERFLOW_STORE": str(folder.with_name("store"))},
-        check=True,
-        capture_output=True,
-    )
+    words = "trace", "analyze", folder, "--workers", workers
+    return bench.perflow(folder.with_name("store"), *words).wall_s
 
 
-def _speed(short: list[Path], long: list[Path], rounds: int) -> Iterator[Figure]:
+def _speed(bench: Bench, short: list[Path], long: list[Path]) -> Iterator[Figure]:
     took: dict[str, list[float]] = defaultdict(list)
-    for _ in range(rounds):
+    for _ in range(bench.rounds):
         took["zlib"].append(_wall_s(_inflate_with_zlib, short))
-        took["isal"].append(_wall_s(_inflate_with_isal, short))
+        took["isal 2"].append(_wall_s(_inflate_in_parallel, short))
+        took["isal 1"].append(_wall_s(_inflate_with_isal, short))
         for tool in ("counts", "reuse", "cache"):
             for workers in (1, 2):
                 took[f"{tool} {workers}"].append(_wall_s(_pass, short, tool, workers))
+        for workers in (1, 2):
+            took[f"short {workers}"].append(_command_s(bench, short, workers))
         took["long isal"].append(_wall_s(_inflate_with_isal, long))
-        for name, files in {"short": short, "long": long}.items():
-            for workers in (1, 2):
-                took[f"{name} {workers}"].append(_wall_s(_command, files, workers))
+        for workers in (1, 2):
+            took[f"long {workers}"].append(_command_s(bench, long, workers))
 
-    def ratio(what: str, ours: str, theirs: str, at_most: float | None = None) -> Figure:
-        return Figure(
-            what, [a / b for a, b in zip(took[ours], took[theirs], strict=True)], "", at_most
-        )
+    def cost(what: str, ours: str, theirs: str) -> Figure:
+        return Figure(what, ratios(took[ours], took[theirs]), "", at_most=1.5)
 
-    count, halved = _THREADS * _SHORT * _RECORDED, round(1 / 1.7, 3)
-    names = {"zlib": "zlib alone", "isal": "ISA-L alone", "counts 1": "counts", "reuse 1": "reuse"}
-    for name, what in (names | {"cache 1": "cache"}).items():
+    def speedup(what: str, name: str) -> Figure:
+        gains = ratios(took[f"{name} 1"], took[f"{name} 2"])
+        return Figure(f"  {what}: speed of 2 workers / 1", gains, "", at_least=1.7)
+
+    count = _THREADS * _SHORT * _RECORDED
+    names = {"zlib": "zlib alone", "isal 1": "ISA-L alone"}
+    for name, what in (names | {f"{t} 1": t for t in ("counts", "reuse", "cache")}).items():
         yield Figure(
             f"a record of a gzip trace: {what}", [s / count * 1e9 for s in took[name]], "ns"
         )
-    yield ratio("100 M records: counts / ISA-L alone", "counts 1", "isal", 1.5)
-    yield ratio("  counts / zlib alone", "counts 1", "zlib", 1.5)
+    yield cost("100 M records: counts / ISA-L alone", "counts 1", "isal 1")
+    yield cost("  counts / zlib alone", "counts 1", "zlib")
+    yield replace(speedup("ISA-L alone", "isal"), at_least=None)
     for tool in ("counts", "reuse", "cache"):
-        yield ratio(f"  {tool}, 2 workers / 1", f"{tool} 2", f"{tool} 1", halved)
-    yield ratio("  the whole command / zlib alone", "short 1", "zlib", 1.5)
-    yield ratio("  the whole command / ISA-L alone", "short 1", "isal")
-    yield ratio("  the whole command, 2 workers / 1", "short 2", "short 1")
-    yield ratio("1,000 M records: the whole command / ISA-L alone", "long 1", "long isal", 1.5)
-    yield ratio("  the whole command, 2 workers / 1", "long 2", "long 1", halved)
+        yield speedup(tool, tool)
+    yield cost("100 M records, with start-up and storing: counts / zlib alone", "short 1", "zlib")
+    yield cost("  counts / ISA-L alone", "short 1", "isal 1")
+    yield speedup("counts", "short")
+    yield cost("600 M records, the same: counts / ISA-L alone", "long 1", "long isal")
+    yield speedup("counts", "long")
 
 
-def _balancing(folder: Path, files: list[Path], rounds: int) -> Iterator[Figure]:
-    """Workers that take whole threads make no checks at all, so they are the floor."""
-    program, runtime = folder / "checks", HERE.parent / "runtime"
-    sources = [HERE / "checks.c", runtime / "trace/balance.c"]
-    subprocess.run(["cc", "-O2", "-pthread", f"-I{runtime}", *sources, "-o", program], check=True)
-    for ratio in (2.5, 1.1, 1.0):
-        settings = Settings(workers=2, on_cores=True, max_load_imbalance=ratio)
-        added, spent = [], []
-        for _ in range(rounds):
-            pairs = [(Pass(files, settings).run(), _pass(files, workers=2)) for _ in range(_PAIRS)]
-            added.append(statistics.median(100 * (a.wall_s / b.wall_s - 1) for a, b in pairs))
-            check_s = float(subprocess.run([program], capture_output=True, check=True).stdout)
-            spent.append(statistics.median(_share(tallies, check_s) for tallies, _ in pairs))
-        target = 1 if ratio == 2.5 else None
-        yield Figure(f"2 even cores at R = {ratio}: time in checks and waits", spent, "%", target)
-        yield Figure("  wall time added to whole threads", added, "%", target)
+def _on_cores(files: list[Path], ratio: float) -> Tallies:
+    return Pass(files, Settings(workers=2, on_cores=True, max_load_imbalance=ratio)).run()
 
 
-def _share(tallies: Tallies, check_s: float) -> float:
-    checks = sum(core["instructions"] + core["idle"] for core in tallies.cores) / 100_000
+def _shares(tallies: Tallies, check_s: float) -> tuple[float, float]:
+    """The percent of the workers' time that went to checks, and to checks and waits."""
+    checks = sum(core["instructions"] + core["idle"] for core in tallies.cores) / _CHECK_INTERVAL
     waited_s = sum(core["waited_ns"] for core in tallies.cores) / 1e9
-    return 100 * (checks * check_s + waited_s) / (len(tallies.cores) * tallies.wall_s)
+    one_percent_s = len(tallies.cores) * tallies.wall_s / 100
+    return checks * check_s / one_percent_s, (checks * check_s + waited_s) / one_percent_s
+
+
+def _balancing(bench: Bench, files: list[Path]) -> Iterator[Figure]:
+    """Workers that take whole threads make no checks at all, so they are the floor."""
+    runtime = HERE.parent / "runtime"
+    program = bench.build("checks", "-pthread", f"-I{runtime}", str(runtime / "trace/balance.c"))
+    checks_s = [float(bench.cost(program).output) for _ in range(bench.rounds)]
+    yield Figure("a check, while 2 workers make nothing else", [s * 1e9 for s in checks_s], "ns")
+    check_s = statistics.median(checks_s)
+    for ratio, count, target in ((2.5, _PAIRS, 1), (1.1, 1, None), (1.0, 1, None)):
+        pairs = [
+            (_on_cores(files, ratio), _pass(files, workers=2)) for _ in range(count * bench.rounds)
+        ]
+        checking, spent = zip(*(_shares(tallies, check_s) for tallies, _ in pairs), strict=True)
+        added = [100 * (ours.wall_s / floor.wall_s - 1) for ours, floor in pairs]
+        yield Figure(f"2 even cores at R = {ratio}: time in checks", checking, "%", 1)
+        yield Figure("  in checks and waits", spent, "%", target)
+        yield Figure("  wall time added to whole threads", added, "%", target)
 
 
 def figures(bench: Bench) -> Iterator[Figure]:
     if not shutil.which("valgrind"):
         raise FileNotFoundError("valgrind")
-    folder, rounds = bench.empty("traces"), bench.rounds
-    body = _recorded_body(folder)
+    folder = bench.empty("traces")
+    body = _recorded_body(bench, folder)
     short, long = _repeat(body, _SHORT, folder / "short"), _repeat(body, _LONG, folder / "long")
-    yield from _speed(short, long, rounds)
-    yield from _balancing(folder, short, rounds)
+    yield from _speed(bench, short, long)
+    shutil.rmtree(folder / "long")
+    yield from _balancing(bench, short)
