@@ -15,7 +15,7 @@ ptrdiff_t pf_take(struct pf_worker *worker, struct pf_input *input, const struct
     if (!plain)
         return 0;
     if (options->with_counts &&
-        !pf_set_add_all(&input->addresses, worker->pcs, counted(sum, PF_FETCH)))
+        !pf_note_instructions(&input->addresses, worker->pcs, counted(sum, PF_FETCH)))
         return -1;
     worker->instructions += counted(sum, PF_FETCH);
     row->instructions += counted(sum, PF_FETCH);

@@ -74,6 +74,23 @@ bool pf_set_add_all(struct pf_map *set, const uint64_t *numbers, size_t count) {
     return true;
 }
 
+bool pf_set_add_words(struct pf_map *set, const uint64_t *keys, const uint64_t *bits,
+                      size_t count) {
+    if (!set->size && !pf_map_grow(set))
+        return false;
+    struct pf_map table = *set;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        const struct pf_slot *slot = pf_map_home(&table, keys[i]);
+        if (__builtin_expect(((slot->key ^ keys[i]) | (bits[i] & ~slot->value)) != 0, 0)) {
+            if (!add_bits(set, keys[i], bits[i]))
+                return false;
+            table = *set;
+        }
+    }
+    return true;
+}
+
 bool pf_set_merge(struct pf_map *into, const struct pf_map *from) {
     for (size_t turn = 0; turn < from->size; turn++) {
         const struct pf_slot *slot = pf_map_visit(from, turn);

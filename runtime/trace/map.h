@@ -35,5 +35,7 @@ void pf_map_free(struct pf_map *map);
 /* As a set of numbers: a value has a bit for each of 64 neighbours. False without memory. */
 bool pf_set_add(struct pf_map *set, uint64_t number);
 bool pf_set_add_all(struct pf_map *set, const uint64_t *numbers, size_t count);
+/* Each of `bits` is for the 64 numbers from its key times 64. */
+bool pf_set_add_words(struct pf_map *set, const uint64_t *keys, const uint64_t *bits, size_t count);
 bool pf_set_merge(struct pf_map *into, const struct pf_map *from);
 uint64_t pf_set_count(const struct pf_map *set);

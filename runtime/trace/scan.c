@@ -1,7 +1,5 @@
 #include "trace/scan.h"
 
-#include <stdbool.h>
-
 /* A bit for each kind of marker that needs more than passing over. */
 static const uint64_t HEEDED_MARKERS =
     1ULL << PF_MARKER_TIMESTAMP | 1ULL << PF_MARKER_FILE_TYPE | 1ULL << PF_MARKER_MAY_BLOCK;
@@ -9,23 +7,20 @@ static const uint64_t HEEDED_MARKERS =
 #ifdef __x86_64__
 #include <immintrin.h>
 
-enum { LANES = 8, COUNTERS = 5 };
+enum { LANES = 8, NO_WEIGHT = 64, BATCH = 512 };
 
-/* A bit for each type that has a weight, and for each that adds to a counter. */
-static uint64_t plain_types, counted_types[COUNTERS];
+/* Of each type, the lowest bit of its weight. */
+static uint16_t weight_bits[PF_TYPES];
 static bool has_avx512;
 
 __attribute__((constructor)) static void prepare(void) {
     __builtin_cpu_init();
-    has_avx512 = __builtin_cpu_supports("avx512f");
-    for (unsigned type = 0; type < PF_TYPES; type++) {
-        plain_types |= (uint64_t)(pf_weights[type] != 0) << type;
-        for (unsigned i = 0; i < COUNTERS; i++)
-            counted_types[i] |= (pf_weights[type] >> i * PF_COUNTER_BITS & 1) << type;
-    }
+    has_avx512 = __builtin_cpu_supports("avx512bw");
+    for (size_t type = 0; type < PF_TYPES; type++)
+        weight_bits[type] = pf_weights[type] ? __builtin_ctzll(pf_weights[type]) : NO_WEIGHT;
 }
 
-#define WIDE __attribute__((target("avx512f")))
+#define WIDE __attribute__((target("avx512bw")))
 
 WIDE static inline __m512i all(uint64_t value) {
     return _mm512_set1_epi64((long long)value);
@@ -37,38 +32,60 @@ WIDE static size_t scan_by_eights(const struct pf_record *records, size_t count,
     const __m512i of_heads = _mm512_setr_epi64(0, 3, 6, 9, 12, 15, 18, 21);
     const __m512i of_addresses =
         _mm512_setr_epi32(1, 2, 4, 5, 7, 8, 10, 11, 13, 14, 16, 17, 19, 20, 22, 23);
-    const __m512i plain = all(plain_types);
-    __m512i counted[COUNTERS], weights = all(0);
-    for (unsigned k = 0; k < COUNTERS; k++)
-        counted[k] = all(counted_types[k]);
+    const __m512i low = _mm512_loadu_si512(weight_bits);
+    const __m512i high = _mm512_loadu_si512(weight_bits + PF_TYPES / 2);
+    __m512i weights = all(0);
     size_t i = 0;
     for (; i + LANES <= count; i += LANES) {
         const char *bytes = (const char *)(records + i);
         __m512i front = _mm512_loadu_si512(bytes);
         __m512i back = _mm512_castsi256_si512(_mm256_loadu_si256((const void *)(bytes + 64)));
         __m512i heads = _mm512_maskz_permutex2var_epi32(0x5555, front, of_heads, back);
-        __m512i types = _mm512_sllv_epi64(all(1), _mm512_and_si512(heads, all(UINT16_MAX)));
+        __m512i types = _mm512_and_si512(heads, all(UINT16_MAX));
         __m512i sizes = _mm512_srli_epi64(heads, 16);
-        __mmask8 are_plain =
-            _mm512_mask_test_epi64_mask(_mm512_test_epi64_mask(sizes, sizes), types, plain);
-        __mmask8 are_idle =
-            _mm512_mask_testn_epi64_mask(_mm512_test_epi64_mask(types, all(1ULL << PF_TYPE_MARKER)),
-                                         _mm512_sllv_epi64(all(1), sizes), all(HEEDED_MARKERS));
-        if ((are_plain | are_idle) != UINT8_MAX)
+        __m512i bits = _mm512_maskz_permutex2var_epi16(0x11111111, low, heads, high);
+        bits = _mm512_or_si512(bits, _mm512_and_si512(types, all(-(uint64_t)PF_TYPES)));
+        __m512i weight = _mm512_sllv_epi64(_mm512_min_epu64(sizes, all(1)), bits);
+        __m512i is_marker = _mm512_sllv_epi64(
+            all(1), _mm512_slli_epi64(_mm512_xor_si512(types, all(PF_TYPE_MARKER)), 6));
+        __m512i is_idle =
+            _mm512_andnot_si512(_mm512_srlv_epi64(all(HEEDED_MARKERS), sizes), is_marker);
+        __m512i passes = _mm512_or_si512(weight, is_idle);
+        if (_mm512_testn_epi64_mask(passes, passes))
             break;
-        __m512i weight = all(0);
-#pragma GCC unroll 5
-        for (unsigned k = 0; k < COUNTERS; k++)
-            weight = _mm512_mask_mov_epi64(weight, _mm512_test_epi64_mask(types, counted[k]),
-                                           all(PF_FETCH << k * PF_COUNTER_BITS));
         weights = _mm512_add_epi64(weights, weight);
-        __mmask8 fetches = _mm512_test_epi64_mask(types, counted[0]);
+        __mmask8 fetches = _mm512_test_epi64_mask(weight, all(PF_FETCH));
         __m512i addresses = _mm512_permutex2var_epi32(front, of_addresses, back);
         _mm512_storeu_si512(pcs, _mm512_mask_compress_epi64(addresses, fetches, addresses));
         pcs += __builtin_popcount(fetches);
     }
     *sum = (uint64_t)_mm512_reduce_add_epi64(weights);
     return i;
+}
+
+/* Each lane takes the bits of the one that `from` names, if their keys are the same. */
+WIDE static inline __m512i gathered(__m512i keys, __m512i bits, __m512i from) {
+    __mmask8 same = _mm512_cmpeq_epi64_mask(keys, _mm512_permutexvar_epi64(from, keys));
+    return _mm512_mask_or_epi64(bits, same, bits, _mm512_permutexvar_epi64(from, bits));
+}
+
+/* Instructions come in runs of neighbours, and each run needs just one look at the set. */
+WIDE static bool note_by_eights(struct pf_map *set, const uint64_t *pcs, size_t count) {
+    const __m512i next = _mm512_setr_epi64(1, 2, 3, 4, 5, 6, 7, 7);
+    uint64_t run_keys[BATCH], run_bits[BATCH];
+    size_t runs = 0;
+    for (size_t i = 0; i < count; i += LANES) {
+        __m512i numbers = _mm512_loadu_si512(pcs + i), keys = _mm512_srli_epi64(numbers, 6);
+        __m512i bits = _mm512_rolv_epi64(all(1), numbers);
+        bits = gathered(keys, bits, _mm512_setr_epi64(0, 0, 1, 2, 3, 4, 5, 6));
+        bits = gathered(keys, bits, _mm512_setr_epi64(0, 0, 0, 1, 2, 3, 4, 5));
+        bits = gathered(keys, bits, _mm512_setr_epi64(0, 0, 0, 0, 0, 1, 2, 3));
+        __mmask8 ends = _mm512_cmpneq_epi64_mask(keys, _mm512_permutexvar_epi64(next, keys)) | 0x80;
+        _mm512_storeu_si512(run_keys + runs, _mm512_mask_compress_epi64(keys, ends, keys));
+        _mm512_storeu_si512(run_bits + runs, _mm512_mask_compress_epi64(bits, ends, bits));
+        runs += (size_t)__builtin_popcount(ends);
+    }
+    return pf_set_add_words(set, run_keys, run_bits, runs);
 }
 #endif
 
@@ -99,4 +116,17 @@ size_t pf_scan(const struct pf_record *records, size_t count, uint64_t *pcs, uin
     }
     *sum = weights;
     return i;
+}
+
+bool pf_note_instructions(struct pf_map *set, const uint64_t *pcs, size_t count) {
+#ifdef __x86_64__
+    while (has_avx512 && count >= LANES) {
+        size_t taken = count < BATCH ? count / LANES * LANES : BATCH;
+        if (!note_by_eights(set, pcs, taken))
+            return false;
+        pcs += taken;
+        count -= taken;
+    }
+#endif
+    return pf_set_add_all(set, pcs, count);
 }
