@@ -1,10 +1,14 @@
-/* The CPU time of one check of the load balancer, while two workers make nothing but checks. */
+/*
+ * `checks RATIO`: the CPU time of one check of the load balancer, with its going to sleep and
+ * waking, while two workers make nothing but checks.
+ */
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "trace/balance.h"
 
-enum { WORKERS = 2, CHECKS = 1000000 };
+enum { WORKERS = 2, CHECKS = 30000 };
 
 static struct pf_balance balance;
 
@@ -15,13 +19,14 @@ static void *check(void *worker) {
     return NULL;
 }
 
-int main(void) {
+int main(int count, char **words) {
     pthread_t other;
-    if (!pf_balance_create(&balance, WORKERS, 2.5) ||
+    clock_t began = clock();
+    if (count != 2 || !pf_balance_create(&balance, WORKERS, strtod(words[1], NULL)) ||
         pthread_create(&other, NULL, check, (void *)1))
         return 1;
     check(NULL);
     pthread_join(other, NULL);
-    printf("%g\n", (double)clock() / CLOCKS_PER_SEC / (WORKERS * CHECKS));
+    printf("%g\n", (double)(clock() - began) / CLOCKS_PER_SEC / (WORKERS * CHECKS));
     return 0;
 }

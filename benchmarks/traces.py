@@ -26,7 +26,7 @@ _THREADS = 2
 # How often each thread repeats the recording: 100 M records in all, and 600 M.
 _SHORT, _LONG = 20, 120
 _CHECK_INTERVAL = 100_000
-_PAIRS = 4
+_PAIRS = 6
 
 
 def _recorded_body(bench: Bench, folder: Path) -> bytes:
@@ -148,16 +148,16 @@ def _balancing(bench: Bench, files: list[Path]) -> Iterator[Figure]:
     """Workers that take whole threads make no checks at all, so they are the floor."""
     runtime = HERE.parent / "runtime"
     program = bench.build("checks", "-pthread", f"-I{runtime}", str(runtime / "trace/balance.c"))
-    checks_s = [float(bench.cost(program).output) for _ in range(bench.rounds)]
-    yield Figure("a check, while 2 workers make nothing else", [s * 1e9 for s in checks_s], "ns")
-    check_s = statistics.median(checks_s)
     for ratio, count, target in ((2.5, _PAIRS, 1), (1.1, 1, None), (1.0, 1, None)):
+        checks_s = [float(bench.cost(program, ratio).output) for _ in range(bench.rounds)]
+        check_s = statistics.median(checks_s)
         pairs = [
             (_on_cores(files, ratio), _pass(files, workers=2)) for _ in range(count * bench.rounds)
         ]
         checking, spent = zip(*(_shares(tallies, check_s) for tallies, _ in pairs), strict=True)
         added = [100 * (ours.wall_s / floor.wall_s - 1) for ours, floor in pairs]
-        yield Figure(f"2 even cores at R = {ratio}: time in checks", checking, "%", 1)
+        yield Figure(f"R = {ratio}: a check's CPU time", [s * 1e6 for s in checks_s], "µs")
+        yield Figure("  2 even cores: time in checks", checking, "%", target)
         yield Figure("  in checks and waits", spent, "%", target)
         yield Figure("  wall time added to whole threads", added, "%", target)
 
