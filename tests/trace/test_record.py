@@ -106,7 +106,7 @@ def test_dynamorio_s_list_or_the_user_can_say_where_the_binary_was(matrix, walks
         b"  0,   0, 0x0000700000000000, 0x0000700000001000, 0x0000700000000000, 0000000000000000, "
         b"0x0000000000000000, v#1,4,\xff\n\x00/ [vdso]\n"
         b"  1,   1, %#018x, %#018x, 0x0000000000001000, 0000000000000000, "
-        b"0x0000000000000000, v#1,0, %s\n" % (start, start + 4096, bytes(walks))
+        b"0x0000000000000000, v#1,0, %s \r\n" % (start, start + 4096, bytes(walks))
     )
     assert worst() == "by_columns"
     os.utime(listed, (0, 0))

@@ -99,7 +99,7 @@ def _print_cache(cache: Cache, top: int) -> None:
         for each in cache.by_instruction[:top]
     ]
     _print_misses("instruction", columns, instructions, len(cache.by_instruction), top)
-    if instructions and not functions:
+    if instructions and not cache.by_instruction[0].function:
         say("--binary adds functions and lines.", indent=2)
 
 

@@ -21,7 +21,7 @@ _PAGE = 4096
 # An id, the id of the first segment, a start, an end, more numbers, and the tracer's own fields.
 _SEGMENT = re.compile(
     rb"^ *(\d+), +(\d+), 0x([0-9a-f]{1,16}), 0x([0-9a-f]{1,16}),"
-    rb"[ 0-9a-fx,]*(?:v#\d+,0,)? (/.*?)\r?$",
+    rb"[ 0-9a-fx,]*(?:v#\d+,0,)? (/.*?)[ \t\r]*$",
     re.MULTILINE,
 )
 
