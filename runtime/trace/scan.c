@@ -59,7 +59,8 @@ WIDE static size_t scan_by_eights(const struct pf_record *records, size_t count,
         _mm512_storeu_si512(pcs, _mm512_mask_compress_epi64(addresses, fetches, addresses));
         pcs += __builtin_popcount(fetches);
     }
-    *sum = (uint64_t)_mm512_reduce_add_epi64(weights);
+    /* Without the flags, since this sum is signed. */
+    *sum = (uint64_t)_mm512_reduce_add_epi64(_mm512_and_si512(weights, all(PF_OF_CODE - 1)));
     return i;
 }
 

@@ -1,13 +1,15 @@
 """The results of `perflow trace analyze`."""
 
 import dataclasses
+import json
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from perflow.render.data import print_csv, print_json
+from perflow.render.data import plain, print_csv
 from perflow.render.table import Table
 from perflow.render.terminal import heading, say, show
 from perflow.text import bar, percent, plural, seconds, size
@@ -142,6 +144,25 @@ def _print_tables(analysis: Analysis, top: int) -> None:
         _print_schedule(analysis.schedule)
 
 
+def _json_pieces(value: Any, margin: str) -> Iterator[str]:
+    """Each row has one line and is made as it is written, since there may be millions."""
+    inner = f"{margin}  "
+    if isinstance(value, list | Iterator):
+        before = "["
+        for row in value:
+            yield f"{before}{inner}{json.dumps(row if isinstance(row, dict) else vars(row))}"
+            before = ","
+        yield "[]" if before == "[" else f"{margin}]"
+    elif isinstance(value, dict) or dataclasses.is_dataclass(value):
+        fields = value if isinstance(value, dict) else vars(value)
+        for number, (name, field) in enumerate(fields.items()):
+            yield f'{"," if number else "{"}{inner}"{name}": '
+            yield from _json_pieces(field, inner)
+        yield f"{margin}}}"
+    else:
+        yield json.dumps(plain(value))
+
+
 def _print_json(analysis: Analysis, run_id: str | None) -> None:
     result: dict[str, Any] = {
         "run_id": run_id,
@@ -153,9 +174,10 @@ def _print_json(analysis: Analysis, run_id: str | None) -> None:
     }
     result |= {tool: getattr(analysis, tool) for tool in analysis.tallies.settings.tools}
     if reuse := analysis.reuse:
-        rows = [dict(zip(HISTOGRAM, row, strict=True)) for row in reuse.histogram.tolist()]
+        rows = (dict(zip(HISTOGRAM, row.tolist(), strict=True)) for row in reuse.histogram)
         result["reuse"] = vars(reuse) | {"histogram": rows}
-    print_json(result)
+    sys.stdout.writelines(_json_pieces(result, "\n"))
+    print()
 
 
 def _print_records(kind: type, records: Iterable[object]) -> None:
