@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Iterator
 
+import perflow
 from bench import MPIRUN, Bench, perf_record, said
 from cluster import cluster
 from figures import Figure, ratios
@@ -33,8 +34,12 @@ def srun_s_return(bench: Bench) -> Iterator[Figure]:
             ):
                 command = *flags, "-n", _RANKS, *_SAYS_ITS_END, *lammps_for(bench, seconds, 20)
                 waits[name].append(_since_the_end_s(site.srun("", *command).output))
+        with perflow.connect(site.store) as connection:
+            samples = [row[0] for row in connection.sql("SELECT samples FROM runs").fetchall()]
     yield Figure("last task's exit to srun's return: plain", waits["plain"], "s")
     yield Figure(f"  after a minute of {_RANKS} ranks at {hz:,} Hz", waits["PerFlow"], "s", 0.5)
+    yield Figure("  the first time, when it copies every binary", waits["PerFlow"][:1], "s")
+    yield Figure("  the samples of each run", samples, "")
 
 
 def first_report(bench: Bench) -> Iterator[Figure]:

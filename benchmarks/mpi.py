@@ -6,7 +6,12 @@ from collections.abc import Iterator
 from bench import MPIRUN, Bench, said
 from figures import Figure, ratios
 
-_TOOLS = {"PerFlow": "", "PerFlow with waits": "waits", "EZTrace": None}
+_TOOLS = {
+    "PerFlow": "",
+    "PerFlow with waits": "waits",
+    "PerFlow with nompi": "nompi",
+    "EZTrace": None,
+}
 
 
 def _output(bench: Bench, program: str, spec: str | None, ranks: int) -> str:

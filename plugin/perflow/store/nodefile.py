@@ -27,7 +27,8 @@ from perflow.store.schema import (
     from_rows,
 )
 
-ROWS_PER_GROUP = 1 << 18
+# Each group costs some 40 KB in the file, and each row that is held some 400 bytes of memory.
+ROWS_PER_GROUP = 1 << 17
 
 _SCHEMA = pa.schema(
     [
