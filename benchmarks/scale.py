@@ -68,7 +68,7 @@ def growth(bench: Bench) -> Iterator[Figure]:
     """One user's history. Each size is reached in batches, and then single runs are added."""
     store, chance, model = Store(bench.empty("growth")), random.Random(0), _model(bench)
     runs, times, queries = 0, [], []
-    for size in (100, 1000, 10_000, 100_000):
+    for size in (100, 1000, 10_000):
         model.add_history(store.own, size - runs, max(10, (size - runs) // 1000))
         seconds, files = [], []
         for _ in range(20):
@@ -81,9 +81,9 @@ def growth(bench: Bench) -> Iterator[Figure]:
         yield Figure(f"one user's {size:,} runs: publishing another", seconds, "s")
         yield Figure(f"one user's {size:,} runs: table files", files, "")
         yield Figure("  over log2 of the runs", [n / math.log2(size) for n in files], "")
-    yield Figure("publishing after 100,000 runs / after 100", ratios(times[-1], times[0]), "")
-    yield from _tenfold("a query over the functions of 100,000 runs", queries[-2], queries[-1])
-    yield from _commands(bench, store, "one user's 100,000 runs")
+    yield Figure("publishing after 10,000 runs / after 100", ratios(times[-1], times[0]), "")
+    yield from _tenfold("a query over the functions of 10,000 runs", queries[-2], queries[-1])
+    yield from _commands(bench, store, "one user's 10,000 runs")
 
 
 def ranks(bench: Bench) -> Iterator[Figure]:
