@@ -138,7 +138,9 @@ def test_a_slowed_worker_holds_the_other_to_the_ratio(many, ratio):
 def test_without_balancing_it_runs_away(many):
     found, _ = slowed(many, 0)
     slow, fast = found.per_core
-    assert min(found.imbalance, found.peak_imbalance, fast.instructions / slow.instructions) > 3
+    assert min(found.peak_imbalance, fast.instructions / slow.instructions) > 3
+    # If the slow one happens to run out of threads first, it idles until the other's end.
+    assert found.imbalance > 3 or slow.instructions + slow.idle == fast.instructions
     assert found.balancing_waits == 0
 
 
