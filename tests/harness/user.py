@@ -1,6 +1,7 @@
 """PerFlow as a user meets it: the command, and SQL over a store of the test's own."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -74,7 +75,7 @@ class User:
             finally:
                 process.kill()
         assert code is None or process.returncode == code, f"{stdout}\n{stderr}"
-        assert "Traceback" not in stderr, stderr
+        assert not re.search(r"Traceback|\.py:\d+: \w+Warning", stderr), stderr
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
     def perflow(self, *arguments, **options):

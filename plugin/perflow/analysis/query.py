@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cache
@@ -15,6 +16,7 @@ from perflow.errors import PerFlowError, UsageError
 from perflow.output import written
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from _typeshed import DataclassInstance
 
 Connection = duckdb.DuckDBPyConnection
@@ -89,6 +91,14 @@ def _execute(connection: Connection, query: str, parameters: dict[str, str]) -> 
         raise _failure(error) from None
 
 
+def arrow_batches(connection: Connection) -> pa.RecordBatchReader | None:
+    """Of the last statement, if it gives rows."""
+    with warnings.catch_warnings():
+        # DuckDB 2 warns of a copy that a relation avoids, but not every statement can be one.
+        warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
+        return connection.to_arrow_reader(1 << 16)
+
+
 def write_parquet(
     connection: Connection, query: str, parameters: dict[str, str], path: Path
 ) -> int:
@@ -99,7 +109,7 @@ def write_parquet(
     _execute(connection, query, parameters)
     rows = 0
     try:
-        batches = connection.to_arrow_reader(1 << 17)
+        batches = arrow_batches(connection)
         if batches is None:
             raise UsageError(f"the last statement gives no rows for {path}. End with a SELECT.")
         with (

@@ -14,7 +14,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from perflow.analysis.query import Connection
+from perflow.analysis.query import Connection, arrow_batches
 from perflow.analysis.runs import Run
 from perflow.collect.step import derive_run_id
 from perflow.errors import DamagedFileError
@@ -58,7 +58,7 @@ def write_bundle(connection: Connection, run: Run, file: BinaryIO) -> None:
             path = Path(name, f"{table}.parquet")
             connection.execute(f"FROM {table} WHERE run_id = ?", [run.run_id])
             with TableWriter(path, columns) as writer:
-                for batch in connection.to_arrow_reader(_BATCH_ROWS) or ():
+                for batch in arrow_batches(connection) or ():
                     writer.add(pa.Table.from_batches([batch]).cast(arrow_schema(columns)))
             if path.exists():
                 bundle.write(path, path.name)
