@@ -1,13 +1,15 @@
 """The results of `perflow trace analyze`."""
 
 import dataclasses
+import json
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from perflow.render.data import print_csv, print_json
+from perflow.render.data import plain, print_csv
 from perflow.render.table import Table
 from perflow.render.terminal import heading, say, show
 from perflow.text import bar, percent, plural, seconds, size
@@ -40,10 +42,10 @@ def _print_counts(counts: Counts, top: int) -> None:
     _rest(counts.threads, top, "thread")
 
 
-def _print_reuse(reuse: Reuse) -> None:
+def _print_reuse(reuse: Reuse, on_cores: bool) -> None:
     heading(f"Reuse distances, in lines of {reuse.line_bytes} bytes")
-    text = f"{reuse.accesses:,} accesses to {plural(reuse.lines, 'line')}"
-    text += f", of which {reuse.first_accesses:,} are first ones."
+    text = f"Of {reuse.accesses:,} accesses to {plural(reuse.lines, 'line')}, "
+    text += f"{reuse.first_accesses:,} are a {'core' if on_cores else 'thread'}'s first."
     if reuse.mean is None:
         say(text, indent=2)
         return
@@ -99,7 +101,7 @@ def _print_cache(cache: Cache, top: int) -> None:
         for each in cache.by_instruction[:top]
     ]
     _print_misses("instruction", columns, instructions, len(cache.by_instruction), top)
-    if instructions and not functions:
+    if instructions and not cache.by_instruction[0].function:
         say("--binary adds functions and lines.", indent=2)
 
 
@@ -135,11 +137,30 @@ def _print_tables(analysis: Analysis, top: int) -> None:
     if analysis.counts:
         _print_counts(analysis.counts, top)
     if analysis.reuse:
-        _print_reuse(analysis.reuse)
+        _print_reuse(analysis.reuse, settings.on_cores)
     if analysis.cache:
         _print_cache(analysis.cache, top)
     if analysis.schedule:
         _print_schedule(analysis.schedule)
+
+
+def _json_pieces(value: Any, margin: str) -> Iterator[str]:
+    """Each row has one line and is made as it is written, since there may be millions."""
+    inner = f"{margin}  "
+    if isinstance(value, list | Iterator):
+        before = "["
+        for row in value:
+            yield f"{before}{inner}{json.dumps(row if isinstance(row, dict) else vars(row))}"
+            before = ","
+        yield "[]" if before == "[" else f"{margin}]"
+    elif isinstance(value, dict) or dataclasses.is_dataclass(value):
+        fields = value if isinstance(value, dict) else vars(value)
+        for number, (name, field) in enumerate(fields.items()):
+            yield f'{"," if number else "{"}{inner}"{name}": '
+            yield from _json_pieces(field, inner)
+        yield f"{margin}}}"
+    else:
+        yield json.dumps(plain(value))
 
 
 def _print_json(analysis: Analysis, run_id: str | None) -> None:
@@ -153,9 +174,10 @@ def _print_json(analysis: Analysis, run_id: str | None) -> None:
     }
     result |= {tool: getattr(analysis, tool) for tool in analysis.tallies.settings.tools}
     if reuse := analysis.reuse:
-        rows = [dict(zip(HISTOGRAM, row, strict=True)) for row in reuse.histogram.tolist()]
+        rows = (dict(zip(HISTOGRAM, row.tolist(), strict=True)) for row in reuse.histogram)
         result["reuse"] = vars(reuse) | {"histogram": rows}
-    print_json(result)
+    sys.stdout.writelines(_json_pieces(result, "\n"))
+    print()
 
 
 def _print_records(kind: type, records: Iterable[object]) -> None:
