@@ -168,7 +168,7 @@ def test_only_listed_variables_are_stored_and_arguments_can_be_left_out(auto):
 
 
 def test_a_requeued_job_is_two_runs(auto):
-    job = auto.submit('echo started; [ -n "$SLURM_RESTART_COUNT" ] || sleep 100', "--requeue")
+    job = auto.submit('echo started; [ -n "$SLURM_RESTART_COUNT" ] || exec sleep 100', "--requeue")
     wait_until(lambda: auto.output_of(job))
     auto.execute("scontrol", "requeue", job)
     wait_until(lambda: auto.execute("squeue", "-hj", job, "-o", "%T").stdout.strip() == "PENDING")
