@@ -12,8 +12,11 @@ import pytest
 
 import perflow
 from perflow.grammar import probe_event
+from perflow.process.fresh import fresh_catalog
 from perflow.resources import runtime_library
+from perflow.store.paths import Store
 from perflow.store.schema import PARTS, TABLES
+from perflow.store.views import views_in
 
 PERFLOW = Path(sys.executable).with_name("perflow")
 
@@ -89,7 +92,8 @@ class User:
         return self.execute(*command, env=by_hand | (env or {}), **options)
 
     def sql(self, query, *parameters):
-        with perflow.connect(self.store) as connection:
+        """With only the views that it names, as `perflow sql` has: all take five times as long."""
+        with fresh_catalog(Store.locate(self.store)).connect(views_in(query)) as connection:
             return connection.execute(query, parameters).fetchall()
 
     def row(self, query, *parameters):

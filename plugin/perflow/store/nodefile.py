@@ -29,6 +29,8 @@ from perflow.store.schema import (
 
 # Each group costs some 40 KB in the file, and each row that is held some 400 bytes of memory.
 ROWS_PER_GROUP = 1 << 17
+# Most tables of most files have no rows, and opening a file to find that out takes 3 ms.
+_EMPTY_KEY = "perflow.empty"
 
 _SCHEMA = pa.schema(
     [
@@ -64,6 +66,7 @@ class NodeWriter:
         self._tables: dict[str, list[pa.Table]] = {name: [] for name in NODE_TABLES}
         self._rows: dict[str, list[Row]] = {name: [] for name in NODE_TABLES}
         self._held = 0
+        self._empty = set(NODE_TABLES)
 
     def add(self, name: str, table: pa.Table) -> None:
         self._tables[name].append(table)
@@ -85,6 +88,8 @@ class NodeWriter:
             fields = [column.combine_chunks() for column in table.columns]
             rows = pa.StructArray.from_arrays(fields, fields=list(table.schema))
             cells.append(pa.ListArray.from_arrays([0, len(rows)], rows))
+            if len(rows):
+                self._empty.discard(name)
             self._tables[name].clear()
             self._rows[name].clear()
         self._writer.write_table(pa.Table.from_arrays(cells, schema=_SCHEMA))
@@ -92,7 +97,9 @@ class NodeWriter:
 
     def finish(self) -> None:
         self._flush()
-        self._writer.add_key_value_metadata({FORMAT_KEY.decode(): str(FORMAT_VERSION)})
+        self._writer.add_key_value_metadata(
+            {FORMAT_KEY.decode(): str(FORMAT_VERSION), _EMPTY_KEY: " ".join(sorted(self._empty))}
+        )
 
     def close(self) -> None:
         self._writer.close()
@@ -127,7 +134,9 @@ class NodeFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._reading() as file:
-            version = (file.metadata.metadata or {}).get(FORMAT_KEY, b"")
+            keys = file.metadata.metadata or {}
+        self._empty = keys.get(_EMPTY_KEY.encode(), b"").split()
+        version = keys.get(FORMAT_KEY, b"")
         check_version(int(version) if version.isdigit() else None, path)
 
     @contextmanager
@@ -141,6 +150,8 @@ class NodeFile:
                 raise DamagedFileError(f"{self.path} is damaged ({error})".strip()) from None
 
     def batches(self, name: str) -> Iterator[pa.RecordBatch]:
+        if name.encode() in self._empty:
+            return
         with self._reading() as file:
             # A file lacks the tables that came after it was written.
             for group in range(file.num_row_groups if name in file.schema_arrow.names else 0):
