@@ -2,6 +2,7 @@
 #include "cases.h"
 #include "perflow.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -130,7 +131,7 @@ static void events(char **arguments) {
 static void on_demand(char **arguments) {
     for (; *arguments; arguments += 2) {
         forgotten(MIB);
-        fclose(fopen(arguments[0], "w"));
+        close(creat(arguments[0], 0600));
         while (access(arguments[1], F_OK) != 0)
             usleep(10000);
     }

@@ -11,15 +11,25 @@ typedef void *operator(word, word, word);
 
 #define OPERATORS(NEW, ALIGNED_NEW, DELETE)                                                        \
     NEW(_Znwm)                                                                                     \
-    NEW(_Znam) NEW(_ZnwmRKSt9nothrow_t) NEW(_ZnamRKSt9nothrow_t) ALIGNED_NEW(_ZnwmSt11align_val_t) \
-        ALIGNED_NEW(_ZnamSt11align_val_t) ALIGNED_NEW(_ZnwmSt11align_val_tRKSt9nothrow_t)          \
-            ALIGNED_NEW(_ZnamSt11align_val_tRKSt9nothrow_t) DELETE(_ZdlPv) DELETE(_ZdaPv)          \
-                DELETE(_ZdlPvm) DELETE(_ZdaPvm) DELETE(_ZdlPvRKSt9nothrow_t)                       \
-                    DELETE(_ZdaPvRKSt9nothrow_t) DELETE(_ZdlPvSt11align_val_t)                     \
-                        DELETE(_ZdaPvSt11align_val_t) DELETE(_ZdlPvmSt11align_val_t)               \
-                            DELETE(_ZdaPvmSt11align_val_t)                                         \
-                                DELETE(_ZdlPvSt11align_val_tRKSt9nothrow_t)                        \
-                                    DELETE(_ZdaPvSt11align_val_tRKSt9nothrow_t)
+    NEW(_Znam)                                                                                     \
+    NEW(_ZnwmRKSt9nothrow_t)                                                                       \
+    NEW(_ZnamRKSt9nothrow_t)                                                                       \
+    ALIGNED_NEW(_ZnwmSt11align_val_t)                                                              \
+    ALIGNED_NEW(_ZnamSt11align_val_t)                                                              \
+    ALIGNED_NEW(_ZnwmSt11align_val_tRKSt9nothrow_t)                                                \
+    ALIGNED_NEW(_ZnamSt11align_val_tRKSt9nothrow_t)                                                \
+    DELETE(_ZdlPv)                                                                                 \
+    DELETE(_ZdaPv)                                                                                 \
+    DELETE(_ZdlPvm)                                                                                \
+    DELETE(_ZdaPvm)                                                                                \
+    DELETE(_ZdlPvRKSt9nothrow_t)                                                                   \
+    DELETE(_ZdaPvRKSt9nothrow_t)                                                                   \
+    DELETE(_ZdlPvSt11align_val_t)                                                                  \
+    DELETE(_ZdaPvSt11align_val_t)                                                                  \
+    DELETE(_ZdlPvmSt11align_val_t)                                                                 \
+    DELETE(_ZdaPvmSt11align_val_t)                                                                 \
+    DELETE(_ZdlPvSt11align_val_tRKSt9nothrow_t)                                                    \
+    DELETE(_ZdaPvSt11align_val_tRKSt9nothrow_t)
 
 #define NUMBER(name) NUMBER_##name,
 #define NAME(name) #name,
