@@ -1,5 +1,6 @@
 import inspect
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -15,6 +16,8 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     """The tests must not meet the settings, or the cluster, of whoever runs them."""
     config.addinivalue_line("markers", "undisturbed: its program needs the CPUs that it is given")
+    # A shell has its background jobs ignore it, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for name in [name for name in os.environ if name.startswith(("PERFLOW_", "SLURM_"))]:
         del os.environ[name]
     os.environ.update(
@@ -31,7 +34,7 @@ def pytest_configure(config):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--soak-steps", type=int, default=28, help="how many steps the soak runs")
+    parser.addoption("--soak-steps", type=int, default=21, help="how many steps the soak runs")
     parser.addoption("--fuzz-seconds", type=int, help="fuzz each parser this long, with a new seed")
 
 

@@ -172,7 +172,8 @@ def test_a_requeued_job_is_two_runs(auto):
     wait_until(lambda: auto.output_of(job))
     auto.execute("scontrol", "requeue", job)
     wait_until(lambda: auto.execute("squeue", "-hj", job, "-o", "%T").stdout.strip() == "PENDING")
-    auto.execute("scontrol", "update", f"JobId={job}", "StartTime=now")
+    # Slurm refuses a launch in the same second as it revoked the job's last credential.
+    auto.execute("scontrol", "update", f"JobId={job}", "StartTime=now+2")
     auto.wait_for(job, timeout=200)
     auto.settle()
     assert auto.sql("select job_id, restart, clean_exit from runs order by 2") == [

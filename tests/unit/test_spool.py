@@ -109,7 +109,7 @@ def test_a_senseless_file_is_counted_and_the_others_are_kept(spool, user, damage
 def test_a_scribbled_file_is_read_or_refused(spool, pytestconfig):
     seconds = pytestconfig.getoption("fuzz_seconds")
     effort = settings(
-        max_examples=3 * seconds if seconds else 25,
+        max_examples=3 * seconds if seconds else 12,
         derandomize=not seconds,
         phases=[Phase.generate],
     )

@@ -10,7 +10,7 @@ from keyword import iskeyword
 import click
 
 from perflow.errors import PerFlowError, explain
-from perflow.imports import refuse_pandas
+from perflow.imports import hasten_imports
 
 SECTIONS = {
     "Make a run": {
@@ -116,7 +116,7 @@ def _tell(message: str) -> None:
 
 
 def main() -> None:
-    refuse_pandas()
+    hasten_imports()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from perflow.errors import PerFlowError
-from perflow.imports import refuse_pandas
+from perflow.imports import hasten_imports
 
 
 def _answer(text: str) -> None:
@@ -20,7 +20,7 @@ def main(folder: Path) -> None:
     # numpy's BLAS would start a thread for each of the node's cores.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     os.chdir("/")
-    refuse_pandas()
+    hasten_imports()
     try:
         from perflow.collect.delivery import deliver, deliver_leftovers
         from perflow.collect.job import job_facts

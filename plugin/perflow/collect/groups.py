@@ -42,9 +42,9 @@ def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     try:
         from perflow.collect.delivery import deliver, deliver_leftovers
-        from perflow.imports import refuse_pandas
+        from perflow.imports import hasten_imports
 
-        refuse_pandas()
+        hasten_imports()
         deliver(folder)
     except Exception as error:
         reason = error if isinstance(error, PerFlowError) else f"the collector failed: {error!r}."

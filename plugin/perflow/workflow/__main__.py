@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from perflow.errors import PerFlowError
-from perflow.imports import refuse_pandas
+from perflow.imports import hasten_imports
 from perflow.process.batch import Batch
 
 # Each stage hands the manifest on in its folder, so a later pass cannot change it midway.
@@ -39,7 +39,7 @@ def main(rule: str, source: Path, output: Path) -> None:
 
 
 if __name__ == "__main__":
-    refuse_pandas()
+    hasten_imports()
     logging.basicConfig(level=logging.INFO, format="%(levelname)s: %(message)s")
     try:
         main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
