@@ -43,14 +43,20 @@ def _whole_run(bench: Bench, site: Cluster, work: Workload, lost: float) -> Iter
     yield Figure(f"  derived, at {calls:,.0f} MPI calls a second", [lost + in_calls], "%", 0.5)
 
 
+def steps(bench: Bench) -> Iterator[Figure]:
+    """The first is too brief to keep. The second waits while its job's facts are read."""
+    with cluster(bench) as site:
+        for words, pairs, at_most in ((["true"], 3, 20), (["sleep", "1.1"], 1, None)):
+            added = [
+                1000 * (_after_idling_s(site, _AUTO, *words) - _after_idling_s(site, None, *words))
+                for _ in range(pairs * bench.rounds)
+            ]
+            yield Figure(f"added to `srun {' '.join(words)}` on an idle node", added, "ms", at_most)
+
+
 def figures(bench: Bench) -> Iterator[Figure]:
     gaps = bench.build("gaps")
     with cluster(bench) as site:
-        added = [
-            1000 * (_after_idling_s(site, _AUTO, "true") - _after_idling_s(site, None, "true"))
-            for _ in range(2 * bench.rounds)
-        ]
-        yield Figure("added to `srun true` on an idle node", added, "ms", 20)
         ways = {"no plugin": None, "auto with a counter": f"{_AUTO}\nauto_spec = task-clock"}
         for label, settings in (ways | {"auto": _AUTO}).items():
             outputs = [site.srun(settings, gaps, 30, "signal").output for _ in range(bench.rounds)]

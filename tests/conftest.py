@@ -1,6 +1,7 @@
 import inspect
 import os
 import signal
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -8,6 +9,7 @@ from hypothesis import settings
 from harness.apps import Apps
 from harness.steal import run_undisturbed
 from harness.user import User
+from perflow.symbols import resolver
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,10 +25,12 @@ def pytest_configure(config):
     os.environ.update(
         PERFLOW_CONFIG=os.devnull,
         SLURM_CONF=os.devnull,  # without one, Slurm's commands ask DNS for a controller
+        OPENBLAS_NUM_THREADS="1",  # or its threads spin in each command that imports numpy
         OMPI_ALLOW_RUN_AS_ROOT="1",
         OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1",
         OMPI_MCA_rmaps_base_oversubscribe="1",
         PRTE_MCA_rmaps_default_mapping_policy=":oversubscribe",
+        OMPI_MCA_pml="ob1",
         OMPI_MCA_btl_tcp_if_include="lo",
         OMPI_MCA_oob_tcp_if_include="lo",
         OMPI_MCA_mpi_yield_when_idle="1",
@@ -46,6 +50,22 @@ def pytest_pyfunc_call(pyfuncitem):
     is_marked = bool(pyfuncitem.get_closest_marker("undisturbed"))
     run_undisturbed(pyfuncitem.obj, arguments, given["tmp_path"], is_all_timing=is_marked)
     return True
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _system_lines_read_once():
+    """Each test has a new store, and libc's debug file would take most of its processing."""
+    read, kept = resolver._line_tables, {}
+
+    def line_tables(folder, key, source, base):
+        if not source.is_relative_to("/usr/lib/debug"):
+            return read(folder, key, source, base)
+        if source not in kept:
+            kept[source] = read(folder, key, source, base)
+        return kept[source]
+
+    with mock.patch.object(resolver, "_line_tables", line_tables):
+        yield
 
 
 @pytest.fixture(scope="session")

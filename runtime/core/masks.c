@@ -56,10 +56,14 @@ void pf_signal_hold(siginfo_t *info, ucontext_t *context) {
         pf_sampler_pause(pf_this_sampler(), true);
     holding = true;
     sigaddset(&context->uc_sigmask, PF_SAMPLE_SIGNAL);
-    if (info->si_code == SI_TKILL)
+    if (info->si_code == SI_TKILL) {
+        /* A sample that came before the pause would take its place in the thread's queue. */
+        syscall(SYS_rt_sigtimedwait, &(uint64_t){PF_SAMPLE_SIGNAL_BIT}, NULL, &(struct timespec){0},
+                sizeof(uint64_t));
         syscall(SYS_rt_tgsigqueueinfo, getpid(), pf_tid(), PF_SAMPLE_SIGNAL, info);
-    else if (syscall(SYS_rt_sigqueueinfo, getpid(), PF_SAMPLE_SIGNAL, info) != 0)
+    } else if (syscall(SYS_rt_sigqueueinfo, getpid(), PF_SAMPLE_SIGNAL, info) != 0) {
         kill(getpid(), PF_SAMPLE_SIGNAL); /* only the main thread may name another sender */
+    }
 }
 
 static void stop_holding(void) {

@@ -35,10 +35,11 @@ LATEST = "run_id = (select arg_max(run_id, started_at) from runs)"
 
 
 def wait_until(condition, timeout=60):
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < timeout, "the condition never held"
+        time.sleep(min(0.3, 0.05 + waited / 10))
     return result
 
 

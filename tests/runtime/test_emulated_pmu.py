@@ -135,4 +135,5 @@ def test_through_fork_and_exec(user, imported):
     query = """select arg_max(frames[-1], cpu_s), sum(cpu_s) / max(user_s)
         from stacks join processes using (process_id) group by process_id order by process_id"""
     names = "in_parent", "in_child", "after_exec", "after_exec"
-    assert user.sql(query) == [(name, approx(1, abs=0.1)) for name in names]
+    # The kernel tells user from system time by its ticks, of which each has only 50 to 75.
+    assert user.sql(query) == [(name, approx(1, abs=0.2)) for name in names]
