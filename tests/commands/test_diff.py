@@ -8,6 +8,7 @@ import pytest
 from pytest import approx
 
 from harness.mpi import mpirun
+from harness.steal import stolen_s
 from harness.user import needs_two_cpus
 
 pytestmark = [needs_two_cpus, pytest.mark.undisturbed]
@@ -81,10 +82,14 @@ def test_a_stray_process_on_the_core(user, apps):
 
 
 def test_two_runs_of_one_binary_differ_by_noise(user, apps):
+    before_s = stolen_s()
     profile(user, apps)
     profile(user, apps)
+    taken_s = stolen_s() - before_s
     result = diff(user)
-    assert ([cause["kind"] for cause in result["causes"]], result["changes"]) == (["noise"], [])
+    # Time that a virtual machine's host takes is a real change, and reads as blocked.
+    causes = [c for c in result["causes"] if c["kind"] != "blocked" or abs(c["delta_s"]) > taken_s]
+    assert ([cause["kind"] for cause in causes], result["changes"]) == (["noise"], [])
 
 
 def test_a_group_s_own_spread_is_noise(user):
