@@ -11,6 +11,7 @@ from cluster import cluster
 from figures import Figure, ratios
 
 _RANKS = 8
+_APART = "-partition", f"{_RANKS}x1", "-plog", "none", "-pscreen", "none"
 _SAYS_ITS_END = "bash", "-c", '"$@" >/dev/null; echo ended $EPOCHREALTIME', "-"
 
 
@@ -23,7 +24,10 @@ def _since_the_end_s(output: str) -> float:
 
 
 def srun_s_return(bench: Bench) -> Iterator[Figure]:
-    """With fewer CPUs than ranks, the rate rises so that the samples are as many."""
+    """With fewer CPUs than ranks, the rate rises so that the samples are as many.
+
+    Each rank has a melt of its own, since ranks that yield to each other are sampled less often.
+    """
     hz = min(10_000, 1000 * _RANKS // min(_RANKS, os.cpu_count() or 1))
     waits: dict[str, list[float]] = {"plain": [], "PerFlow": []}
     with cluster(bench) as site:
@@ -32,7 +36,7 @@ def srun_s_return(bench: Bench) -> Iterator[Figure]:
                 ("plain", 2, []),
                 ("PerFlow", 60, [f"--perflow=freq={hz}"]),
             ):
-                command = *flags, "-n", _RANKS, *_SAYS_ITS_END, *lammps_for(bench, seconds, 20)
+                command = *flags, "-n", _RANKS, *_SAYS_ITS_END, *lammps_for(bench, seconds), *_APART
                 waits[name].append(_since_the_end_s(site.srun("", *command).output))
         with perflow.connect(site.store) as connection:
             samples = [row[0] for row in connection.sql("SELECT samples FROM runs").fetchall()]

@@ -4,16 +4,18 @@ import atexit
 import gc
 import sys
 
+# pyarrow imports each of these if it can. pandas alone takes as long as a whole command.
+_UNUSED = {"pandas", "pyarrow._azurefs", "pyarrow._gcsfs", "pyarrow._hdfs", "pyarrow._s3fs"}
 
-class _NoPandas:
+
+class _Refuser:
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("PerFlow's commands do not use pandas", name=name)
+        if name in _UNUSED:
+            raise ModuleNotFoundError(f"PerFlow's commands do not use {name}", name=name)
 
 
 def hasten_imports() -> None:
-    # pyarrow imports it wherever it is installed, which takes as long as a whole command.
-    sys.meta_path.insert(0, _NoPandas())
+    sys.meta_path.insert(0, _Refuser())
     # Modules are no garbage, so looking through them as they load and at exit is wasted.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

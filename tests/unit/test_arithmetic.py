@@ -2,10 +2,11 @@ import struct
 from collections import Counter
 
 import numpy as np
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perflow import text
+from perflow.collect.frames import representatives
 from perflow.collect.host import cpu_model, memory_facts
 from perflow.errors import DamagedFileError
 from perflow.formats.pflw import Stack, read_pflw
@@ -129,3 +130,19 @@ def test_an_arm_cpu_has_a_model_too():
         cpu_model("processor\t: 0\nCPU implementer\t: 0x41\nCPU part\t: 0xd0c\n")
         == "aarch64 0x41 0xd0c"
     )
+
+
+@given(
+    st.integers(0, 2**32), st.sampled_from([0, 1, 50, 200_000]), st.sampled_from([2, 300, 2**63])
+)
+@settings(max_examples=25, deadline=None)
+def test_a_sample_is_represented_by_an_equal_one_that_represents_itself(seed, count, variety):
+    chance = np.random.default_rng(seed)
+    leaves = chance.integers(0, variety, count, np.uint64)
+    callers = chance.integers(0, min(variety, 2**32), count, np.uint32)
+    chosen = representatives(leaves, callers)
+    assert (leaves[chosen] == leaves).all()
+    assert (callers[chosen] == callers).all()
+    assert (chosen[chosen] == chosen).all()
+    if variety == 2:
+        assert len(set(chosen.tolist())) <= 4

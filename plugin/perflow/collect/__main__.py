@@ -3,10 +3,11 @@
 import os
 import sys
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
+from perflow.collect.tuning import tune_for_collecting
 from perflow.errors import PerFlowError
-from perflow.imports import hasten_imports
 
 
 def _answer(text: str) -> None:
@@ -16,22 +17,32 @@ def _answer(text: str) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
+def _take_job_facts(folder: Path) -> None:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from perflow.collect.job import job_facts
+    from perflow.collect.step import Step
+
+    step = Step.read(folder)
+    if step.is_automatic and not step.is_kept:
+        # Nobody is waiting for this profile, so the job waits only for what is soon gone.
+        job_facts(step)
+        _answer("done")
+        os.nice(19)
+        return
+    with ThreadPoolExecutor(1) as pool:  # the controller answers while the libraries load
+        pool.submit(job_facts, step)
+        import_module("perflow.collect.node")
+
+
 def main(folder: Path) -> None:
-    # numpy's BLAS would start a thread for each of the node's cores.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     os.chdir("/")
-    hasten_imports()
+    tune_for_collecting()
     try:
         from perflow.collect.delivery import deliver, deliver_leftovers
-        from perflow.collect.job import job_facts
-        from perflow.collect.step import Step
 
         with suppress(FileNotFoundError):  # another collector was first
-            if (step := Step.read(folder)).is_automatic and not step.is_kept:
-                # Nobody is waiting for this profile, so the job waits only for what is soon gone.
-                job_facts(step)
-                _answer("done")
-                os.nice(19)
+            _take_job_facts(folder)
         deliver(folder)
     except PerFlowError as error:
         _answer(str(error))

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from perflow.collect.frames import SpoolPaths
+from perflow.collect.labels import labels
 from perflow.collect.layout import CONSTANTS, RECORDS
 from perflow.collect.levels import level_of
 from perflow.collect.spool import ADDRESS_BITS, Records, Spool
@@ -46,8 +47,7 @@ def access_table(spool: Spool, paths: SpoolPaths, process: int) -> pa.Table:
         "data_address": offsets,
     }
     if spool.facts["access_kind"] == CONSTANTS["ACCESS_LOAD"]:
-        sources, index = np.unique(accesses["source"], return_inverse=True)
-        arrays["level"] = pa.array([*map(level_of, sources.tolist())], pa.string()).take(index)
+        arrays["level"] = labels(accesses["source"], level_of)
         arrays["latency"] = accesses["latency"].astype(np.int64)
         arrays["data_source"] = accesses["source"].astype(np.int64)
     return from_arrays(NODE_TABLES["access"], len(accesses), arrays)

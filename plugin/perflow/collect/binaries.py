@@ -5,10 +5,11 @@ import io
 import os
 import re
 import stat
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -80,11 +81,22 @@ def _keep(shelf: binaries.Shelf, binary: Binary) -> None:
                 _copy(shelf, binary, key, source)
 
 
-def keep_binaries(folder: UserFolder, sampled: list[Binary], cap: int) -> None:
-    """Without a copy a run still has its samples, so no failure here stops a delivery."""
-    keep = partial(_keep, binaries.Shelf(folder, cap))
-    with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+class Keeper:
+    """Copies while its caller goes on. No failure stops a delivery: a run still has its samples."""
+
+    def __init__(self, shelf: binaries.Shelf, pool: ThreadPoolExecutor) -> None:
+        self.folder, self._shelf, self._pool = shelf.folder, shelf, pool
+        self._offered: set[Binary] = set()
+
+    def offer(self, sampled: Iterable[Binary]) -> None:
+        new = [binary for binary in dict.fromkeys(sampled) if binary not in self._offered]
+        self._offered.update(new)
         # The system's libraries are the least likely to change, so they are the last to get room.
-        for of_system in (False, True):
-            chosen = (b for b in sampled if b.path.startswith(("/usr/", "/lib")) == of_system)
-            list(pool.map(keep, chosen))
+        for binary in sorted(new, key=lambda binary: binary.path.startswith(("/usr/", "/lib"))):
+            self._pool.submit(_keep, self._shelf, binary)
+
+
+@contextmanager
+def keeping_binaries(folder: UserFolder, cap: int) -> Iterator[Keeper]:
+    with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+        yield Keeper(binaries.Shelf(folder, cap), pool)

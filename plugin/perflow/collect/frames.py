@@ -10,9 +10,31 @@ from perflow.collect.spool import ADDRESS_BITS, Records, Spool
 from perflow.store.nodefile import NodeWriter
 from perflow.store.schema import NODE_TABLES, from_arrays
 
-Ids = NDArray[np.int64]
+Ids = NDArray[np.int32]
 
 _ADDRESS_MASK = (1 << ADDRESS_BITS) - 1
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+_SLOT_BITS = 16
+
+
+def representatives(leaves: NDArray[np.uint64], callers: NDArray[np.uint32]) -> Ids:
+    """For each pair, the index of one that equals it. Equal pairs mostly get the same index.
+
+    Pairs are hashed into slots, which takes a fifth of the time of sorting them. Those that lose
+    their slot to another pair get a second try, and then stand for themselves.
+    """
+    chosen = np.arange(len(leaves), dtype=np.int32)
+    keys = (leaves * _SPREAD + callers) * _SPREAD
+    holders = np.empty(1 << _SLOT_BITS, np.int32)
+    left = chosen.copy()
+    for turn in (1, 2):
+        slots = (keys[left] >> np.uint64(64 - turn * _SLOT_BITS)).astype(np.uint16)
+        holders[slots] = left
+        found = holders[slots]
+        is_equal = (leaves[found] == leaves[left]) & (callers[found] == callers[left])
+        chosen[left] = np.where(is_equal, found, left)
+        left = left[~is_equal]
+    return chosen
 
 
 class CallTree:
@@ -21,18 +43,18 @@ class CallTree:
     def __init__(self) -> None:
         self.binaries: dict[Binary, int] = {}
         self._frames: dict[tuple[int, int, int], int] = {}
-        self.with_data: set[int] = set()  # the modules whose variables were accessed
+        self.used: set[int] = set()  # the modules with frames, or whose variables were accessed
 
     def module(self, binary: Binary) -> int:
         return self.binaries.setdefault(binary, len(self.binaries) + 1)
 
     def frame(self, parent: int, module: int, address: int) -> int:
         """Numbers start at 1. Parent 0 is the root, and module 0 is code in no file."""
+        self.used.add(module)
         return self._frames.setdefault((parent, module, address), len(self._frames) + 1)
 
     def sampled(self) -> list[Binary]:
-        used = {module for _, module, _ in self._frames} | self.with_data
-        return [binary for binary, number in self.binaries.items() if number in used]
+        return [binary for binary, number in self.binaries.items() if number in self.used]
 
     def write(self, writer: NodeWriter) -> None:
         sampled = set(self.sampled())
@@ -74,7 +96,7 @@ class SpoolPaths:
         return self._nodes[number] if number < len(self._nodes) else 0
 
     def data_module(self, number: int) -> int:
-        self._tree.with_data.add(module := self._modules.get(number, 0))
+        self._tree.used.add(module := self._modules.get(number, 0))
         return module
 
     def frame(self, parent: int, frame: int) -> int:
@@ -85,7 +107,10 @@ class SpoolPaths:
         )
 
     def of(self, samples: Records) -> Ids:
-        leaves, leaf_index = np.unique(samples["leaf"], return_inverse=True)
-        pairs, index = np.unique(leaf_index << 32 | samples["caller"], return_inverse=True)
-        distinct = zip((pairs & 0xFFFFFFFF).tolist(), leaves[pairs >> 32].tolist(), strict=True)
-        return np.array([self.frame(caller, leaf) for caller, leaf in distinct], np.int64)[index]
+        leaves, callers = samples["leaf"].copy(), samples["caller"].copy()
+        chosen = representatives(leaves, callers)
+        distinct = np.flatnonzero(chosen == np.arange(len(chosen), dtype=np.int32))
+        pairs = zip(callers[distinct].tolist(), leaves[distinct].tolist(), strict=True)
+        frames = np.empty(len(chosen), np.int32)
+        frames[distinct] = [self.frame(caller, leaf) for caller, leaf in pairs]
+        return frames[chosen]

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from perflow.collect.step import FACTS
+from perflow.collect.tuning import tune_for_collecting
 from perflow.errors import PerFlowError
 
 _DEADLINE_S = 120
@@ -39,12 +40,10 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     signal.alarm(_DEADLINE_S)
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    tune_for_collecting()
     try:
         from perflow.collect.delivery import deliver, deliver_leftovers
-        from perflow.imports import hasten_imports
 
-        hasten_imports()
         deliver(folder)
     except Exception as error:
         reason = error if isinstance(error, PerFlowError) else f"the collector failed: {error!r}."

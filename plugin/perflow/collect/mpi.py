@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from perflow.collect.calls import LARGEST, open_call_s
+from perflow.collect.labels import labels
 from perflow.collect.layout import CONSTANTS, RECORDS, names_of
 from perflow.collect.spool import Records, Spool
 from perflow.store.nodefile import ROWS_PER_GROUP, NodeWriter
-from perflow.store.schema import NODE_TABLES, Row, from_arrays, storable
+from perflow.store.schema import NODE_TABLES, Row, from_arrays
 
 _OPERATIONS = {n: name for n, name in names_of("OPERATION_").items() if name != "none"}
 _KINDS = names_of("POST_")
@@ -37,12 +38,6 @@ def _merged(rows: Records) -> dict[str, Records]:
     return {name: column[used] for name, column in merged.items()}
 
 
-def _labels(numbers: Records, label: Any) -> "pa.Array[Any]":
-    distinct, index = np.unique(numbers, return_inverse=True)
-    labels = np.array([storable(label(n)) for n in distinct.tolist()], object)
-    return pa.array(labels[index], pa.string())
-
-
 def _totals(spool: Spool, process: Row) -> pa.Table | None:
     rows = spool.table("mpi_row")
     rows = rows.compress(rows["call"] > 0)
@@ -56,8 +51,8 @@ def _totals(spool: Spool, process: Row) -> pa.Table | None:
     no_data = merged["transfers"] == 0
     arrays: dict[str, Any] = {
         "process": process["process"],
-        "call": _labels(merged["call"], lambda offset: spool.text(offset) or "?"),
-        "operation": _labels(merged["operation"], _OPERATIONS.get),
+        "call": labels(merged["call"], lambda offset: spool.text(offset) or "?"),
+        "operation": labels(merged["operation"], _OPERATIONS.get),
         "peer": pa.array(peers, pa.int32(), mask=peers < 0),
         "mpi_tag": pa.array(merged["tag"], pa.int32(), mask=merged["tag"] < 0),
         "calls": merged["calls"],

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 
-from perflow.collect.binaries import Binary, keep_binaries
+from perflow.collect.binaries import Keeper, keeping_binaries
 from perflow.collect.host import host_facts
 from perflow.collect.images import Image, assign_ranks, end_with_tasks, read_images
 from perflow.collect.job import job_facts
@@ -14,7 +14,6 @@ from perflow.collect.topology import topology
 from perflow.errors import UsageError
 from perflow.grammar import Spec, parse_spec
 from perflow.store.nodefile import part_name, write_node
-from perflow.store.paths import UserFolder
 from perflow.store.schema import Row
 
 _MIB = 1 << 20
@@ -28,18 +27,18 @@ def _recorded_spec(text: str) -> Spec:
 
 
 def write_part(
-    folder: UserFolder, facts: Row, images: list[Image], tasks: list[Row], suffix: str = ""
-) -> list[Binary]:
-    """Write one node file, and return the binaries that its samples are in.
+    keeper: Keeper, facts: Row, images: list[Image], tasks: list[Row], suffix: str = ""
+) -> None:
+    """Write one node file into the keeper's folder, and keep the binaries that it needs.
 
     `suffix` tells it from others of the same node and step.
     """
     spec = _recorded_spec(facts["spec"])
     assign_ranks(images)
     with write_node(
-        folder, facts["run_id"], part_name(facts["host"], facts.get("step_id")) + suffix
+        keeper.folder, facts["run_id"], part_name(facts["host"], facts.get("step_id")) + suffix
     ) as node:
-        tables = NodeTables(node, spec.events)
+        tables = NodeTables(node, spec.events, keeper)
         tables.add_images(images)
         node.add_rows("task", tasks)
         settings = {
@@ -51,7 +50,6 @@ def write_part(
         if "mem" in spec.switches and facts["kind"] != "import":
             settings["topology"] = topology(facts["host"])
         node.add_rows("step", [facts | settings])
-    return tables.tree.sampled()
 
 
 def _step_facts(step: Step, tasks: list[Row]) -> Row:
@@ -121,17 +119,16 @@ def collect_step(step: Step) -> list[str]:
     own["lost_processes"] = unreadable
     by_launch = _by_launch(step, images, own)
 
-    sampled: dict[Binary, None] = {}
-    for launch, members in by_launch.items():
-        part = facts | {"run_id": step.run_id(launch), "lost_processes": 0}
-        if launch == step.text("PERFLOW_LAUNCH"):
-            part |= own
-        if launch:
-            part["kind"] = "mpirun"
-        elif step.in_slurm:
-            part["launched_others"] = len(by_launch) > 1 or any(m.row["role"] for m in members)
-        # Ranks that do not overlap in time make several groups on one node.
-        suffix = step.folder.suffix if step.is_group else ""
-        sampled |= dict.fromkeys(write_part(folder, part, members, [] if launch else tasks, suffix))
-    keep_binaries(folder, list(sampled), (step.number("binaries_mb") or 0) * _MIB)
+    # Ranks that do not overlap in time make several groups on one node.
+    suffix = step.folder.suffix if step.is_group else ""
+    with keeping_binaries(folder, (step.number("binaries_mb") or 0) * _MIB) as keeper:
+        for launch, members in by_launch.items():
+            part = facts | {"run_id": step.run_id(launch), "lost_processes": 0}
+            if launch == step.text("PERFLOW_LAUNCH"):
+                part |= own
+            if launch:
+                part["kind"] = "mpirun"
+            elif step.in_slurm:
+                part["launched_others"] = len(by_launch) > 1 or any(m.row["role"] for m in members)
+            write_part(keeper, part, members, [] if launch else tasks, suffix)
     return [step.run_id(launch) for launch in by_launch]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perflow.collect.accesses import access_table
+from perflow.collect.binaries import Keeper
 from perflow.collect.calls import file_rows, parallel_rows, pause_table, time_in_calls
 from perflow.collect.frames import CallTree, SpoolPaths
 from perflow.collect.images import Image, cpus_in
@@ -96,8 +97,9 @@ def _rank_order(image: Image) -> int:
 
 
 class NodeTables:
-    def __init__(self, writer: NodeWriter, events: tuple[str, ...]) -> None:
+    def __init__(self, writer: NodeWriter, events: tuple[str, ...], keeper: Keeper) -> None:
         self.writer = writer
+        self._keeper = keeper
         self.tree = CallTree()
         self._coverage = Coverage()
         self.events = list(events)  # count_N of a sample is that of events[N]
@@ -115,6 +117,7 @@ class NodeTables:
             with open_spool(image.path) as spool:
                 self._add_spool(spool, rows[numbers[image]])
                 mpi.add(spool, rows[numbers[image]], image.launch)
+            self._keeper.offer(self.tree.sampled())
         self.writer.add_rows("process", rows)
         self.writer.add_rows("instrumented", self._coverage.rows())
         self.tree.write(self.writer)
@@ -167,10 +170,8 @@ class NodeTables:
             samples = samples.take(np.argsort(samples["thread"].astype(np.uint16), kind="stable"))
         time_ns = samples["time_ns"].astype(np.int64) + spool.facts["epoch_ns"]
         row["ended_ns"] = max(row["ended_ns"], int(time_ns.max()))
-        arrays = {
-            name: samples[name].astype(np.int64)
-            for name in ("thread", "status", "weight_us", "cpu")
-        }
+        arrays: Row = {name: samples[name].astype(np.int32) for name in ("thread", "status", "cpu")}
+        arrays["weight_us"] = samples["weight_us"].astype(np.int64)
         arrays["time_us"] = time_ns // 1000
         arrays["frame"] = paths.of(samples)
         arrays["samples"] = (samples["weight_us"] > 0).astype(np.int64)

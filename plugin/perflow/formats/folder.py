@@ -8,7 +8,7 @@ import shlex
 from collections import defaultdict
 from pathlib import Path
 
-from perflow.collect.binaries import Binary, keep_binaries
+from perflow.collect.binaries import Keeper, keeping_binaries
 from perflow.collect.frames import CallTree
 from perflow.collect.host import host_facts
 from perflow.collect.images import Image, read_images
@@ -59,21 +59,20 @@ def _executions(images: list[Image]) -> list[list[Image]]:
     return groups
 
 
-def _import_spools(folder: UserFolder, images: list[Image], lost: int) -> tuple[str, list[Binary]]:
+def _import_spools(keeper: Keeper, images: list[Image], lost: int) -> str:
     run_id = derive_run_id("import", *sorted(_digest(image.path) for image in images))
     by_host = defaultdict(list)
     for image in images:
         by_host[image.host].append(image)
-    sampled = []
     for host, members in by_host.items():
         facts = host_facts() if host == os.uname().nodename else {}
         facts |= {"run_id": run_id, "kind": "import", "host": host, "kernel": members[0].kernel}
         facts |= {"spec": members[0].spec, "lost_processes": lost}
         if members[0] is images[0]:
             facts["command"] = shlex.join(images[0].row["arguments"])
-        sampled += write_part(folder, facts, members, [])
+        write_part(keeper, facts, members, [])
         lost = 0
-    return run_id, sampled
+    return run_id
 
 
 def _sample_rows(stacks: Stacks, space: AddressSpace, tree: CallTree, hz: int) -> list[Row]:
@@ -107,9 +106,7 @@ def _by_rank(paths: list[Path]) -> dict[int, Path]:
     return dict(sorted(ranks.items()))
 
 
-def _import_pflw(
-    folder: UserFolder, paths: list[Path], maps: list[Path], hz: int
-) -> tuple[str, list[Binary]]:
+def _import_pflw(keeper: Keeper, paths: list[Path], maps: list[Path], hz: int) -> str:
     ranks = _by_rank(paths)
     libmaps = {str(path.with_suffix("")).lower(): path for path in maps}
     run_id = derive_run_id("pflw", hz, *(f"{rank}:{_digest(path)}" for rank, path in ranks.items()))
@@ -133,14 +130,15 @@ def _import_pflw(
             )
         )
         times.append(stacks.written_ns or path.stat().st_mtime_ns)
-    with write_node(folder, run_id, "pflw") as node:
+    with write_node(keeper.folder, run_id, "pflw") as node:
         step = {"run_id": run_id, "kind": "import", "requested_hz": hz, "events": []}
         node.add_rows("step", [step | {"started_ns": min(times)}])
         node.add_rows("process", processes)
         for table in samples:
             node.add("sample", table)
         tree.write(node)
-    return run_id, tree.sampled()
+    keeper.offer(tree.sampled())
+    return run_id
 
 
 def _files(paths: list[Path]) -> dict[str, list[Path]]:
@@ -159,15 +157,12 @@ def import_files(folder: UserFolder, paths: list[Path], hz: int, binaries_cap: i
     """Spool files say the most, so .pflw files count only without them. Returns the runs' ids."""
     files = _files(paths)
     images, lost = read_images(files[".spool"])
-    if images:
-        imported = [_import_spools(folder.prepare(), group, lost) for group in _executions(images)]
-    elif files[".pflw"]:
-        imported = [_import_pflw(folder.prepare(), files[".pflw"], files[".libmap"], hz)]
-    else:
+    if not images and not files[".pflw"]:
         raise PerFlowError(
             f"there is no readable .spool or .pflw file in {', '.join(map(str, paths))}. Give the "
             "folder that PERFLOW_OUTPUT_DIR named, or .pflw files with their .libmap."
         )
-    for _, sampled in imported:
-        keep_binaries(folder, sampled, binaries_cap)
-    return [run_id for run_id, _ in imported]
+    with keeping_binaries(folder.prepare(), binaries_cap) as keeper:
+        if images:
+            return [_import_spools(keeper, group, lost) for group in _executions(images)]
+        return [_import_pflw(keeper, files[".pflw"], files[".libmap"], hz)]

@@ -4,6 +4,7 @@ A row group is one row, which holds the next so many rows of every table.
 """
 
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -25,6 +26,7 @@ from perflow.store.schema import (
     arrow_schema,
     check_version,
     from_rows,
+    nulls,
 )
 
 # Each group costs some 40 KB in the file, and each row that is held some 400 bytes of memory.
@@ -49,8 +51,14 @@ _ENCODINGS = {
 } | {f"sample.list.element.count_{i}": "BYTE_STREAM_SPLIT" for i in range(MAX_EVENTS)}
 
 
+def _in_one_piece(column: "pa.ChunkedArray[Any]") -> "pa.Array[Any]":
+    if column.null_count == len(column):
+        return nulls(len(column), column.type)
+    return column.combine_chunks()
+
+
 class NodeWriter:
-    """Holds one row group at most."""
+    """Holds the row group that it fills, and the one that another thread is encoding."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._writer = pq.ParquetWriter(
@@ -67,6 +75,8 @@ class NodeWriter:
         self._rows: dict[str, list[Row]] = {name: [] for name in NODE_TABLES}
         self._held = 0
         self._empty = set(NODE_TABLES)
+        self._encoder = ThreadPoolExecutor(1)
+        self._encoding: Future[None] | None = None
 
     def add(self, name: str, table: pa.Table) -> None:
         self._tables[name].append(table)
@@ -85,23 +95,31 @@ class NodeWriter:
         cells = []
         for name, columns in NODE_TABLES.items():
             table = pa.concat_tables([*self._tables[name], from_rows(columns, self._rows[name])])
-            fields = [column.combine_chunks() for column in table.columns]
+            self._tables[name].clear()
+            self._rows[name].clear()
+            fields = [_in_one_piece(column) for column in table.columns]
             rows = pa.StructArray.from_arrays(fields, fields=list(table.schema))
             cells.append(pa.ListArray.from_arrays([0, len(rows)], rows))
             if len(rows):
                 self._empty.discard(name)
-            self._tables[name].clear()
-            self._rows[name].clear()
-        self._writer.write_table(pa.Table.from_arrays(cells, schema=_SCHEMA))
+        self._await_encoding()
+        group = pa.Table.from_arrays(cells, schema=_SCHEMA)
+        self._encoding = self._encoder.submit(self._writer.write_table, group)
         self._held = 0
+
+    def _await_encoding(self) -> None:
+        if self._encoding:
+            self._encoding.result()
 
     def finish(self) -> None:
         self._flush()
+        self._await_encoding()
         self._writer.add_key_value_metadata(
             {FORMAT_KEY.decode(): str(FORMAT_VERSION), _EMPTY_KEY: " ".join(sorted(self._empty))}
         )
 
     def close(self) -> None:
+        self._encoder.shutdown()
         self._writer.close()
 
 

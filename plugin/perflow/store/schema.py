@@ -271,6 +271,18 @@ def from_rows(columns: Columns, rows: Iterable[Row]) -> pa.Table:
         return pa.Table.from_pylist(rows, schema)
 
 
+_NULLS: dict[pa.DataType, pa.Array[Any]] = {}
+
+
+def nulls(count: int, kind: pa.DataType) -> pa.Array[Any]:
+    """They share their memory. Most of a sample's counts are NULL, and new pages are slow."""
+    import pyarrow as pa
+
+    if kind not in _NULLS or len(_NULLS[kind]) < count:
+        _NULLS[kind] = pa.nulls(count, kind)
+    return _NULLS[kind].slice(0, count)
+
+
 def from_arrays(columns: Columns, count: int, arrays: Mapping[str, Any]) -> pa.Table:
     """Each value is an array of `count`, or one value for all rows. A column left out is NULL."""
     import pyarrow as pa
@@ -280,7 +292,7 @@ def from_arrays(columns: Columns, count: int, arrays: Mapping[str, Any]) -> pa.T
     for field in schema:
         value = arrays.get(field.name)
         if value is None:
-            filled.append(pa.nulls(count, field.type))
+            filled.append(nulls(count, field.type))
         elif isinstance(value, pa.Array | pa.ChunkedArray):
             # A cast imports pyarrow.compute, which is slow for the collector.
             filled.append(value if value.type == field.type else value.cast(field.type))

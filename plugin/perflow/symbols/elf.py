@@ -108,7 +108,8 @@ class Elf:
             return self._layout.sections()
 
     def _section(self, name: str) -> bytes:
-        section = dict(self._sections).get(name.encode())
+        wanted = name.encode()
+        section = next((each for known, each in self._sections if known == wanted), None)
         if section is None or section.type == headers.SHT_NOBITS:
             return b""
         with self._parsing():

@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from perflow.collect.binaries import Binary, keep_binaries
+from perflow.collect.binaries import Binary, keeping_binaries
 from perflow.config import site_config
 from perflow.errors import PerFlowError, UsageError
 from perflow.foreground import run_in_foreground
@@ -109,7 +109,8 @@ def _keep(converter: lackey.Converter) -> None:
     binaries = [Binary(m.path, m.build_id, 0) for m in dict.fromkeys(converter.modules)]
     with suppress(OSError, PerFlowError):
         cap = int(site_config()["binaries_mb"]) << 20
-        keep_binaries(Store.locate().own.prepare(), binaries, cap)
+        with keeping_binaries(Store.locate().own.prepare(), cap) as keeper:
+            keeper.offer(binaries)
 
 
 def _explain(converter: lackey.Converter, name: str) -> None:

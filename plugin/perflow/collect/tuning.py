@@ -1,0 +1,22 @@
+"""Sets up a process that only collects, before it loads its libraries. A job waits for it."""
+
+import ctypes
+import os
+from contextlib import suppress
+
+from perflow.imports import hasten_imports
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+def tune_for_collecting() -> None:
+    # numpy's BLAS would start a thread for each of the node's cores.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Clearing new pages is a fifth of the work, unless numpy and Arrow reuse each other's.
+    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
+    with suppress(AttributeError):  # not glibc
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_ARENA_MAX, 1)
+    hasten_imports()
