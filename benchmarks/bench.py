@@ -1,6 +1,7 @@
 """What every benchmark is given: a folder, its rounds, and ways to build, launch and time."""
 
 import ctypes.util
+import math
 import os
 import re
 import shutil
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from figures import HERE
@@ -21,12 +22,12 @@ _MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 
 @dataclass(frozen=True)
 class Cost:
-    """Of a command and all that it waits for. The memory is its largest process's."""
+    """Of a command and all that it waits for."""
 
     wall_s: float
     cpu_s: float
-    peak_mb: float
     output: str
+    peak_mb: float = math.nan  # of its largest process; only `Bench.perflow` measures it
 
 
 def perf_record(hz: int, data: str = "perf.data") -> list[str]:
@@ -83,10 +84,13 @@ class Bench:
             text = output.read(1 << 24)
         if status:
             raise RuntimeError(f"{' '.join(words)} failed: {text[-2000:]}")
-        return Cost(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, text)
+        return Cost(wall_s, usage.ru_utime + usage.ru_stime, text)
 
     def perflow(self, store: Path, *arguments: object) -> Cost:
-        return self.cost(PERFLOW, *arguments, variables={"PERFLOW_STORE": str(store)})
+        # A child's peak starts from its parent's, so it takes a small parent to measure it.
+        timed = "time", "--format=%M", "--output", (peak := self.folder / "peak")
+        cost = self.cost(*timed, PERFLOW, *arguments, variables={"PERFLOW_STORE": str(store)})
+        return replace(cost, peak_mb=int(peak.read_text()) * 1024 / 1e6)
 
     def numbers(self, spec: str | None, *command: object) -> list[float]:
         output = self.cost(*command, variables=self.environment(spec)).output

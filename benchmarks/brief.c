@@ -1,7 +1,8 @@
 /*
  * brief spawn COUNT PAUSE_MS RUNTIME: starts itself COUNT times plain and COUNT times preloaded, in
  *     turn, pausing before each. Prints each pair's nanoseconds from spawn to exit.
- * brief threads: prints the median microseconds of starting and joining an empty thread.
+ * brief threads [event]: prints the median microseconds of starting and joining a thread. It is
+ *     empty, or only opens and closes a perf event of its own.
  * brief hold: keeps a perf event open until its input closes.
  * brief memory SECONDS DEPTH: works through random call paths that deep, and prints its peak
  * resident KiB.
@@ -45,8 +46,24 @@ static void *do_nothing(void *argument) {
     return argument;
 }
 
+static int open_clock(uint64_t period_ns) {
+    struct perf_event_attr attr = {.size = sizeof attr,
+                                   .type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_COUNT_SW_TASK_CLOCK,
+                                   .sample_period = period_ns,
+                                   .exclude_kernel = 1};
+    return (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
+}
+
+static void *open_and_close(void *argument) {
+    const int fd = open_clock(1000000);
+    if (fd >= 0)
+        close(fd);
+    return argument;
+}
+
 /* On one CPU, since waking another costs more than all the rest, and varies more. */
-static void start_threads(void) {
+static void start_threads(void *(*routine)(void *)) {
     enum { THREADS = 1001 };
     static double times[THREADS];
     cpu_set_t here;
@@ -56,7 +73,7 @@ static void start_threads(void) {
     for (int i = 0; i < THREADS; i++) {
         pthread_t thread;
         const double before = now_s();
-        if (pthread_create(&thread, NULL, do_nothing, NULL) || pthread_join(thread, NULL))
+        if (pthread_create(&thread, NULL, routine, NULL) || pthread_join(thread, NULL))
             exit(1);
         times[i] = (now_s() - before) * 1e6;
     }
@@ -64,11 +81,7 @@ static void start_threads(void) {
 }
 
 static void hold(void) {
-    struct perf_event_attr attr = {.size = sizeof attr,
-                                   .type = PERF_TYPE_SOFTWARE,
-                                   .config = PERF_COUNT_SW_TASK_CLOCK,
-                                   .exclude_kernel = 1};
-    puts(syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0) < 0 ? "denied" : "holding");
+    puts(open_clock(0) < 0 ? "denied" : "holding");
     fflush(stdout);
     getchar();
 }
@@ -102,8 +115,8 @@ static void memory(double duration, int depth) {
 int main(int argc, char **argv) {
     if (argc == 5 && strcmp(argv[1], "spawn") == 0)
         spawn(argv);
-    else if (argc == 2 && strcmp(argv[1], "threads") == 0)
-        start_threads();
+    else if (argc >= 2 && strcmp(argv[1], "threads") == 0)
+        start_threads(argc > 2 ? open_and_close : do_nothing);
     else if (argc == 2 && strcmp(argv[1], "hold") == 0)
         hold();
     else if (argc == 4 && strcmp(argv[1], "memory") == 0)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import time
 from collections.abc import Iterator
 
@@ -21,6 +22,13 @@ def lammps_for(bench: Bench, seconds: int, cells: int = 10) -> list[str]:
 
 def _since_the_end_s(output: str) -> float:
     return time.time() - max(said("ended", output))
+
+
+def _loading_s(bench: Bench) -> float:
+    time.sleep(2)  # a virtual machine's host takes idle pages back, as it does during a job
+    tuned = "import os, perflow.collect.tuning as t; t.tune_for_collecting()"
+    program = f"{tuned}; import numpy, pyarrow.parquet; os._exit(0)"
+    return bench.cost(sys.executable, "-I", "-c", program).wall_s
 
 
 def srun_s_return(bench: Bench) -> Iterator[Figure]:
@@ -44,6 +52,8 @@ def srun_s_return(bench: Bench) -> Iterator[Figure]:
     yield Figure(f"  after a minute of {_RANKS} ranks at {hz:,} Hz", waits["PerFlow"], "s", 0.5)
     yield Figure("  the first time, when it copies every binary", waits["PerFlow"][:1], "s")
     yield Figure("  the samples of each run", samples, "")
+    loading = [_loading_s(bench) for _ in range(bench.rounds)]
+    yield Figure("  a Python that only loads numpy and Parquet", loading, "s")
 
 
 def first_report(bench: Bench) -> Iterator[Figure]:

@@ -1,9 +1,10 @@
 /*
- * handler SAMPLES: prints the mean and median nanoseconds of the runtime's signal handler over an
- * empty one's, under a stack of 30 frames.
+ * handler SAMPLES [warm]: prints the mean and median nanoseconds of the runtime's signal handler
+ * over an empty one's, under a stack of 30 frames.
  *
  * It times the handler as it really runs: called by the kernel for the real event, with the caches
  * that other work has left. For that it slips a timing handler in front of the runtime's.
+ * With `warm` it times a second call instead, which does the same work with everything cached.
  */
 #include "kernel_action.h"
 #include "timing.h"
@@ -21,8 +22,11 @@ static handler_function *volatile empty = do_nothing, *volatile timed;
 static double times[MOST_SAMPLES];
 static volatile long taken;
 static long wanted;
+static int is_warm;
 
 static void time_handler(int number, siginfo_t *info, void *context) {
+    if (is_warm)
+        timed(number, info, context);
     now_s(); /* the first read of the clock is a cache miss of its own */
     const double first = now_s();
     empty(number, info, context);
@@ -60,6 +64,7 @@ SIXTEEN(outer, inner)
 
 int main(int argc, char **argv) {
     wanted = argc > 1 ? strtol(argv[1], NULL, 10) : 0;
+    is_warm = argc > 2;
     timed = do_nothing;
     timed = swap_handler(time_handler);
     if (!timed || wanted < 1 || wanted > MOST_SAMPLES)

@@ -22,6 +22,8 @@ def handler(bench: Bench) -> Iterator[Figure]:
         means, medians = ([each[i] / 1000 for each in found] for i in range(2))
         yield Figure(f"{label}, over an empty handler: mean", means, "µs", at_most)
         yield Figure(f"{label}, over an empty handler: median", medians, "µs")
+        warm = [bench.numbers(spec, program, count // 3, "warm") for _ in range(bench.rounds)]
+        yield Figure("  the same with warm caches", [each[1] / 1000 for each in warm], "µs")
 
 
 def _own_us(bench: Bench, program: str, depth: int, hz: int) -> dict[str, float]:

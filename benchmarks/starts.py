@@ -15,6 +15,14 @@ def _added_ms(bench: Bench, program: str, count: int, pause_ms: int) -> list[flo
     return [(ours - plain) / 1e6 for plain, ours in zip(times[::2], times[1::2], strict=True)]
 
 
+def _added_to_thread_us(bench: Bench, program: str, spec: str | None, *words: str) -> float:
+    return statistics.median(
+        bench.numbers(spec, program, "threads", *words)[0]
+        - bench.numbers(None, program, "threads")[0]
+        for _ in range(9)
+    )
+
+
 def processes_and_threads(bench: Bench) -> Iterator[Figure]:
     program, rounds = bench.build("brief", "-pthread"), range(bench.rounds)
     cold = _added_ms(bench, program, bench.rounds, 2000)
@@ -24,13 +32,13 @@ def processes_and_threads(bench: Bench) -> Iterator[Figure]:
         held.stdout.readline()
         added = [statistics.median(_added_ms(bench, program, 200, 0)) for _ in rounds]
         yield Figure("  with perf events in use on the node", added, "ms", 1)
-        for label, spec, at_most in (("", "", 50), (", with a counter", "task-clock", None)):
-            added = [
-                bench.numbers(spec, program, "threads")[0]
-                - bench.numbers(None, program, "threads")[0]
-                for _ in rounds
-            ]
-            yield Figure(f"added to a thread's start and exit{label}", added, "µs", at_most)
+        for label, spec, words, at_most in (
+            ("added to a thread's start and exit", "", [], 50),
+            ("  with a counter", "task-clock", [], None),
+            ("  by opening and closing one perf event, without PerFlow", None, ["event"], None),
+        ):
+            added = [_added_to_thread_us(bench, program, spec, *words) for _ in rounds]
+            yield Figure(label, added, "µs", at_most)
 
 
 def memory(bench: Bench) -> Iterator[Figure]:

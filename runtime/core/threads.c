@@ -52,6 +52,16 @@ static stack_t signal_stack(struct thread *thread) {
     return (stack_t){.ss_sp = (char *)thread - SIGNAL_STACK_BYTES, .ss_size = SIGNAL_STACK_BYTES};
 }
 
+/* One that the program has set stays. Few threads have any, so this does not ask first. */
+static bool change_signal_stack(struct thread *thread, stack_t stack) {
+    stack_t old;
+    if (sigaltstack(&stack, &old) != 0)
+        return false;
+    if (!(old.ss_flags & SS_DISABLE) && old.ss_sp != signal_stack(thread).ss_sp)
+        sigaltstack(&old, NULL);
+    return true;
+}
+
 static void end_thread(void *data) {
     struct thread *thread = data;
     if (!pf_is_own_process())
@@ -59,10 +69,7 @@ static void end_thread(void *data) {
     uint64_t mask = pf_signals_block();
     pf_sampler_finish(&thread->sampler);
     this_thread = NULL;
-    stack_t stack;
-    sigaltstack(NULL, &stack);
-    if (stack.ss_sp != signal_stack(thread).ss_sp ||
-        sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL) == 0)
+    if (change_signal_stack(thread, (stack_t){.ss_flags = SS_DISABLE}))
         PF_UNLOCK(thread->taken);
     pf_signals_restore(mask);
 }
@@ -70,11 +77,7 @@ static void end_thread(void *data) {
 static void begin_thread(struct thread *thread, uintptr_t stack_top) {
     int saved = errno;
     uint64_t mask = pf_signal_adopt_mask(pf_signals_block(), thread->masked);
-    stack_t stack;
-    if (sigaltstack(NULL, &stack) == 0 && (stack.ss_flags & SS_DISABLE)) {
-        stack = signal_stack(thread);
-        sigaltstack(&stack, NULL);
-    }
+    change_signal_stack(thread, signal_stack(thread));
     this_thread = thread;
     if (has_exit_key)
         pf_next()->pthread_setspecific(exit_key, thread);

@@ -12,10 +12,14 @@
 #include <sys/resource.h>
 
 enum {
+    /* A process is read this often, at first, and at last. */
     PROCESS_UPDATE_NS = 50 * 1000 * 1000,
+    RAREST_UPDATE_NS = 200 * 1000 * 1000,
     /* Reading /proc costs as much as starting a thread, and a briefer one has hardly waited. */
     BRIEF_THREAD_NS = 2 * 1000 * 1000,
 };
+
+PF_THREAD_LOCAL int pf_sampled_tid;
 
 uint64_t pf_waiting_ns(int tid) {
     char path[48] = "/proc/self/task/";
@@ -50,7 +54,9 @@ static void add_affinity(const struct pf_thread_usage *usage) {
 
 void pf_thread_usage_begin(struct pf_thread_usage *usage, struct pf_thread_record *record) {
     const struct pf_process *process = pf_spool_process();
-    *usage = (struct pf_thread_usage){.record = record, .tid = pf_tid(), .read_proc_ns = pf_now()};
+    pf_sampled_tid = pf_tid();
+    *usage =
+        (struct pf_thread_usage){.record = record, .tid = pf_sampled_tid, .read_proc_ns = pf_now()};
     if (usage->tid == process->pid && !(process->flags & PF_PROCESS_FORKED)) {
         usage->user_ns = process->user_before_ns;
         usage->system_ns = process->system_before_ns;
@@ -67,7 +73,7 @@ void pf_thread_usage_update(struct pf_thread_usage *usage, uint64_t now, bool is
     struct pf_thread_record *record = usage->record;
     struct rusage times;
     record->seen_ns = now;
-    if ((!is_last || usage->tid == pf_tid()) && getrusage(RUSAGE_THREAD, &times) == 0) {
+    if ((!is_last || usage->tid == pf_sampled_tid) && getrusage(RUSAGE_THREAD, &times) == 0) {
         advance(&record->user_ns, &usage->user_ns, pf_nanoseconds(times.ru_utime));
         advance(&record->system_ns, &usage->system_ns, pf_nanoseconds(times.ru_stime));
         PF_ADD(record->sampled_ns, usage->unreported_ns);
@@ -114,7 +120,9 @@ void pf_process_usage_begin(void) {
 void pf_process_usage_update(uint64_t now, bool is_last) {
     static uint64_t read_proc_ns;
     struct pf_process *process = pf_spool_process();
-    if ((!is_last && now < process->seen_ns + PROCESS_UPDATE_NS) || !PF_TRY_LOCK(updating))
+    const uint64_t age_ns = now - process->started_ns;
+    const uint64_t pause_ns = pf_max(PROCESS_UPDATE_NS, pf_min(age_ns / 32, RAREST_UPDATE_NS));
+    if ((!is_last && now < process->seen_ns + pause_ns) || !PF_TRY_LOCK(updating))
         return;
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);

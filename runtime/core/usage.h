@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "core/system.h"
 #include "spool/format.h"
 
 #include <stdbool.h>
@@ -15,6 +16,9 @@ struct pf_thread_usage {
     uint64_t user_ns, system_ns, waiting_ns, switches, read_proc_ns;
     uint64_t unreported_ns; /* the weight of the samples since the last update */
 };
+
+/* The calling thread's id, once it has begun. It spares a thread's start three system calls. */
+extern PF_THREAD_LOCAL int pf_sampled_tid;
 
 void pf_thread_usage_begin(struct pf_thread_usage *usage, struct pf_thread_record *record);
 void pf_thread_usage_update(struct pf_thread_usage *usage, uint64_t now, bool is_last);

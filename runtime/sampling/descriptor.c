@@ -3,6 +3,7 @@
 
 #include "core/signals.h"
 #include "core/system.h"
+#include "core/usage.h"
 
 #include <sys/resource.h>
 
@@ -49,7 +50,7 @@ static int move_aside(int fd) {
 }
 
 static bool signal_this_thread(int fd) {
-    struct f_owner_ex owner = {F_OWNER_TID, pf_tid()};
+    struct f_owner_ex owner = {F_OWNER_TID, pf_sampled_tid};
     return syscall(SYS_fcntl, fd, F_SETOWN_EX, &owner) == 0 &&
            syscall(SYS_fcntl, fd, F_SETSIG, PF_SAMPLE_SIGNAL) == 0 &&
            syscall(SYS_fcntl, fd, F_SETFL, O_ASYNC) == 0;

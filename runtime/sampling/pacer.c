@@ -56,7 +56,7 @@ static void set_timer(struct pf_pacer *pacer) {
 static void create_timer(struct pf_pacer *pacer) {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = PF_SAMPLE_SIGNAL};
     event.sigev_value.sival_ptr = (void *)&timer_mark;
-    event._sigev_un._tid = pf_tid();
+    event._sigev_un._tid = pf_sampled_tid;
     int id = 0;
     pacer->timer = syscall(SYS_timer_create, USER_TIME_CLOCK, &event, &id) == 0 ? id + 1 : 0;
 }

@@ -15,14 +15,15 @@ enum {
      * so it lasts twice as long as the one before, and the last outlasts any job.
      */
     PARTS = 32,
+    LINE_BYTES = 64,
     FULL_RATE_PARTS = 8,
     /* Signals still come this often, so that a killed job has a sample of its last second. */
     LONGEST_SIGNAL_NS = 250 * 1000 * 1000,
     REVIEW_TICKS = 32,
-    /* A review costs as much as 20 samples, so at low rates they thin out as a thread ages. */
+    /* A review takes the handler as long as 50 samples, so they thin out as a thread ages. */
     REVIEW_NS = 100 * 1000 * 1000,
     LONGEST_REVIEW_NS = 500 * 1000 * 1000,
-    SAMPLES_PER_REVIEW = 50,
+    SAMPLES_PER_REVIEW = 250,
     LONGEST_WEIGHT_US = 2000 * 1000 * 1000,
     YOUNG_NS = 100 * 1000 * 1000,
     /* The kernel ticks at 100 Hz at least, and a timer that rides on its tick costs no interrupt.
@@ -153,16 +154,27 @@ static void review(struct pf_sampler *sampler, uint64_t now) {
         come_of_age(sampler);
 }
 
+/* The program has pushed all of it out of the caches. It arrives during the next system call. */
+static void prefetch(const struct pf_sampler *sampler) {
+    extern const char pf_hot_start[] __asm__("__start_pf_hot") PF_HIDDEN;
+    extern const char pf_hot_end[] __asm__("__stop_pf_hot") PF_HIDDEN;
+    for (const char *line = pf_hot_start; line < pf_hot_end; line += LINE_BYTES)
+        __builtin_prefetch(line, 0, 2);
+    for (size_t at = 0; at < offsetof(struct pf_sampler, memo) + 512; at += LINE_BYTES)
+        __builtin_prefetch((const char *)sampler + at);
+    __builtin_prefetch(pf_spool_process());
+    __builtin_prefetch(pf_spool_section(PF_SECTION_SAMPLES));
+    __builtin_prefetch(sampler->newest);
+    __builtin_prefetch(&pf_plan);
+    pf_unwind_prefetch(&sampler->unwinder);
+}
+
 PF_HOT void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info,
                               const ucontext_t *context) {
     if (!PF_TRY_LOCK(sampler->busy))
         return;
+    prefetch(sampler);
     pf_spool_check();
-    __builtin_prefetch(pf_spool_process());
-    __builtin_prefetch(pf_spool_section(PF_SECTION_SAMPLES));
-    __builtin_prefetch(sampler->newest);
-    __builtin_prefetch(&sampler->memo);
-    pf_unwind_prefetch(&sampler->unwinder);
     uint64_t weight_ns = 0;
     enum pf_tick tick =
         sampler->running ? pf_pacer_tick(&sampler->pacer, info, &weight_ns) : PF_TICK_NOTHING;

@@ -100,7 +100,7 @@ def pause_table(spool: Spool, paths: SpoolPaths, process: int) -> pa.Table:
         & (pauses["began_ns"] < pauses["ended_ns"])
         & (pauses["ended_ns"] < 1 << 62)
     )
-    arrays = {name: pauses[name].astype(np.int64) for name in ("thread", "status")}
+    arrays: Row = {name: pauses[name].astype(np.int64) for name in ("thread", "status")}
     for name in ("began_ns", "ended_ns"):
         arrays[name] = pauses[name].astype(np.int64) + spool.facts["epoch_ns"]
     arrays["frame"] = paths.of(pauses)

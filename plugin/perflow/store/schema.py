@@ -274,7 +274,7 @@ def from_rows(columns: Columns, rows: Iterable[Row]) -> pa.Table:
 _NULLS: dict[pa.DataType, pa.Array[Any]] = {}
 
 
-def nulls(count: int, kind: pa.DataType) -> pa.Array[Any]:
+def nulls(count: int, kind: Any) -> pa.Array[Any]:
     """They share their memory. Most of a sample's counts are NULL, and new pages are slow."""
     import pyarrow as pa
 
@@ -288,7 +288,7 @@ def from_arrays(columns: Columns, count: int, arrays: Mapping[str, Any]) -> pa.T
     import pyarrow as pa
 
     schema = arrow_schema(columns)
-    filled = []
+    filled: list[pa.Array[Any] | pa.ChunkedArray[Any]] = []
     for field in schema:
         value = arrays.get(field.name)
         if value is None:
