@@ -17,7 +17,9 @@ def _run(bench: Bench, *command: object) -> Cost:
 
 
 def _instrument(bench: Bench, program: str, name: str, *options: str) -> Cost:
-    return _run(bench, PERFLOW, "instrument", _EVERYTHING, "-o", name, *options, "--", program)
+    return bench.perflow(
+        bench.folder / "probes", "instrument", _EVERYTHING, "-o", name, *options, "--", program
+    )
 
 
 def _check_counts(bench: Bench, calls: int) -> None:

@@ -25,7 +25,7 @@ def pytest_configure(config):
     os.environ.update(
         PERFLOW_CONFIG=os.devnull,
         SLURM_CONF=os.devnull,  # without one, Slurm's commands ask DNS for a controller
-        OPENBLAS_NUM_THREADS="1",  # or its threads spin in each command that imports numpy
+        OPENBLAS_NUM_THREADS="1",  # or its threads spin in the tests and in their programs
         OMPI_ALLOW_RUN_AS_ROOT="1",
         OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1",
         OMPI_MCA_rmaps_base_oversubscribe="1",

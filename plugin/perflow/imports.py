@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 
 # pyarrow imports each of these if it can. pandas alone takes as long as a whole command.
@@ -16,6 +17,9 @@ class _Refuser:
 
 def hasten_imports() -> None:
     sys.meta_path.insert(0, _Refuser())
+    # numpy's BLAS would start a thread for each CPU, and they spin. This leaves os.environ, which
+    # the user's own programs get, as it is.
+    os.putenv("OPENBLAS_NUM_THREADS", "1")
     # Modules are no garbage, so looking through them as they load and at exit is wasted.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -21,7 +21,7 @@
 #define PF_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 /* What every sample touches. It finds the TLB cold, so it is kept on as few pages as can be. */
-#define PF_HOT __attribute__((hot, section("pf_hot")))
+#define PF_HOT __attribute__((hot))
 #define PF_HOT_DATA __attribute__((section(".data")))
 
 #ifdef __OPTIMIZE__

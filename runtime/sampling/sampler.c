@@ -15,7 +15,6 @@ enum {
      * so it lasts twice as long as the one before, and the last outlasts any job.
      */
     PARTS = 32,
-    LINE_BYTES = 64,
     FULL_RATE_PARTS = 8,
     /* Signals still come this often, so that a killed job has a sample of its last second. */
     LONGEST_SIGNAL_NS = 250 * 1000 * 1000,
@@ -29,6 +28,8 @@ enum {
     /* The kernel ticks at 100 Hz at least, and a timer that rides on its tick costs no interrupt.
      */
     TICK_NS = 9 * 1000 * 1000,
+    LINE_BYTES = 64,
+    USUAL_MEMO_BYTES = 512,
 };
 
 static uint64_t record_interval(void) {
@@ -156,11 +157,7 @@ static void review(struct pf_sampler *sampler, uint64_t now) {
 
 /* The program has pushed all of it out of the caches. It arrives during the next system call. */
 static void prefetch(const struct pf_sampler *sampler) {
-    extern const char pf_hot_start[] __asm__("__start_pf_hot") PF_HIDDEN;
-    extern const char pf_hot_end[] __asm__("__stop_pf_hot") PF_HIDDEN;
-    for (const char *line = pf_hot_start; line < pf_hot_end; line += LINE_BYTES)
-        __builtin_prefetch(line, 0, 2);
-    for (size_t at = 0; at < offsetof(struct pf_sampler, memo) + 512; at += LINE_BYTES)
+    for (size_t at = 0; at < offsetof(struct pf_sampler, memo) + USUAL_MEMO_BYTES; at += LINE_BYTES)
         __builtin_prefetch((const char *)sampler + at);
     __builtin_prefetch(pf_spool_process());
     __builtin_prefetch(pf_spool_section(PF_SECTION_SAMPLES));

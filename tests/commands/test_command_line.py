@@ -38,6 +38,16 @@ def test_the_manual_has_every_command_and_each_option_has_help():
         assert " ".join(words) in manual
         options = [each for each in command.params if each.param_type_name == "option"]
         assert [each.name for each in options if not each.help] == [], words
+        if len(words) > 1:
+            assert not command.get_short_help_str(65).endswith("..."), words
+
+
+def test_numpy_starts_no_threads_and_the_user_s_program_is_not_told_so(user):
+    del user.environment["OPENBLAS_NUM_THREADS"]
+    assert "OPENBLAS" not in user.profile("env").stdout
+    program = """import os, perflow.imports; perflow.imports.hasten_imports(); import numpy
+print(len(os.listdir("/proc/self/task")))"""
+    assert user.execute(sys.executable, "-c", program).stdout == "1\n"
 
 
 def test_a_mistyped_command(user):

@@ -16,7 +16,9 @@ def command() -> None:
     """Sample memory accesses into PSAPI's CSV, and add their source lines."""
 
 
-@command.command("run", context_settings=RUNS_A_COMMAND)
+@command.command(
+    "run", context_settings=RUNS_A_COMMAND, short_help="Run a command, and write its samples."
+)
 @click.option(
     "-o", "path", type=OUTPUT_FILE, default="samples.out", show_default=True, help="The file."
 )

@@ -47,7 +47,7 @@ def install_command(
     slurm_prefix: Path | None,
     staff_group: str | None,
 ) -> None:
-    """Compile the plugin against this Slurm, and write its configuration.
+    """Compile the plugin for this Slurm, and write its settings.
 
     Run it again after upgrading Slurm or PerFlow. Your changes to perflow.conf are kept.
     """
@@ -65,7 +65,7 @@ def install_command(
 @click.option("--no-step", is_flag=True, help="Do not try a step.")
 @format_option
 def check_command(node: str | None, no_step: bool, output: str) -> None:
-    """Test this node from end to end, and give a remedy for each failure.
+    """Test this node, and give a remedy for each failure.
 
     It ends with a real step of a second, whose run stays in your store. It exits 1 on a failure.
     """
@@ -93,7 +93,7 @@ def check_command(node: str | None, no_step: bool, output: str) -> None:
 )
 @format_option
 def status_command(days: int, output: str) -> None:
-    """Show coverage and its gaps, lost data, overhead, backlog and storage.
+    """Show coverage, lost data, overhead, backlog and storage.
 
     Run it as a member of the staff group to see every user. Its CSV is the table of steps.
     """

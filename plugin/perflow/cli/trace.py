@@ -12,6 +12,7 @@ from perflow.cli.options import (
     RUN_HELP,
     RUNS_A_COMMAND,
     Command,
+    Count,
     format_option,
     open_runs,
     top_option,
@@ -86,17 +87,13 @@ def _settings(
 @click.option(
     "--cores", type=_WORKERS, metavar="N", help="Schedule the threads on N simulated cores instead."
 )
-@_core_option("--quantum", click.IntRange(1, _MOST), "N", "A thread's turn, in instructions.")
+@_core_option("--quantum", Count(1, _MOST), "N", "A thread's turn, in instructions.")
 @_core_option(
     "--max-load-imbalance", float, "R", "A core at R times the slowest waits. 0 turns it off."
 )
-@_core_option(
-    "--block-threshold-us", click.IntRange(0, _MOST), "N", "A system call this long blocks."
-)
-@_core_option(
-    "--block-scale", click.IntRange(0, 10**6), "N", "Instructions for a microsecond of blocking."
-)
-@_core_option("--max-block", click.IntRange(0, 10**10), "N", "The longest block, in instructions.")
+@_core_option("--block-threshold-us", Count(0, _MOST), "N", "A system call this long blocks.")
+@_core_option("--block-scale", Count(0, 10**6), "N", "Instructions for a microsecond of blocking.")
+@_core_option("--max-block", Count(0, 10**10), "N", "The longest block, in instructions.")
 @_cache_option("--l1i", Settings.l1i, "Each core's instruction cache.")
 @_cache_option("--l1d", Settings.l1d, "Each core's data cache.")
 @_cache_option("--ll", Settings.ll, "The shared last level.")
@@ -142,8 +139,6 @@ def analyze_command(
         raise UsageError("CSV holds one tool's table. Ask for one tool, or for --format json.")
     if len(os.fsencode(tag or "")) > MAX_TAG_BYTES:
         raise UsageError(f"a tag takes {MAX_TAG_BYTES} bytes at most. Shorten it.")
-    # numpy's BLAS starts a thread for each CPU, and they spin for a while beside the workers.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
     from perflow.render.trace import print_analysis
     from perflow.trace.analyze import analyze
@@ -195,7 +190,7 @@ def report_command(selector: str, top: int, output: str) -> None:
 @click.option(
     "--max-records",
     "--limit",
-    type=click.IntRange(1, _MOST),
+    type=Count(1, _MOST),
     default=100_000_000,
     show_default=True,
     metavar="N",
@@ -203,7 +198,7 @@ def report_command(selector: str, top: int, output: str) -> None:
 )
 @click.option(
     "--skip-records",
-    type=click.IntRange(0, _MOST),
+    type=Count(0, _MOST),
     default=0,
     metavar="N",
     help="Leave out the first so many, such as the start-up.",
@@ -212,7 +207,10 @@ def report_command(selector: str, top: int, output: str) -> None:
 def record_command(
     folder: Path, max_records: int, skip_records: int, words: tuple[str, ...]
 ) -> None:
-    """Trace a program's threads with Valgrind's Lackey, at about a million records a second."""
+    """Trace a program's threads with Valgrind's Lackey.
+
+    It writes about a million records a second.
+    """
     from perflow.text import plural
     from perflow.trace.record import record
 

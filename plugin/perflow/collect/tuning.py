@@ -10,8 +10,6 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def tune_for_collecting() -> None:
-    # numpy's BLAS would start a thread for each of the node's cores.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Clearing new pages is a fifth of the work, unless numpy and Arrow reuse each other's.
     os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
     with suppress(AttributeError):  # not glibc

@@ -32,7 +32,7 @@ def run_as(user: str | int, arguments: list[str], timeout_s: float) -> bool:
             extra_groups=os.getgrouplist(entry.pw_name, entry.pw_gid),
             umask=0o027,
             cwd="/",
-            env=kept | {"PATH": "/usr/bin:/bin", "LC_ALL": "C.UTF-8", "OPENBLAS_NUM_THREADS": "1"},
+            env=kept | {"PATH": "/usr/bin:/bin", "LC_ALL": "C.UTF-8"},
             stdin=subprocess.DEVNULL,
             start_new_session=True,
         )
