@@ -13,6 +13,12 @@ from workloads import Workload, workloads
 
 _IDLE_S = 2
 _AUTO = "mode = auto\nmin_seconds = 1"
+_SAYS_ITS_TIMES = (
+    "bash",
+    "-c",
+    'echo began $EPOCHREALTIME; "$@"; echo; echo ended $EPOCHREALTIME',
+    "-",
+)
 _CALLS = """SELECT sum(calls) FILTER (call SIMILAR TO 'MPI_(Test|Iprobe).*') / any_value(rank_s),
         sum(calls) / any_value(rank_s)
     FROM mpi JOIN (
@@ -26,16 +32,32 @@ def _after_idling_s(site: Cluster, settings: str | None, *words: object, **varia
     return site.srun(settings, *words, **variables).wall_s
 
 
+def _times_s(site: Cluster, settings: str | None, work: Workload) -> tuple[float, float]:
+    """The tasks' own, and the rest of srun's."""
+    time.sleep(_IDLE_S)
+    cost = site.srun(settings, *_options(work), *_SAYS_ITS_TIMES, *work.command, **_variables(work))
+    own_s = max(said("ended", cost.output)) - min(said("began", cost.output))
+    return own_s, cost.wall_s - own_s
+
+
+def _options(work: Workload) -> tuple[object, ...]:
+    return "-n", work.ranks, "-c", work.threads
+
+
+def _variables(work: Workload) -> dict[str, str]:
+    spinning = {"OMPI_MCA_btl": "self,vader", "OMPI_MCA_mpi_yield_when_idle": "0"}
+    return spinning | {"OMP_NUM_THREADS": str(work.threads)}
+
+
 def _whole_run(bench: Bench, site: Cluster, work: Workload, lost: float) -> Iterator[Figure]:
-    words = "-n", work.ranks, "-c", work.threads, *work.command
-    variables = {"OMP_NUM_THREADS": str(work.threads), "OMPI_MCA_btl": "self,vader"}
-    variables["OMPI_MCA_mpi_yield_when_idle"] = "0"
-    added = []
-    for _ in range(bench.rounds):
-        plain, auto = (_after_idling_s(site, way, *words, **variables) for way in (None, _AUTO))
-        added.append(100 * (auto / plain - 1))
-    yield Figure(f"{work.name}: added to srun's wall time", added, "%")
-    site.srun("", "--perflow=freq=100", *words, **variables)
+    added, around = [], []
+    for turn in range(2 * bench.rounds):
+        times = {way: _times_s(site, way, work) for way in (None, _AUTO)[:: (-1) ** turn]}
+        added.append(100 * (times[_AUTO][0] / times[None][0] - 1))
+        around.append(1000 * (times[_AUTO][1] - times[None][1]))
+    yield Figure(f"{work.name}: added to its tasks' wall time", added, "%")
+    yield Figure("  added to srun's, around them", around, "ms")
+    site.srun("", "--perflow=freq=100", *_options(work), *work.command, **_variables(work))
     with perflow.connect(site.store) as connection:
         polls, calls = (float(each or 0) for each in connection.sql(_CALLS).fetchall()[0])
     costs_ns = own_call_ns(bench)

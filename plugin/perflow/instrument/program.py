@@ -1,12 +1,11 @@
 """Instruments a program and the libraries that were asked for."""
 
-import gc
 import logging
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -104,16 +103,6 @@ def _open_libraries(
     return binaries, listed
 
 
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """Python would search millions of live objects for cycles, in a fifth of the time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
 def plan_program(
     program: Binary, selection: Selection, recording: Recording
 ) -> tuple[list[Planned], Survey]:
@@ -129,10 +118,7 @@ def plan_program(
     planned: list[Planned] = []
     for binary in (program, *libraries):
         first_probe = sum(len(each.probes) for each in planned)
-        with (
-            _without_collections(),
-            Resolver.of_file(folder, binary.path, binary.build_id) as resolver,
-        ):
+        with Resolver.of_file(folder, binary.path, binary.build_id) as resolver:
             planner = Planner(binary, resolver, selection, recording, own_names, first_probe)
             planned.append(planner.plan())
     for option, pattern in selection.unused():

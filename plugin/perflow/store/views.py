@@ -26,6 +26,7 @@ from perflow.store.schema import TABLES, Columns
 logger = logging.getLogger(__name__)
 
 _THREADS, _FILES_FOR_THREADS = 4, 200
+_KEEP_FOOTERS = "SET parquet_metadata_cache = true"  # the files never change
 # With one of these, a query can reach a view without naming it.
 _REFLECTION = re.compile(
     r"\b(show|describe|export|copy|pragma\w*|query|query_table|information_schema|pg_\w+"
@@ -135,7 +136,8 @@ class Catalog:
 
     def connect(self, views: Collection[str] | None = None) -> duckdb.DuckDBPyConnection:
         connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-        connection.execute("SET parquet_metadata_cache = true")  # the files never change
+        if views != {"runs"}:  # everyone's are read once, to find a few
+            connection.execute(_KEEP_FOOTERS)
         # Since DuckDB 2. Handing each small file to another thread takes longer than reading it.
         with suppress(duckdb.CatalogException):
             connection.execute("SET async_threads = 0")
@@ -146,6 +148,7 @@ class Catalog:
         self, connection: duckdb.DuckDBPyConnection, users: set[str], run_ids: Iterable[str]
     ) -> None:
         """Define every view. `runs` has all of those users', and the rest at least these runs."""
+        connection.execute(_KEEP_FOOTERS)
         self._files["runs"] = theirs = [e for e in self._intact("runs") if e.owner in users]
         query = f"SELECT DISTINCT file_index FROM {_scan(theirs)} WHERE list_contains(?, run_id)"
         holders = connection.execute(query, [list(run_ids)]).fetchall() if theirs else []
