@@ -9,21 +9,17 @@ from bench import Bench, said
 from cluster import Cluster, cluster
 from figures import Figure
 from mpi import own_call_ns
-from workloads import Workload, workloads
+from workloads import Workload, region_ns, workloads
 
 _IDLE_S = 2
 _AUTO = "mode = auto\nmin_seconds = 1"
-_SAYS_ITS_TIMES = (
-    "bash",
-    "-c",
-    'echo began $EPOCHREALTIME; "$@"; echo; echo ended $EPOCHREALTIME',
-    "-",
-)
+_TIMED = "bash", "-c", 'echo began $EPOCHREALTIME; "$@"; echo; echo ended $EPOCHREALTIME', "-"
 _CALLS = """SELECT sum(calls) FILTER (call SIMILAR TO 'MPI_(Test|Iprobe).*') / any_value(rank_s),
         sum(calls) / any_value(rank_s)
-    FROM mpi JOIN (
-        SELECT run_id, ranks * elapsed_s AS rank_s FROM runs ORDER BY started_at DESC LIMIT 1
-    ) USING (run_id)"""
+    FROM mpi JOIN latest USING (run_id)"""
+_REGIONS = "SELECT sum(calls) / any_value(rank_s) FROM parallel_regions JOIN latest USING (run_id)"
+_LATEST = """CREATE VIEW latest AS
+    SELECT run_id, ranks * elapsed_s AS rank_s FROM runs ORDER BY started_at DESC LIMIT 1"""
 
 
 def _after_idling_s(site: Cluster, settings: str | None, *words: object, **variables: str) -> float:
@@ -35,7 +31,7 @@ def _after_idling_s(site: Cluster, settings: str | None, *words: object, **varia
 def _times_s(site: Cluster, settings: str | None, work: Workload) -> tuple[float, float]:
     """The tasks' own, and the rest of srun's."""
     time.sleep(_IDLE_S)
-    cost = site.srun(settings, *_options(work), *_SAYS_ITS_TIMES, *work.command, **_variables(work))
+    cost = site.srun(settings, *_options(work), *_TIMED, *work.command, **_variables(work))
     own_s = max(said("ended", cost.output)) - min(said("began", cost.output))
     return own_s, cost.wall_s - own_s
 
@@ -59,10 +55,16 @@ def _whole_run(bench: Bench, site: Cluster, work: Workload, lost: float) -> Iter
     yield Figure("  added to srun's, around them", around, "ms")
     site.srun("", "--perflow=freq=100", *_options(work), *work.command, **_variables(work))
     with perflow.connect(site.store) as connection:
+        connection.execute(_LATEST)
+        regions = float(connection.sql(_REGIONS).fetchall()[0][0] or 0)
         polls, calls = (float(each or 0) for each in connection.sql(_CALLS).fetchall()[0])
     costs_ns = own_call_ns(bench)
     in_calls = (polls * max(costs_ns[:2]) + (calls - polls) * max(costs_ns[2:])) / 1e7
-    yield Figure(f"  derived, at {calls:,.0f} MPI calls a second", [lost + in_calls], "%", 0.5)
+    if regions:
+        yield Figure("  added to a parallel region", each_ns := region_ns(bench), "ns")
+        in_calls += regions * statistics.median(each_ns) / 1e7
+    rates = f"{calls:,.0f} MPI calls and {regions:,.0f} regions a second"
+    yield Figure(f"  derived, at {rates}", [lost + in_calls], "%", 0.5)
 
 
 def steps(bench: Bench) -> Iterator[Figure]:

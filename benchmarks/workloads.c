@@ -1,5 +1,6 @@
 /*
  * workloads openmp: a stencil, in 20,000 parallel regions.
+ * workloads regions: prints the median nanoseconds of an empty parallel region.
  * workloads recursion: all its time is 200 to 240 frames deep.
  * workloads ping-pong: two ranks pass 8 bytes back and forth.
  * workloads threads COUNT SECONDS: each thread works for so long, through changing call paths.
@@ -9,6 +10,7 @@
 #include <mpi.h>
 #include <omp.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { CELLS = 200000, SWEEPS = 20000, LAPS = 4000000 };
@@ -24,6 +26,20 @@ static void stencil(void) {
             to[i] = (from[i - 1] + from[i] + from[i + 1]) / 3 + 1;
         __asm__ volatile("" : : "r"(to) : "memory");
     }
+}
+
+static void empty_regions(void) {
+    enum { BATCHES = 101, EACH = 1000 };
+    double times[BATCHES];
+    for (int batch = 0; batch < BATCHES; batch++) {
+        const double began = now_s();
+        for (volatile int i = 0; i < EACH; i++) {
+#pragma omp parallel
+            __asm__ volatile("" : : "r"(i));
+        }
+        times[batch] = (now_s() - began) * 1e9 / EACH;
+    }
+    printf("%f\n", median(times, BATCHES));
 }
 
 __attribute__((noinline)) static uint64_t fibonacci(int padding, int n) {
@@ -60,6 +76,8 @@ static void threads(int count, double seconds) {
 int main(int argc, char **argv) {
     if (argc == 2 && strcmp(argv[1], "openmp") == 0)
         stencil();
+    else if (argc == 2 && strcmp(argv[1], "regions") == 0)
+        empty_regions();
     else if (argc == 2 && strcmp(argv[1], "recursion") == 0)
         for (int i = 0; i < 5; i++)
             fibonacci(200, 40);

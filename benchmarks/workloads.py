@@ -23,6 +23,15 @@ def build_small_ones(bench: Bench) -> str:
     return bench.build("workloads", "-fopenmp", compiler="mpicc.openmpi")
 
 
+def region_ns(bench: Bench) -> list[float]:
+    """What is added to a parallel region of two threads."""
+    command = "env", "OMP_NUM_THREADS=2", build_small_ones(bench), "regions"
+    return [
+        bench.numbers("freq=100", *command)[0] - bench.numbers(None, *command)[0]
+        for _ in range(5 * bench.rounds)
+    ]
+
+
 def workloads(bench: Bench) -> list[Workload]:
     small = build_small_ones(bench)
     (bench.folder / "hpccinf.txt").write_text(re.sub(r"\d+( +Ps)", r"1\1", _HPCC_INPUT.read_text()))
