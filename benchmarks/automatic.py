@@ -83,7 +83,8 @@ def figures(bench: Bench) -> Iterator[Figure]:
     with cluster(bench) as site:
         ways = {"no plugin": None, "auto with a counter": f"{_AUTO}\nauto_spec = task-clock"}
         for label, settings in (ways | {"auto": _AUTO}).items():
-            outputs = [site.srun(settings, gaps, 30, "signal").output for _ in range(bench.rounds)]
+            rounds = range(4 * bench.rounds)  # each has only 100 samples
+            outputs = [site.srun(settings, gaps, 30, "signal").output for _ in rounds]
             lost = [100 * said("share", output)[0] for output in outputs]
             yield Figure(f"{label}: lost to samples", lost, "%")
         costs = [1e6 * said("share", each)[0] / said("signals", each)[0] for each in outputs]

@@ -2,7 +2,7 @@
  * brief spawn COUNT PAUSE_MS RUNTIME: starts itself COUNT times plain and COUNT times preloaded, in
  *     turn, pausing before each. Prints each pair's nanoseconds from spawn to exit.
  * brief threads [event]: prints the median microseconds of starting and joining a thread. It is
- *     empty, or only opens and closes a perf event of its own.
+ *     empty. With `event` it opens and closes a sampling event, and the joining thread has one too.
  * brief hold: keeps a perf event open until its input closes.
  * brief memory SECONDS DEPTH: works through random call paths that deep, and prints its peak
  * resident KiB.
@@ -46,6 +46,8 @@ static void *do_nothing(void *argument) {
     return argument;
 }
 
+enum { PERIOD_NS = 1000 * 1000 };
+
 static int open_clock(uint64_t period_ns) {
     struct perf_event_attr attr = {.size = sizeof attr,
                                    .type = PERF_TYPE_SOFTWARE,
@@ -56,7 +58,7 @@ static int open_clock(uint64_t period_ns) {
 }
 
 static void *open_and_close(void *argument) {
-    const int fd = open_clock(1000000);
+    const int fd = open_clock(PERIOD_NS);
     if (fd >= 0)
         close(fd);
     return argument;
@@ -70,6 +72,8 @@ static void start_threads(void *(*routine)(void *)) {
     CPU_ZERO(&here);
     CPU_SET(sched_getcpu(), &here);
     sched_setaffinity(0, sizeof here, &here);
+    if (routine == open_and_close)
+        open_clock(PERIOD_NS);
     for (int i = 0; i < THREADS; i++) {
         pthread_t thread;
         const double before = now_s();

@@ -35,7 +35,7 @@ def processes_and_threads(bench: Bench) -> Iterator[Figure]:
         for label, spec, words, at_most in (
             ("added to a thread's start and exit", "", [], 50),
             ("  with a counter", "task-clock", [], None),
-            ("  by opening and closing one perf event, without PerFlow", None, ["event"], None),
+            ("  by a perf event for each thread, without PerFlow", None, ["event"], None),
         ):
             added = [_added_to_thread_us(bench, program, spec, *words) for _ in rounds]
             yield Figure(label, added, "µs", at_most)
