@@ -19,10 +19,10 @@ enum {
     /* Signals still come this often, so that a killed job has a sample of its last second. */
     LONGEST_SIGNAL_NS = 250 * 1000 * 1000,
     REVIEW_TICKS = 32,
-    /* A review takes the handler as long as 50 samples, so they thin out as a thread ages. */
+    /* A review costs as much as 20 samples, so at low rates they thin out as a thread ages. */
     REVIEW_NS = 100 * 1000 * 1000,
     LONGEST_REVIEW_NS = 500 * 1000 * 1000,
-    SAMPLES_PER_REVIEW = 250,
+    SAMPLES_PER_REVIEW = 50,
     LONGEST_WEIGHT_US = 2000 * 1000 * 1000,
     YOUNG_NS = 100 * 1000 * 1000,
     /* The kernel ticks at 100 Hz at least, and a timer that rides on its tick costs no interrupt.

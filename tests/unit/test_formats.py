@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import suppress
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -159,4 +160,20 @@ def test_growth_begins_where_a_size_leaves_its_level(level, rising, step):
     sizes = np.array([5] * level + [5 + step * (n + 1) for n in range(rising)] + [0])
     began, grown = growth_of(np.arange(len(sizes)), sizes)
     assert grown == step * rising
-    assert began in ([level - 1] if 8 * (level - 1) > rising else [0, level - 1])
+    assert began == level - 1
+
+
+@pytest.mark.parametrize(
+    ("sizes", "began"),
+    [
+        ([2, 2, 12, 22, 31, 32, 42, 52, 62, 72, 82, 82], 1),
+        ([2, 2, 12, 12, 22, 32, 42, 52, 62, 72, 82], 1),
+        ([2, 2, 12, 22, 32, 42, 52, 62, 72, 73, 82], 1),
+        ([2, 12, 22, 22, 32, 42, 52], 0),
+        ([2, *[500] * 30, *range(550, 1001, 50)], 30),
+        ([2, 400, 500, 500, 500, 501], 0),
+    ],
+)
+def test_a_pause_on_the_way_up_is_not_where_growth_began(sizes, began):
+    found = growth_of(np.arange(len(sizes)) * 100_000, np.array(sizes))
+    assert found == (began * 100_000, max(sizes) - sizes[began])

@@ -16,9 +16,6 @@ from perflow.store.nodefile import NodeFile
 from perflow.store.schema import TABLES, Row, arrow_schema
 from perflow.symbols.names import module_name, short_name
 
-# Growth began where the size was furthest below its way from first to largest, if it was this far.
-_KNEE = 0.1
-
 
 def _located(parents: list[int], places: list[Place], frame: int) -> list[Located]:
     """An address has the line of only the innermost function that is inlined there."""
@@ -87,7 +84,14 @@ def growth_of(times: Integers, sizes: Integers) -> tuple[int, int]:
     top = int(sizes.argmax())
     way = np.interp(times[: top + 1], times[[0, top]], sizes[[0, top]])
     knee = int((way - sizes[: top + 1]).argmax())
-    knee = knee if way[knee] - sizes[knee] > _KNEE * (sizes[top] - sizes[0]) else 0
+    # There it was furthest below its way from first to largest, but that may be a mere pause. The
+    # start has a level stretch before it, and a longer one the longer the growth lasts.
+    rate = (sizes[top] - sizes[knee]) / max(1, times[top] - times[knee])
+    ends = np.arange(knee + 1)
+    starts = times.searchsorted(times[ends] - (times[top] - times[ends]) // 4)
+    starts = np.minimum(starts, ends - 2).clip(0)
+    is_level = sizes[ends] - sizes[starts] <= rate / 4 * (times[ends] - times[starts])
+    knee = int(ends[is_level][-1])
     return int(times[knee]), int(sizes[top] - sizes[knee])
 
 
