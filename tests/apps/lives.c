@@ -264,10 +264,11 @@ static void shares_a_core(char **arguments) {
     late(1.5);
 }
 
-/* Each reading of the CPU clock may hand the core over, so that few ticks find this thread on it.
+/*
+ * Each reading of the CPU clock may hand the core over, so that few ticks find this thread on it,
+ * or none. It then has the core to itself for the seconds given.
  */
 static void misses_ticks(char **arguments) {
-    (void)arguments;
     cpu_set_t one = {0};
     CPU_SET(sched_getcpu(), &one);
     sched_setaffinity(0, sizeof one, &one);
@@ -283,6 +284,7 @@ static void misses_ticks(char **arguments) {
         SPIN(200000);
     for (size_t i = 0; i < 2; i++)
         kill(rivals[i], SIGKILL);
+    BURN(strtod(arguments[0], NULL));
 }
 
 /* Works for 0.3 s, and then takes so many MiB in each of so many tenths of a second. */

@@ -30,10 +30,19 @@ def test_split_is_right_on_the_timer_when_perf_events_are_denied(user, apps):
     assert user.sql("select distinct value, status from counters") == [(None, "unavailable")]
 
 
-def test_the_timer_loses_no_time_of_a_thread_that_ticks_seldom_find_running(user, apps):
-    user.execute(apps.deny_perf, "perflow", "run", "--", apps.lives, "misses_ticks")
+def test_the_timer_s_next_sample_takes_the_time_that_ticks_missed(user, apps):
+    user.execute(apps.deny_perf, "perflow", "run", "--", apps.lives, "misses_ticks", 0.15)
     user_s = user.value("select user_s from processes where parent_id is null")
     assert user.self_seconds()["misses_ticks"] == approx(user_s, rel=0.2)
+
+
+def test_the_report_tells_of_time_that_ticks_missed_to_the_end(user, apps):
+    user.execute(apps.deny_perf, "perflow", "run", "--", apps.lives, "misses_ticks", 0)
+    user_s = user.value("select user_s from processes where parent_id is null")
+    if user_s - user.self_seconds().get("misses_ticks", 0) < 0.4:
+        pytest.skip("this time, the kernel's ticks found the thread")
+    assert user.value("select unexplained_s from verdicts") > 0.1
+    assert "missed the kernel's tick" in " ".join(user.perflow("report").stdout.split())
 
 
 @needs_event("cycles")

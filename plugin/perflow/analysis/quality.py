@@ -78,7 +78,8 @@ def _gaps(run: Run, quality: Quality) -> list[str]:
     if quality.user_s and quality.user_s > 0.5 and run.cpu_s < 0.9 * quality.user_s:
         notes.append(
             f"Samples cover {run.cpu_s:.2f} s of {quality.user_s:.2f} s of user CPU time. The rest "
-            "was in threads that could not be interrupted, or in very brief processes."
+            "was in very brief processes, in threads that could not be interrupted, or in threads "
+            "that shared a core and missed the kernel's tick."
         )
     if quality.slowdown:
         notes.append(
