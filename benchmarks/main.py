@@ -59,7 +59,7 @@ def _machine() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
+    parser.add_argument("--only", action="extend", nargs="+", choices=BENCHMARKS)
     parser.add_argument("--rounds", type=int, choices=range(1, 101), default=5, metavar="N")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the figures there too")
     parser.add_argument("--keep", type=Path, help="a folder to leave the stores in, and reuse")
@@ -70,7 +70,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="perflow-bench-") as temporary:
         bench = Bench((arguments.keep or Path(temporary)).resolve(), arguments.rounds)
         bench.folder.mkdir(parents=True, exist_ok=True)
-        for name in arguments.only:
+        for name in arguments.only or BENCHMARKS:
             print(f"\n== {name}", flush=True)
             try:
                 for figure in BENCHMARKS[name](bench):
