@@ -25,12 +25,14 @@ add_library(perflow_grammar SHARED
   runtime/grammar/bindings.c runtime/grammar/config.c $<TARGET_OBJECTS:grammar>)
 
 file(GLOB sampler_sources CONFIGURE_DEPENDS
-  runtime/access/*.c runtime/core/*.c runtime/heap/*.c runtime/io/*.c runtime/markers/*.c
-  runtime/mpi/*.c runtime/openmp/*.c runtime/probes/*.c runtime/probes/*.S runtime/sampling/*.c
-  runtime/spool/*.c runtime/unwind/*.c)
+  runtime/access/*.c runtime/core/*.c runtime/core/*.S runtime/heap/*.c runtime/io/*.c
+  runtime/limits/*.c runtime/markers/*.c runtime/mpi/*.c runtime/openmp/*.c runtime/probes/*.c
+  runtime/probes/*.S runtime/sampling/*.c runtime/signals/*.c runtime/signals/*.S runtime/spool/*.c
+  runtime/unwind/*.c)
 list(FILTER sampler_sources EXCLUDE REGEX "/(objects|perf)\\.c$")
 add_library(perflow_mpi_sampler SHARED ${sampler_sources} $<TARGET_OBJECTS:grammar>)
-target_link_options(perflow_mpi_sampler PRIVATE LINKER:-z,nodelete)
+target_link_options(perflow_mpi_sampler PRIVATE LINKER:-z,nodelete
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/versions.map)
 
 add_subdirectory(runtime/trace)
 
@@ -38,7 +40,8 @@ add_subdirectory(runtime/trace)
 set_source_files_properties(runtime/probes/calls.c PROPERTIES
   COMPILE_OPTIONS "-O2;-mgeneral-regs-only;-fno-sanitize=all;-fno-builtin")
 
-add_library(perflow_early SHARED runtime/probes/early/early.c runtime/probes/plan.c)
+add_library(perflow_early SHARED runtime/probes/early/early.c runtime/probes/plan.c
+  runtime/core/libc.c runtime/core/objects.c)
 target_link_options(perflow_early PRIVATE LINKER:-z,initfirst LINKER:--no-as-needed)
 target_link_libraries(perflow_early PRIVATE perflow_mpi_sampler)
 set_target_properties(perflow_early PROPERTIES SKIP_BUILD_RPATH ON)

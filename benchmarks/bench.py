@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from figures import HERE
+from perflow.proc import seccomp_filters
 from perflow.resources import runtime_library
 
 PERFLOW = str(Path(sys.executable).with_name("perflow"))
@@ -60,6 +61,7 @@ class Bench:
     def environment(self, spec: str | None) -> dict[str, str]:
         """As the plugin sets it, with an empty spool. Without a SPEC, nothing is preloaded."""
         variables = {"PERFLOW_SPOOL_DIR": str(self.empty("spool"))}
+        variables["PERFLOW_SECCOMP_FILTERS"] = f"{seccomp_filters():05}"
         if spec is not None:
             variables |= {"LD_PRELOAD": str(runtime_library()), "PERFLOW_SPEC": spec}
         return variables

@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 enum { ARGUMENTS_MAX = 16 * 1024, FACTS_MAX = 128 * 1024 };
@@ -74,6 +75,22 @@ static void put_cgroups(FILE *file) {
     fclose(cgroups);
 }
 
+/* A pid means something only on its own boot, and in its own namespace. */
+static void put_owner(FILE *file) {
+    put_number(file, "owner_pid", (uint64_t)step->stepd);
+    put_number(file, "pid_namespace", step->pid_namespace);
+    struct utsname system;
+    if (uname(&system) == 0)
+        put_text(file, "system", system.nodename);
+    FILE *boot = fopen("/proc/sys/kernel/random/boot_id", "re");
+    if (!boot)
+        return;
+    char id[64];
+    if (fgets(id, sizeof id, boot))
+        put_text(file, "boot_id", pf_trim(id));
+    fclose(boot);
+}
+
 size_t facts_compose(spank_t spank, char **text) {
     static char facts[FACTS_MAX];
     *text = facts;
@@ -82,7 +99,7 @@ size_t facts_compose(spank_t spank, char **text) {
         return 0;
     const struct pf_config *config = &step->config;
     put_number(file, "format", 1);
-    put_number(file, "owner_pid", (uint64_t)step->stepd);
+    put_owner(file);
     put_number(file, "started_ns", unix_time_ns());
     put_number(file, "job_id", step->job);
     put_text(file, "step_id", step->name);
@@ -93,7 +110,9 @@ size_t facts_compose(spank_t spank, char **text) {
     put_text(file, "slurm_bin", config->slurm_bin);
     put_number(file, "binaries_mb", config->binaries_mb);
     put_number(file, "store_user_mb", config->store_user_mb);
-    put_number(file, "drop_arguments", !config->keep_arguments);
+    put_number(file, "drop_arguments", config->keep_arguments == PF_KEEP_NO);
+    put_number(file, "keep_all_arguments", config->keep_arguments == PF_KEEP_YES);
+    put_text(file, "staff_group", config->staff_group);
     put_items(spank, file);
     put_cgroups(file);
     char value[PATH_MAX];

@@ -57,7 +57,8 @@ struct step {
     uid_t uid;
     gid_t gid;
     pid_t stepd;
-    uint32_t job, family; /* the second is that of its array, if it is in one */
+    uint64_t pid_namespace; /* of slurmstepd, by its inode. The tasks may be in another. */
+    uint32_t job, family;   /* the second is that of its array, if it is in one */
     uint32_t task_count, ended_count;
     struct task_record tasks[];
 };

@@ -75,6 +75,8 @@ static bool describe(spank_t spank, struct step *new, uint32_t step_id) {
     else
         snprintf(new->name, sizeof new->name, "%u", step_id);
     new->stepd = getpid();
+    struct stat namespace;
+    new->pid_namespace = stat("/proc/self/ns/pid", &namespace) == 0 ? namespace.st_ino : 0;
     new->is_asked =
         read_variable(spank, SPEC_VARIABLE, new->spec, sizeof new->spec) || option_text();
     if (option_text())

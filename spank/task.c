@@ -1,6 +1,8 @@
 /* Runs as the user, in each task just before its exec. It only sets variables. */
 #include "plugin.h"
 
+#include "limits/inherited.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -49,10 +51,14 @@ void task_begin(spank_t spank) {
     snprintf(kib, sizeof kib, "%llu", (unsigned long long)step->config.spool_mb * 1024);
     spank_setenv(spank, "PERFLOW_SPOOL_KB", kib, 1);
     spank_setenv(spank, "PERFLOW_SPOOL_DIR", step->folder, 1);
+    spank_unsetenv(spank, "PERFLOW_SPARE_SPOOL_DIR"); /* that of a `perflow run` around the srun */
     /* MPICH's mpirun gives its ranks its own variables, so they need ours under a name it lacks. */
     char launch[256];
     if (!spank_getenv(spank, "PERFLOW_LAUNCH", launch, sizeof launch))
         spank_setenv(spank, "PERFLOW_LAUNCH_SPOOL_DIR", step->folder, 1);
+    char filters[16];
+    snprintf(filters, sizeof filters, PF_SECCOMP_FORMAT, pf_seccomp_filters());
+    spank_setenv(spank, PF_SECCOMP_VARIABLE, filters, 1);
     spank_setenv(spank, "PERFLOW_SPEC", step->spec, 1);
     if (strcmp(step->config.keep_environment, PF_DEFAULT_KEPT_ENVIRONMENT) != 0)
         spank_setenv(spank, "PERFLOW_KEEP_ENVIRONMENT", step->config.keep_environment, 1);

@@ -3,6 +3,7 @@
 
 #include "access/event.h"
 #include "core/environment.h"
+#include "core/libc.h"
 #include "core/modules.h"
 #include "core/threads.h"
 #include "heap/heap.h"
@@ -54,14 +55,14 @@ void pf_accesses_configure(void) {
     }
     const uint64_t wanted = setting("PERFLOW_MEM_BUFFER", DEFAULT_BUFFERED) *
                             (sizeof(struct perf_event_header) + sizeof(struct pf_access_sample));
-    for (ring_bytes = kind ? (size_t)getpagesize() : 0; ring_bytes && ring_bytes < wanted;)
+    for (ring_bytes = kind ? pf_page_bytes() : 0; ring_bytes && ring_bytes < wanted;)
         ring_bytes *= 2;
     pf_spool_process()->access_kind = kind;
 }
 
 void pf_accesses_start(struct pf_sampler *sampler) {
     struct pf_accesses *accesses = &sampler->accesses;
-    const size_t page = (size_t)getpagesize();
+    const size_t page = pf_page_bytes();
     if (!ring_bytes)
         return;
     /* A ring is locked memory, which many threads can use up. */
@@ -110,7 +111,7 @@ void pf_accesses_drain(struct pf_sampler *sampler) {
     /* No more than a ring's worth: writing to the spool makes page faults of its own. */
     const uint64_t until = PF_LOAD(page->data_head);
     while (page->data_tail < until &&
-           pf_ring_next(page, (char *)page + getpagesize(), accesses->bytes, &sample, &lost))
+           pf_ring_next(page, (char *)page + pf_page_bytes(), accesses->bytes, &sample, &lost))
         if (!pf_spool_holds(sample.address))
             record(sampler, &sample);
     pf_heap_unlock();
@@ -139,7 +140,7 @@ void pf_accesses_stop(struct pf_sampler *sampler, bool is_forked) {
     struct pf_accesses *accesses = &sampler->accesses;
     if (accesses->page && !is_forked) { /* a child does not inherit the mapping */
         pf_accesses_drain(sampler);
-        pf_release(accesses->page, (size_t)getpagesize() + accesses->bytes);
+        pf_release(accesses->page, pf_page_bytes() + accesses->bytes);
     }
     accesses->page = NULL;
     pf_descriptor_close(&accesses->event);

@@ -9,7 +9,7 @@
 
 static char **find(const char *name) {
     size_t length = strlen(name);
-    for (char **entry = environ; entry && *entry; entry++)
+    for (char **entry = __environ; entry && *entry; entry++)
         if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
             return entry;
     return NULL;
@@ -33,7 +33,7 @@ int pf_getenv_number(const char *const *names) {
 
 void pf_setenv(const char *name, const char *value) {
     size_t count = 0;
-    while (environ && environ[count])
+    while (__environ && __environ[count])
         count++;
     size_t length = strlen(name) + strlen(value) + 2;
     char **grown = pf_allocate((count + 2) * sizeof *grown + length);
@@ -47,9 +47,9 @@ void pf_setenv(const char *name, const char *value) {
         return;
     }
     for (size_t i = 0; i < count; i++)
-        grown[i] = environ[i];
+        grown[i] = __environ[i];
     grown[count] = text;
-    environ = grown;
+    __environ = grown;
 }
 
 void pf_default_env(char *entry) {
@@ -64,7 +64,7 @@ void pf_default_env(char *entry) {
 
 size_t pf_kept_environment(const char *patterns, char *kept, size_t size) {
     size_t used = 0;
-    for (char **entry = environ; entry && *entry; entry++) {
+    for (char **entry = __environ; entry && *entry; entry++) {
         size_t length = strlen(*entry) + 1;
         if (used + length <= size && pf_is_listed(*entry, strcspn(*entry, "="), patterns)) {
             memcpy(kept + used, *entry, length);

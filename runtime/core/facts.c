@@ -62,8 +62,8 @@ void pf_facts_record(const struct pf_spec *spec, const char *spec_text) {
     static char buffer[TEXT_MAX];
     struct pf_process *process = pf_spool_process();
     pf_process_usage_begin();
-    process->pid = getpid();
-    process->parent_pid = getppid();
+    process->pid = pf_pid();
+    process->parent_pid = (int)pf_syscall(getppid);
     process->mpi_rank = pf_getenv_number(rank_variables);
     process->mpi_size = pf_getenv_number(size_variables);
     process->task = pf_getenv_number((const char *const[]){"SLURM_PROCID", NULL});
@@ -72,11 +72,11 @@ void pf_facts_record(const struct pf_spec *spec, const char *spec_text) {
     process->spec = text(spec_text);
 
     struct utsname system;
-    uname(&system);
+    pf_syscall(uname, &system);
     process->host = text(system.nodename);
     process->kernel = text(system.release);
 
-    ssize_t length = readlink("/proc/self/exe", buffer, sizeof buffer - 1);
+    ssize_t length = pf_syscall(readlinkat, AT_FDCWD, "/proc/self/exe", buffer, sizeof buffer - 1);
     buffer[length < 0 ? 0 : length] = '\0';
     process->exe = text(buffer);
     note_launcher(process, buffer, system.nodename);
@@ -98,13 +98,16 @@ void pf_facts_record(const struct pf_spec *spec, const char *spec_text) {
     }
 }
 
+bool pf_facts_name_interpreter(void) {
+    uint32_t length = 0;
+    const char *exe = pf_spool_string(pf_spool_process()->exe, &length);
+    const char *slash = memrchr(exe, '/', length);
+    return slash && pf_is_listed(slash + 1, length - (size_t)(slash + 1 - exe), interpreters);
+}
+
 bool pf_facts_suggest_mpi(bool strongly) {
     const struct pf_process *process = pf_spool_process();
-    uint32_t length = 0;
-    const char *exe = pf_spool_string(process->exe, &length);
-    const char *slash = memrchr(exe, '/', length);
-    const bool interprets =
-        slash && pf_is_listed(slash + 1, length - (size_t)(slash + 1 - exe), interpreters);
+    const bool interprets = pf_facts_name_interpreter();
     const bool has_peers =
         process->mpi_size > 1 ||
         pf_getenv_number((const char *const[]){"SLURM_STEP_NUM_TASKS", NULL}) > 1;
@@ -114,7 +117,7 @@ bool pf_facts_suggest_mpi(bool strongly) {
 void pf_facts_after_fork(int parent_pid) {
     struct pf_process *process = pf_spool_process();
     pf_process_usage_begin();
-    process->pid = getpid();
+    process->pid = pf_pid();
     process->parent_pid = parent_pid;
     process->flags =
         (process->flags & (PF_PROCESS_LAUNCHER | PF_PROCESS_IO_WRAPPED)) | PF_PROCESS_FORKED;

@@ -1,6 +1,7 @@
 /* Runs in a signal handler. */
 #include "core/footprint.h"
 
+#include "core/libc.h"
 #include "core/system.h"
 #include "grammar/text.h"
 #include "spool/spool.h"
@@ -19,7 +20,7 @@ void pf_footprint_begin(void) {
     newest = NULL;
     newest_until_ns = 0;
     began_ns = pf_now();
-    page_bytes = (uint64_t)getpagesize();
+    page_bytes = pf_page_bytes();
 }
 
 void pf_footprint_update(uint64_t now, bool is_last) {

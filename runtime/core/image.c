@@ -1,12 +1,12 @@
 /* Runs in a signal handler. Another thread may unload the file meanwhile, so it is only copied. */
 #include "core/image.h"
 
+#include "core/libc.h"
 #include "core/memory.h"
 #include "core/system.h"
 
 #include <elf.h>
 #include <string.h>
-#include <sys/auxv.h>
 
 enum { MAX_SEGMENTS = 64, FINGERPRINT_BYTES = 1024 };
 
@@ -45,7 +45,7 @@ static void read_notes(const Elf64_Phdr *segment, struct pf_image *image) {
 
 static bool measure(const Elf64_Phdr *segments, unsigned count,
                     const struct pf_code_mapping *mapping, struct pf_module_record *record) {
-    const uint64_t page = getauxval(AT_PAGESZ);
+    const uint64_t page = pf_page_bytes();
     bool placed = false;
     record->start = record->code_start = UINT64_MAX;
     for (const Elf64_Phdr *segment = segments; segment < segments + count; segment++) {

@@ -2,12 +2,12 @@
 
 #include "core/environment.h"
 #include "core/facts.h"
+#include "core/libc.h"
 #include "core/modules.h"
 #include "core/next.h"
 #include "core/objects.h"
 #include "core/preload.h"
 #include "core/routes.h"
-#include "core/signals.h"
 #include "core/step.h"
 #include "core/system.h"
 #include "core/threads.h"
@@ -17,25 +17,32 @@
 #include "grammar/config.h"
 #include "heap/heap.h"
 #include "io/files.h"
+#include "limits/requests.h"
+#include "limits/seccomp.h"
 #include "probes/collector.h"
 #include "probes/group.h"
 #include "probes/plan.h"
 #include "probes/probes.h"
+#include "signals/actions.h"
+#include "signals/restart.h"
+#include "signals/signals.h"
 #include "spool/pflw.h"
 #include "spool/spool.h"
 #include "unwind/rules.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/auxv.h>
+#include <string.h>
 #include <sys/stat.h>
 
 struct pf_recording pf_recording;
 
 static int own_pid;
 static bool sampling;
-static bool is_notable;                    /* however brief: a task, an mpirun or an MPI rank */
+static bool owes_exit_code; /* it has stepped aside, and the spool is this process's */
+static bool is_notable;     /* however brief: a task, an mpirun or an MPI rank */
 static const struct pf_probe_plan *probes; /* of an instrumented program */
 
 /* Set when the runtime was preloaded by hand, not by the plugin or `perflow run`. */
@@ -45,7 +52,11 @@ static struct {
 } by_hand;
 
 bool pf_is_own_process(void) {
-    return getpid() == own_pid;
+    return !PF_LOAD(pf_has_stepped_aside) && pf_pid() == own_pid;
+}
+
+bool pf_may_sample(void) {
+    return __atomic_load_n(&sampling, __ATOMIC_SEQ_CST);
 }
 
 bool pf_is_sampling(void) {
@@ -61,27 +72,88 @@ void pf_keep_process(bool even_if_brief) {
     pf_signals_restore(mask);
 }
 
+void pf_fit_address_space(void) {
+    static bool lock;
+    if (pf_limit(RLIMIT_AS).rlim_cur == RLIM_INFINITY)
+        return;
+    const int saved = errno;
+    const uint64_t mask = pf_signals_block();
+    pf_lock(&lock);
+    pf_spool_keep();
+    pf_spool_fit();
+    PF_UNLOCK(lock);
+    pf_signals_restore(mask);
+    errno = saved;
+}
+
+static void record_last_figures(void) {
+    pf_spool_keep();
+    pf_modules_refresh(2 * PF_MILLISECOND);
+    pf_process_usage_update(pf_now(), true);
+    if (by_hand.folder[0] && !(pf_spool_process()->flags & PF_PROCESS_LAUNCHER))
+        pf_pflw_write(by_hand.folder, by_hand.since_ns);
+}
+
+static void record_exit(const int *exit_code) {
+    pf_spool_process()->exit_code = exit_code ? *exit_code & 0xff : -1;
+    pf_spool_flag(PF_PROCESS_EXITED);
+}
+
+static void stop_recording(enum pf_process_flag reason) {
+    pf_recording = (struct pf_recording){0};
+    pf_heap_stop();
+    pf_threads_await_quiet();
+    pf_spool_check();
+    pf_threads_finish();
+    record_last_figures();
+    pf_spool_flag(reason);
+    pf_spool_detach();
+    owes_exit_code = true;
+}
+
+void pf_step_aside(enum pf_process_flag reason) {
+    static bool lock;
+    const int saved = errno;
+    uint64_t mask = pf_signals_block();
+    pf_lock(&lock);
+    if (!pf_has_stepped_aside) {
+        const bool is_own = pf_is_own_process();
+        if (is_own && __atomic_exchange_n(&sampling, false, __ATOMIC_SEQ_CST))
+            stop_recording(reason);
+        else if (PF_LOAD(sampling)) /* a child of a bare clone, which has its parent's spool */
+            pf_spool_flag(reason);
+        pf_actions_uninstall();
+        pf_altstack_end();
+        mask |= pf_signal_is_masked(NULL) ? PF_SAMPLE_SIGNAL_BIT : 0;
+        if (is_own)
+            pf_threads_await_quiet();
+        pf_ticks_stop();
+        PF_STORE(pf_has_stepped_aside, true);
+    }
+    PF_UNLOCK(lock);
+    pf_signals_restore(mask);
+    errno = saved;
+}
+
 /* `exit_code` points to it, where it is known. */
 static void finish(const int *exit_code, bool is_in_exit) {
+    if (owes_exit_code) {
+        pf_spool_process()->seen_ns = pf_max(pf_spool_process()->seen_ns, pf_coarse_now());
+        record_exit(exit_code);
+    }
     if (!pf_is_own_process() || !__atomic_exchange_n(&sampling, false, __ATOMIC_ACQ_REL))
         return;
     uint64_t mask = pf_signals_block();
-    struct pf_process *process = pf_spool_process();
     pf_spool_check();
     pf_threads_finish();
-    if (!is_notable && pf_step_is_brief(pf_now() - process->started_ns)) {
+    if (!is_notable && pf_step_is_brief(pf_now() - pf_spool_process()->started_ns)) {
         pf_spool_discard();
         pf_step_count_brief();
         pf_signals_restore(mask);
         return;
     }
-    pf_spool_keep();
-    pf_modules_refresh(2 * PF_MILLISECOND);
-    pf_process_usage_update(pf_now(), true);
-    process->exit_code = exit_code ? *exit_code & 0xff : -1;
-    PF_STORE(process->flags, process->flags | PF_PROCESS_EXITED);
-    if (by_hand.folder[0] && !(process->flags & PF_PROCESS_LAUNCHER))
-        pf_pflw_write(by_hand.folder, by_hand.since_ns);
+    record_last_figures();
+    record_exit(exit_code);
     const char *closed = pf_group_leave();
     pf_signals_restore(mask);
     if (closed && exit_code)
@@ -103,7 +175,7 @@ PF_EXPORT void _exit(int status) {
     if (pf_next()->_exit)
         pf_next()->_exit(status);
     for (;;)
-        syscall(SYS_exit_group, status);
+        pf_bare_syscall(SYS_exit_group, status, 0, 0, 0, 0, 0);
 }
 
 PF_EXPORT void _Exit(int status) {
@@ -114,12 +186,11 @@ static void continue_in_child(void) {
     int saved = errno;
     uint64_t mask = pf_signals_block();
     int parent = own_pid;
-    own_pid = getpid();
-    is_notable = false;
-    pf_descriptors_after_fork();
+    own_pid = pf_pid();
+    is_notable = owes_exit_code = pf_future_is_locked = false;
     pf_modules_after_fork();
     pf_stacks_forget();
-    sampling = sampling && pf_spool_reopen();
+    sampling = sampling && !pf_has_stepped_aside && pf_spool_reopen();
     if (sampling)
         pf_facts_after_fork(parent);
     pf_recording.calls &= sampling;
@@ -138,7 +209,7 @@ static void continue_in_child(void) {
 /* Only someone who preloads by hand is told: under the plugin, the job's output is not ours. */
 static void complain(const char *what, const char *detail) {
     if (!pf_getenv("PERFLOW_SPOOL_DIR"))
-        dprintf(STDERR_FILENO, "perflow: %s%s The program runs unprofiled.\n", what, detail);
+        pf_print(STDERR_FILENO, "perflow: %s%s The program runs unprofiled.\n", what, detail);
 }
 
 static void make_folders(const char *path) {
@@ -146,9 +217,9 @@ static void make_folders(const char *path) {
     snprintf(partial, sizeof partial, "%s", path);
     for (char *slash = partial; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
-        mkdir(partial, 0777);
+        pf_syscall(mkdirat, AT_FDCWD, partial, 0777);
     }
-    mkdir(partial, 0777);
+    pf_syscall(mkdirat, AT_FDCWD, partial, 0777);
 }
 
 static const char *output_folder(void) {
@@ -159,7 +230,8 @@ static const char *output_folder(void) {
     folder = pf_getenv("PERFLOW_OUTPUT_DIR");
     folder = folder ? folder : "/tmp";
     make_folders(folder);
-    if (!realpath(folder, by_hand.folder))
+    __typeof__(realpath) *resolve = PF_IN_LIBC("realpath");
+    if (!resolve(folder, by_hand.folder))
         return folder;
     if (folder[0] != '/') /* a child may start in another directory */
         pf_setenv("PERFLOW_OUTPUT_DIR", by_hand.folder);
@@ -241,20 +313,30 @@ static void start(void) {
                     (struct pf_spool_needs){pf_plan.columns, recording.waits, recording.io, heap,
                                             accesses, .may_be_brief = pf_step_is_automatic()}))
         return;
-    own_pid = getpid();
+    own_pid = pf_pid();
     pf_use_frame_pointers = spec.frame_pointers;
     pf_facts_record(&spec, text);
     pf_modules_refresh(0);
     if (probes || pf_spool_process()->flags & PF_PROCESS_MPIRUN ||
         own_pid == pf_getenv_number((const char *const[]){"SLURM_TASK_PID", NULL}))
         pf_keep_process(true);
-    if (!follow_process() || !pf_signals_install())
+    if (!follow_process() || !pf_actions_install())
         return;
+    if (pf_plan.columns && !pf_restart_is_reliable())
+        pf_plan_forbid_overflow();
+    if (pf_facts_name_interpreter())
+        pf_requests_redirect_libc();
     if (heap)
         pf_heap_configure(spec.exact_heap ? PF_HEAP_EXACT : PF_HEAP_SAMPLED, accesses);
     if (accesses)
         pf_accesses_configure();
     PF_STORE(sampling, true);
+    /* Valgrind has signal frames of its own, and it would be Valgrind that is sampled. */
+    if (strstr(pf_getenv("LD_PRELOAD") ?: "", "/vgpreload_core")) {
+        pf_weak_hide_unwrapped(false);
+        pf_step_aside(PF_PROCESS_VALGRIND);
+        return;
+    }
     pf_threads_begin();
     pf_ticks_begin();
     if (!pf_workers_begin())
@@ -274,15 +356,14 @@ __attribute__((constructor)) void pf_start(void) {
     pf_next();
     pf_routes_begin();
     pf_preload_begin();
-    if (!getauxval(AT_SECURE)) /* a setuid program must not write where its caller says */
+    pf_ticks_find_kernel_clock();
+    const bool is_admitted = pf_seccomp_admits();
+    /* A setuid program must not write where its caller says. */
+    if (is_admitted && !pf_auxv(AT_SECURE))
         start();
     pf_preload_leave_if_launcher();
-    if (!pf_recording.mpi || !pf_facts_suggest_mpi(pf_step_is_automatic()))
-        pf_weak_hide_mpi();
+    pf_weak_hide_unwrapped(pf_recording.mpi && pf_facts_suggest_mpi(pf_step_is_automatic()));
+    if (!is_admitted)
+        PF_STORE(pf_has_stepped_aside, true);
     errno = saved;
-}
-
-/* AddressSanitizer refuses to start unless it is the first library, or is told this. */
-PF_EXPORT const char *__asan_default_options(void) {
-    return "verify_asan_link_order=0";
 }

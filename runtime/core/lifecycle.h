@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/system.h"
+#include "spool/format.h"
 
 /* Starts the runtime, once. If anything is missing, the program runs unprofiled. */
 void pf_start(void);
@@ -10,6 +11,18 @@ void pf_start(void);
 bool pf_is_own_process(void);
 
 bool pf_is_sampling(void);
+
+/* The same for a thread that is known to be in the own process. It makes no system call. */
+bool pf_may_sample(void);
+
+/*
+ * For a process in which the runtime cannot be harmless. It stops for good, gives the kernel the
+ * program's own handlers, and makes no further system call. `reason` is shown in the report.
+ */
+void pf_step_aside(enum pf_process_flag reason);
+
+/* After the program has changed its limit on address space. */
+void pf_fit_address_space(void);
 
 /* In an automatic run, gives the process its spool file now. It must have one before a thread. */
 void pf_keep_process(bool even_if_brief);

@@ -19,7 +19,8 @@ static const char *next_field(const char *at) {
 }
 
 /* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
-static void read_line(struct reader *reader, const char *line) {
+static void read_line(const char *line, void *data) {
+    struct reader *reader = data;
     const char *permissions = next_field(line);
     const char *offset = next_field(permissions);
     const char *inode = next_field(next_field(offset));
@@ -38,26 +39,29 @@ static void read_line(struct reader *reader, const char *line) {
         reader->visit(&mapping);
 }
 
-bool pf_maps_visit(void (*visit)(const struct pf_code_mapping *)) {
-    static char text[5 * PATH_MAX]; /* the kernel writes a newline in a path as four bytes */
+bool pf_maps_read(char *text, size_t size, void (*visit)(const char *line, void *), void *data) {
     int fd = pf_open("/proc/thread-self/maps", O_RDONLY);
     if (fd < 0)
         fd = pf_open("/proc/self/maps", O_RDONLY); /* before Linux 3.17 */
     if (fd < 0)
         return false;
-    struct reader reader = {.visit = visit};
     size_t held = 0;
     long got;
-    while ((got = syscall(SYS_read, fd, text + held, sizeof text - held)) > 0) {
+    while ((got = pf_syscall(read, fd, text + held, size - held)) > 0) {
         char *line = text;
         held += (size_t)got;
         for (char *end; (end = memchr(line, '\n', (size_t)(text + held - line))); line = end + 1) {
             *end = '\0';
-            read_line(&reader, line);
+            visit(line, data);
         }
         held -= (size_t)(line - text);
         memmove(text, line, held);
     }
     pf_close(fd);
     return got == 0;
+}
+
+bool pf_maps_visit(void (*visit)(const struct pf_code_mapping *)) {
+    static char text[5 * PATH_MAX]; /* the kernel writes a newline in a path as four bytes */
+    return pf_maps_read(text, sizeof text, read_line, &(struct reader){.visit = visit});
 }

@@ -15,7 +15,7 @@ enum {
 
 /* The kernel reads the new mask before it rejects the operation. */
 static bool probe(uintptr_t address) {
-    return address >= PAGE && syscall(SYS_rt_sigprocmask, -1, address & ~7UL, NULL, 8) < 0 &&
+    return address >= PAGE && pf_syscall(rt_sigprocmask, -1, address & ~7UL, NULL, 8) < 0 &&
            errno == EINVAL;
 }
 
@@ -39,7 +39,7 @@ bool pf_copy(void *to, uintptr_t from, size_t length) {
         struct iovec local = {to, length};
         struct iovec remote = {(void *)from, length};
         /* By thread id: a process whose main thread has ended has no memory under its own. */
-        long copied = syscall(SYS_process_vm_readv, pf_tid(), &local, 1, &remote, 1, 0);
+        long copied = pf_syscall(process_vm_readv, pf_tid(), &local, 1, &remote, 1, 0);
         if (copied >= 0 || errno == EFAULT)
             return copied == (long)length;
         if (errno == ENOSYS || errno == EPERM || errno == EACCES)

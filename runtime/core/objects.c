@@ -5,6 +5,10 @@
 #include <link.h>
 #include <string.h>
 
+/* Where glibc's and musl's loaders keep their lists. Each has one of the two. */
+#pragma weak _r_debug
+extern struct r_debug *_dl_debug_addr __attribute__((weak));
+
 static void read_dynamic(struct pf_object *object) {
     uint64_t soname = 0;
     size_t relative = 0;
@@ -36,8 +40,6 @@ static void read_dynamic(struct pf_object *object) {
         object->relocations[0].first += relative;
         object->relocations[0].count -= relative;
     }
-    const char *slash = strrchr(object->path, '/');
-    object->soname = slash ? slash + 1 : object->path;
     if (soname && object->names)
         object->soname = object->names + soname;
 }
@@ -76,12 +78,15 @@ static int describe(struct dl_phdr_info *info, size_t size, void *data) {
         return 0;
     object.is_us = object.dynamic == _DYNAMIC;
     tour->past_us |= object.is_us;
+    const char *slash = strrchr(object.path, '/');
+    object.soname = slash ? slash + 1 : object.path;
     read_dynamic(&object);
     return object.symbols && object.names && tour->visit(&object, tour->data);
 }
 
 bool pf_objects_visit(bool (*visit)(const struct pf_object *, void *), void *data) {
-    return dl_iterate_phdr(describe, &(struct tour){.visit = visit, .data = data});
+    __typeof__(dl_iterate_phdr) *iterate = PF_IN_LIBC("dl_iterate_phdr");
+    return iterate(describe, &(struct tour){.visit = visit, .data = data});
 }
 
 static bool holds(const struct pf_object *object, void *data) {
@@ -97,18 +102,25 @@ bool pf_object_at(uintptr_t address, struct pf_object *object) {
     return pf_objects_visit(holds, object);
 }
 
+/* Not strcmp: a sanitizer intercepts that, and calls our wrappers before it is ready for it. */
+static bool is_same(const char *a, const char *b) {
+    for (; *a && *a == *b; a++)
+        b++;
+    return *a == *b;
+}
+
 /* Keeps the default version of a symbol, or one that is only there for old programs. */
 static void consider(const struct pf_object *object, uint32_t index, const char *name,
                      uint32_t *best) {
     const Elf64_Sym *symbol = &object->symbols[index];
     unsigned type = ELF64_ST_TYPE(symbol->st_info);
-    bool superseded = object->versions && (object->versions[index] & 0x8000);
+    bool superseded = object->versions && (object->versions[index] & PF_HIDDEN_VERSION);
     if (symbol->st_shndx != SHN_UNDEF && (type == STT_FUNC || type == STT_OBJECT) &&
-        !(superseded && *best) && strcmp(object->names + symbol->st_name, name) == 0)
+        !(superseded && *best) && is_same(object->names + symbol->st_name, name))
         *best = index;
 }
 
-static uint32_t index_of(const struct pf_object *object, const char *name) {
+uint32_t pf_object_index(const struct pf_object *object, const char *name) {
     uint32_t best = 0;
     if (!object->gnu_hash) {
         for (uint32_t index = 1; object->hash && index < object->hash[1]; index++)
@@ -132,7 +144,7 @@ static uint32_t index_of(const struct pf_object *object, const char *name) {
 }
 
 void *pf_object_symbol(const struct pf_object *object, const char *name) {
-    uint32_t index = index_of(object, name);
+    uint32_t index = pf_object_index(object, name);
     return index ? (void *)(object->bias + object->symbols[index].st_value) : NULL;
 }
 
@@ -162,4 +174,73 @@ void *pf_find_symbol(const char *name) {
 
 void pf_find_next(const char *const *names, void **slots, size_t count) {
     pf_objects_visit(fill, &(struct search){names, slots, count, false});
+}
+
+/*
+ * The first definition from `link` on. It takes no lock, so it is for what libc defines: the walk
+ * then ends among the libraries that the program started with, which are never unloaded.
+ */
+static void *find_from(const struct link_map *link, const char *name, struct pf_object *object) {
+    for (; link; link = link->l_next) {
+        *object = (struct pf_object){.path = "", .bias = link->l_addr, .dynamic = link->l_ld};
+        if (!object->dynamic)
+            continue;
+        read_dynamic(object);
+        void *found = object->symbols && object->names ? pf_object_symbol(object, name) : NULL;
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
+static const struct link_map *first_link(void) {
+    return (pf_is_glibc() ? &_r_debug : _dl_debug_addr)->r_map;
+}
+
+bool pf_is_glibc(void) {
+    return &_r_debug != NULL;
+}
+
+void *pf_libc_symbol(const char *name) {
+    struct pf_object libc;
+    /* Every libc has this one, and no tool intercepts it. */
+    return find_from(first_link(), "__ctype_b_loc", &libc) ? pf_object_symbol(&libc, name) : NULL;
+}
+
+void *pf_next_symbol(const char *name) {
+    const struct link_map *link = first_link();
+    while (link->l_ld != _DYNAMIC)
+        link = link->l_next;
+    return find_from(link->l_next, name, &(struct pf_object){0});
+}
+
+uint32_t pf_object_symbol_count(const struct pf_object *object) {
+    const uint32_t *table = object->gnu_hash;
+    if (!table)
+        return 0;
+    /* The last symbol ends the chain that starts last. */
+    const uint32_t *buckets = table + 4 + 2 * (size_t)table[2];
+    uint32_t last = table[1];
+    for (uint32_t i = 0; i < table[0]; i++)
+        last = (uint32_t)pf_max(last, buckets[i]);
+    while (!(buckets[table[0] + last - table[1]] & 1))
+        last++;
+    return last + 1;
+}
+
+bool pf_object_protect(const struct pf_object *object, const void *start, const void *end,
+                       bool writable) {
+    unsigned long (*auxv)(unsigned long) = PF_IN_LIBC("getauxval");
+    const uintptr_t first = (uintptr_t)start & -auxv(AT_PAGESZ);
+    /* Some linkers put the symbols in one segment with the code. */
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)object->start;
+    const Elf64_Phdr *segment = (const Elf64_Phdr *)(object->start + header->e_phoff);
+    while (segment->p_type != PT_LOAD)
+        segment++;
+    if (segment->p_flags & PF_W ||
+        (uintptr_t)end > object->bias + segment->p_vaddr + segment->p_memsz)
+        return false;
+    const int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    return pf_syscall(mprotect, first, (uintptr_t)end - first,
+                      protection | (writable ? PROT_WRITE : 0)) == 0;
 }

@@ -1,8 +1,8 @@
 #include "core/pauses.h"
 
-#include "core/signals.h"
 #include "core/system.h"
 #include "core/threads.h"
+#include "signals/signals.h"
 #include "spool/spool.h"
 
 #include <errno.h>

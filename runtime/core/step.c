@@ -1,14 +1,15 @@
 /* Runs in a signal handler. */
 #include "core/step.h"
 
+#include "core/libc.h"
 #include "core/memory.h"
 #include "core/system.h"
 #include "grammar/config.h"
 #include "spool/spool.h"
 
+#include <elf.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/auxv.h>
 
 enum {
     /* A process is brief below this CPU time, and below WALL_FACTOR times as much wall time. */
@@ -36,7 +37,7 @@ static void join(const char *folder) {
     int fd = pf_open(path, O_RDWR);
     if (fd < 0)
         return;
-    void *memory = mmap(NULL, sizeof *mapped, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *memory = pf_map(NULL, sizeof *mapped, MAP_SHARED, fd);
     pf_close(fd);
     mapped = memory == MAP_FAILED ? NULL : memory;
     if (shared() && mapped->version != PF_SPOOL_VERSION)
@@ -51,15 +52,15 @@ bool pf_step_admits(const char *folder, struct pf_spec *spec) {
         return true;
     is_automatic = mapped->is_automatic;
     spec->hz = (unsigned)pf_min(spec->hz, pf_max(1, mapped->max_hz));
-    if (*TEXT(kill_switch) && access(TEXT(kill_switch), F_OK) == 0) {
+    if (*TEXT(kill_switch) && pf_syscall(faccessat, AT_FDCWD, TEXT(kill_switch), F_OK) == 0) {
         note(PF_OMITTED_STOPPED);
         return false;
     }
     static char exe[PATH_MAX];
-    ssize_t length = readlink("/proc/self/exe", exe, sizeof exe - 1);
+    ssize_t length = pf_syscall(readlinkat, AT_FDCWD, "/proc/self/exe", exe, sizeof exe - 1);
     exe[length < 0 ? 0 : length] = '\0';
     /* A script or a link is known by the name that it was started with. */
-    const char *started_as = getauxval(AT_EXECFN) ? (const char *)getauxval(AT_EXECFN) : exe;
+    const char *started_as = pf_auxv(AT_EXECFN) ? (const char *)pf_auxv(AT_EXECFN) : exe;
     if (pf_is_listed_program(exe, TEXT(exclude_programs)) ||
         pf_is_listed_program(started_as, TEXT(exclude_programs))) {
         note(PF_OMITTED_EXCLUDED);

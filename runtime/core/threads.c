@@ -1,15 +1,17 @@
 #include "core/threads.h"
 
+#include "core/libc.h"
 #include "core/lifecycle.h"
 #include "core/next.h"
-#include "core/signals.h"
 #include "core/system.h"
+#include "signals/altstack.h"
+#include "signals/signals.h"
 
+#include <elf.h>
 #include <errno.h>
-#include <sys/auxv.h>
+#include <string.h>
 
-/* Address space only. The program's own SA_ONSTACK handlers run here too, if it sets no stack. */
-enum { SIGNAL_STACK_BYTES = 256 * 1024 };
+enum { QUIET_WAIT_NS = 500 * 1000 * 1000 };
 
 /* It sits above its signal stack. Once made it is reused and never unmapped, so no lock is needed.
  */
@@ -17,6 +19,7 @@ struct thread {
     struct thread *next;
     bool taken;
     bool masked; /* as the thread that created it was */
+    int tid;     /* 0 until it has begun */
     void *(*routine)(void *);
     void *argument;
     struct pf_sampler sampler;
@@ -25,7 +28,7 @@ struct thread {
 static struct thread *threads;
 static PF_THREAD_LOCAL struct thread *this_thread;
 static pthread_key_t exit_key;
-static bool has_exit_key;
+static bool has_exit_key, are_several;
 
 PF_HOT struct pf_sampler *pf_this_sampler(void) {
     return this_thread ? &this_thread->sampler : NULL;
@@ -35,31 +38,17 @@ static struct thread *take_thread(void) {
     for (struct thread *thread = PF_LOAD(threads); thread; thread = thread->next)
         if (!PF_LOAD(thread->taken) && PF_TRY_LOCK(thread->taken))
             return thread;
-    size_t guard = getauxval(AT_PAGESZ);
-    char *memory = pf_allocate(guard + SIGNAL_STACK_BYTES + sizeof(struct thread));
+    size_t guard = pf_page_bytes();
+    char *memory = pf_allocate(guard + PF_ALTSTACK_BYTES + sizeof(struct thread));
     if (!memory)
         return NULL;
-    mprotect(memory, guard, PROT_NONE);
-    struct thread *thread = (struct thread *)(memory + guard + SIGNAL_STACK_BYTES);
+    pf_syscall(mprotect, memory, guard, PROT_NONE);
+    struct thread *thread = (struct thread *)(memory + guard + PF_ALTSTACK_BYTES);
     thread->taken = true;
     thread->next = PF_LOAD(threads);
     while (!PF_SWAP_IF(threads, thread->next, thread))
         ;
     return thread;
-}
-
-static stack_t signal_stack(struct thread *thread) {
-    return (stack_t){.ss_sp = (char *)thread - SIGNAL_STACK_BYTES, .ss_size = SIGNAL_STACK_BYTES};
-}
-
-/* One that the program has set stays. Few threads have any, so this does not ask first. */
-static bool change_signal_stack(struct thread *thread, stack_t stack) {
-    stack_t old;
-    if (sigaltstack(&stack, &old) != 0)
-        return false;
-    if (!(old.ss_flags & SS_DISABLE) && old.ss_sp != signal_stack(thread).ss_sp)
-        sigaltstack(&old, NULL);
-    return true;
 }
 
 static void end_thread(void *data) {
@@ -69,20 +58,25 @@ static void end_thread(void *data) {
     uint64_t mask = pf_signals_block();
     pf_sampler_finish(&thread->sampler);
     this_thread = NULL;
-    if (change_signal_stack(thread, (stack_t){.ss_flags = SS_DISABLE}))
+    if (pf_altstack_end())
         PF_UNLOCK(thread->taken);
     pf_signals_restore(mask);
 }
 
 static void begin_thread(struct thread *thread, uintptr_t stack_top) {
     int saved = errno;
-    uint64_t mask = pf_signal_adopt_mask(pf_signals_block(), thread->masked);
-    change_signal_stack(thread, signal_stack(thread));
-    this_thread = thread;
-    if (has_exit_key)
-        pf_next()->pthread_setspecific(exit_key, thread);
-    thread->sampler.unwinder.bounds = pf_stack_bounds_from(stack_top);
-    pf_sampler_start(&thread->sampler);
+    uint64_t mask = pf_signals_block();
+    pf_sampled_tid = pf_tid();
+    __atomic_store_n(&thread->tid, pf_sampled_tid, __ATOMIC_SEQ_CST);
+    if (pf_may_sample()) { /* the runtime may have stepped aside since the thread was asked for */
+        mask = pf_signal_adopt_mask(mask, thread->masked);
+        pf_altstack_begin((char *)thread - PF_ALTSTACK_BYTES);
+        this_thread = thread;
+        if (has_exit_key)
+            pf_next()->pthread_setspecific(exit_key, thread);
+        thread->sampler.unwinder.bounds = pf_stack_bounds_from(stack_top);
+        pf_sampler_start(&thread->sampler);
+    }
     pf_signals_restore(mask);
     errno = saved;
 }
@@ -99,7 +93,7 @@ void pf_threads_begin(void) {
     struct thread *thread = take_thread();
     /* The kernel puts AT_RANDOM's bytes above all of the main thread's frames. */
     if (thread)
-        begin_thread(thread, pf_tid() == getpid() ? getauxval(AT_RANDOM)
+        begin_thread(thread, pf_tid() == pf_pid() ? pf_auxv(AT_RANDOM)
                                                   : (uintptr_t)__builtin_frame_address(0));
 }
 
@@ -122,6 +116,8 @@ static struct thread *prepare(const struct pf_next *next, void *(*routine)(void 
         pf_keep_process(false);
     errno = saved;
     if (thread) {
+        PF_STORE(are_several, true);
+        thread->tid = 0;
         thread->routine = routine;
         thread->argument = argument;
         thread->masked = pf_signal_is_masked(NULL);
@@ -164,13 +160,63 @@ void pf_threads_finish(void) {
             pf_sampler_finish(&thread->sampler);
 }
 
+bool pf_threads_are_several(void) {
+    return PF_LOAD(are_several);
+}
+
+void pf_threads_forbid_overflow(void) {
+    if (!pf_plan_forbid_overflow() || pf_plan.lead == PF_LEAD_NOTHING || !pf_is_sampling())
+        return;
+    const int saved = errno;
+    const uint64_t mask = pf_signals_block();
+    for (struct thread *thread = PF_LOAD(threads); thread; thread = thread->next)
+        if (PF_LOAD(thread->taken))
+            pf_pacer_mute_overflow(&thread->sampler.pacer);
+    if (this_thread)
+        pf_sampler_pause(&this_thread->sampler, false);
+    pf_signals_restore(mask);
+    errno = saved;
+}
+
+/* Only the runtime blocks the signals that libc keeps for itself for any length of time. */
+static bool is_in_runtime(int tid) {
+    static char text[16 * 1024];
+    char path[48] = "/proc/self/task/";
+    memcpy(pf_put_number(path + strlen(path), (unsigned)tid, 10), "/status", sizeof "/status");
+    pf_read_file(path, text, sizeof text);
+    return strstr(text, "\nSigBlk:\tfffffffffffbfeff") != NULL;
+}
+
+void pf_threads_await_quiet(void) {
+    const uint64_t deadline = pf_now() + QUIET_WAIT_NS;
+    for (struct thread *thread = PF_LOAD(threads); thread; thread = thread->next)
+        while (thread != this_thread && PF_LOAD(thread->tid) && is_in_runtime(thread->tid) &&
+               pf_now() < deadline)
+            pf_syscall(sched_yield);
+}
+
+struct pf_span pf_threads_memory_in(struct pf_span span) {
+    const uintptr_t page = pf_page_bytes();
+    struct pf_span first = {span.end, span.end};
+    for (struct thread *thread = PF_LOAD(threads); thread; thread = thread->next) {
+        const struct pf_span own = {(uintptr_t)thread - PF_ALTSTACK_BYTES - page,
+                                    ((uintptr_t)(thread + 1) + page - 1) & -page};
+        first = pf_span_first(first, pf_span_overlap(own, span));
+    }
+    return first;
+}
+
 void pf_threads_after_fork(bool resume) {
+    are_several = false;
     for (struct thread *thread = threads; thread; thread = thread->next) {
         if (!thread->taken)
             continue;
         pf_sampler_abandon(&thread->sampler);
         thread->taken = thread == this_thread;
     }
-    if (resume && this_thread)
+    if (!this_thread)
+        return;
+    this_thread->tid = pf_sampled_tid = pf_tid();
+    if (resume)
         pf_sampler_start(&this_thread->sampler);
 }

@@ -1,15 +1,26 @@
 #include "core/ticks.h"
 
+#include "core/libc.h"
 #include "core/lifecycle.h"
 #include "core/objects.h"
 #include "spool/spool.h"
 
+#include <elf.h>
 #include <string.h>
-#include <sys/auxv.h>
 
 bool pf_ticks_are_counted;
 double pf_tick_ns = 1;
-int (*pf_kernel_clock)(clockid_t, struct timespec *) = clock_gettime;
+
+static int clock_by_syscall(clockid_t clock, struct timespec *now) {
+    *now = (struct timespec){0};
+    const int saved = errno;
+    const int result = (int)pf_syscall(clock_gettime, clock, now);
+    errno = saved;
+    return result;
+}
+
+int (*pf_kernel_clock)(clockid_t, struct timespec *) = clock_by_syscall;
+static int (*vdso_clock)(clockid_t, struct timespec *);
 
 struct instant {
     uint64_t ns, count;
@@ -45,13 +56,24 @@ static void measure_rate(void) {
 
 void pf_ticks_find_kernel_clock(void) {
     struct pf_object vdso;
-    if (!pf_object_at(getauxval(AT_SYSINFO_EHDR), &vdso))
+    if (!pf_object_at(pf_auxv(AT_SYSINFO_EHDR), &vdso))
         return;
-    void *function = pf_object_symbol(&vdso, "__vdso_clock_gettime");
-    if (!function)
-        function = pf_object_symbol(&vdso, "__kernel_clock_gettime");
-    if (function)
-        PF_STORE(pf_kernel_clock, function);
+    vdso_clock = pf_object_symbol(&vdso, "__vdso_clock_gettime")
+                     ?: pf_object_symbol(&vdso, "__kernel_clock_gettime");
+    if (vdso_clock)
+        PF_STORE(pf_kernel_clock, vdso_clock);
+}
+
+void pf_ticks_stop(void) {
+    PF_STORE(pf_kernel_clock, clock_by_syscall);
+    PF_STORE(pf_ticks_are_counted, false);
+}
+
+uint64_t pf_coarse_now(void) {
+    struct timespec now = {0};
+    if (vdso_clock)
+        vdso_clock(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec * PF_SECOND + (uint64_t)now.tv_nsec;
 }
 
 void pf_ticks_choose(void) {

@@ -8,8 +8,6 @@
 
 extern PF_HIDDEN bool pf_ticks_are_counted;
 extern PF_HIDDEN double pf_tick_ns;
-/* clock_gettime without libc's wrapper, where the vDSO has it. */
-extern PF_HIDDEN int (*pf_kernel_clock)(clockid_t, struct timespec *);
 
 PF_INLINE uint64_t pf_counter(void) {
 #if defined(__x86_64__)
@@ -49,6 +47,13 @@ void pf_ticks_choose(void);
 
 /* It takes the loader's lock. */
 void pf_ticks_find_kernel_clock(void);
+
+/* On stepping aside, since the program may forbid reading the CPU's counter. */
+void pf_ticks_stop(void);
+
+/* The one clock that still works then: it needs no system call and no counter. 0 if there is none.
+ */
+uint64_t pf_coarse_now(void);
 
 /* Measures the rate again, over the longer time. Safe in a signal handler. */
 void pf_ticks_calibrate(void);

@@ -9,7 +9,6 @@
 
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 enum {
     /* A process is read this often, at first, and at last. */
@@ -40,7 +39,7 @@ static void advance(uint64_t *total, uint64_t *last, uint64_t now) {
 }
 
 static void read_affinity(const struct pf_thread_usage *usage) {
-    syscall(SYS_sched_getaffinity, usage->tid, sizeof usage->record->cpus, usage->record->cpus);
+    pf_syscall(sched_getaffinity, usage->tid, sizeof usage->record->cpus, usage->record->cpus);
 }
 
 static void add_affinity(const struct pf_thread_usage *usage) {
@@ -54,7 +53,6 @@ static void add_affinity(const struct pf_thread_usage *usage) {
 
 void pf_thread_usage_begin(struct pf_thread_usage *usage, struct pf_thread_record *record) {
     const struct pf_process *process = pf_spool_process();
-    pf_sampled_tid = pf_tid();
     *usage =
         (struct pf_thread_usage){.record = record, .tid = pf_sampled_tid, .read_proc_ns = pf_now()};
     if (usage->tid == process->pid && !(process->flags & PF_PROCESS_FORKED)) {
@@ -73,14 +71,15 @@ void pf_thread_usage_update(struct pf_thread_usage *usage, uint64_t now, bool is
     struct pf_thread_record *record = usage->record;
     struct rusage times;
     record->seen_ns = now;
-    if ((!is_last || usage->tid == pf_sampled_tid) && getrusage(RUSAGE_THREAD, &times) == 0) {
+    if ((!is_last || usage->tid == pf_sampled_tid) &&
+        pf_syscall(getrusage, RUSAGE_THREAD, &times) == 0) {
         advance(&record->user_ns, &usage->user_ns, pf_nanoseconds(times.ru_utime));
         advance(&record->system_ns, &usage->system_ns, pf_nanoseconds(times.ru_stime));
         PF_ADD(record->sampled_ns, usage->unreported_ns);
         usage->unreported_ns = 0;
         usage->switches = (uint64_t)(times.ru_nvcsw + times.ru_nivcsw);
         if (is_last || !record->name[0])
-            prctl(PR_GET_NAME, record->name);
+            pf_syscall(prctl, PR_GET_NAME, record->name);
     }
     if (now - usage->read_proc_ns >= (is_last ? BRIEF_THREAD_NS : PF_SECOND)) {
         usage->read_proc_ns = now;
@@ -104,7 +103,7 @@ static uint64_t read_peak(void) {
 void pf_process_usage_begin(void) {
     struct pf_process *process = pf_spool_process();
     struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
+    pf_syscall(getrusage, RUSAGE_SELF, &usage);
     process->started_ns = process->seen_ns = pf_now();
     process->epoch_ns = pf_clock(CLOCK_REALTIME) - process->started_ns;
     process->user_ns = process->user_before_ns = pf_nanoseconds(usage.ru_utime);
@@ -125,7 +124,7 @@ void pf_process_usage_update(uint64_t now, bool is_last) {
     if ((!is_last && now < process->seen_ns + pause_ns) || !PF_TRY_LOCK(updating))
         return;
     struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
+    pf_syscall(getrusage, RUSAGE_SELF, &usage);
     pf_ticks_calibrate();
     process->seen_ns = now;
     process->user_ns = pf_nanoseconds(usage.ru_utime);

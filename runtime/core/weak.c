@@ -1,10 +1,10 @@
 #include "core/weak.h"
 
+#include "core/libc.h"
 #include "core/objects.h"
 #include "core/system.h"
 
 #include <string.h>
-#include <sys/auxv.h>
 
 enum pf_family_kind pf_family_of(const char *name) {
     if (strncmp(name + (*name == 'P'), "MPI_", 4) == 0)
@@ -27,16 +27,16 @@ static bool may_probe(const struct pf_object *object) {
 }
 
 static void clear(const struct pf_object *object, void **slot) {
-    const uintptr_t size = getauxval(AT_PAGESZ);
+    const uintptr_t size = pf_page_bytes();
     const uintptr_t page = (uintptr_t)slot / size * size;
     /* The loader protects whole pages only. */
     bool is_protected =
         page + size > object->protected_start && page + size <= object->protected_end;
-    if (mprotect((void *)page, size, PROT_READ | PROT_WRITE) != 0)
+    if (pf_syscall(mprotect, page, size, PROT_READ | PROT_WRITE) != 0)
         return;
     *slot = NULL;
     if (is_protected)
-        mprotect((void *)page, size, PROT_READ);
+        pf_syscall(mprotect, page, size, PROT_READ);
 }
 
 static bool withdraw(const struct pf_object *object, void *data) {
@@ -67,41 +67,66 @@ void pf_weak_withdraw(void) {
         pf_objects_visit(withdraw, &us);
 }
 
-static uint32_t symbol_count(const struct pf_object *object) {
-    const uint32_t *table = object->gnu_hash;
-    if (!table)
-        return 0;
-    /* The last symbol ends the chain that starts last. */
-    const uint32_t *buckets = table + 4 + 2 * (size_t)table[2];
-    uint32_t last = table[1];
-    for (uint32_t i = 0; i < table[0]; i++)
-        last = (uint32_t)pf_max(last, buckets[i]);
-    while (!(buckets[table[0] + last - table[1]] & 1))
-        last++;
-    return last + 1;
+enum { MOST_SYMBOLS = 1024 /* as in resolvers.S */, RESOLVER_BYTES = 16, FIRST_VERSION = 2 };
+
+extern const char pf_weak_resolvers[] PF_HIDDEN;
+static struct pf_object runtime;
+static uint32_t wrappers[MOST_SYMBOLS]; /* the values that resolvers have taken the place of */
+
+/* The loader calls it as it binds a reference, when all of a dlopen's libraries are mapped. */
+PF_HIDDEN void *pf_weak_resolve(uint32_t index) {
+    const char *name = runtime.names + runtime.symbols[index].st_name;
+    void *real = NULL;
+    pf_find_next(&name, &real, 1);
+    return real ? (void *)(runtime.bias + wrappers[index]) : NULL;
 }
 
-void pf_weak_hide_mpi(void) {
-    static const char *const names[] = {"MPI_Init", "PMPI_Init"};
-    void *real[2] = {NULL, NULL};
-    struct pf_object us;
-    pf_find_next(names, real, 2);
-    if (real[0] || real[1] || !pf_object_at((uintptr_t)pf_weak_hide_mpi, &us))
+/*
+ * glibc binds a reference with no version to a hidden symbol of a library's first version, and its
+ * dlsym skips that symbol. The resolver then gives the reference NULL unless there is a function.
+ */
+static void offer_to_later_libraries(uint32_t index) {
+    Elf64_Sym *symbol = (Elf64_Sym *)&runtime.symbols[index];
+    wrappers[index] = (uint32_t)symbol->st_value;
+    symbol->st_value = (uintptr_t)pf_weak_resolvers + (size_t)index * RESOLVER_BYTES - runtime.bias;
+    symbol->st_info = ELF64_ST_INFO(STB_GLOBAL, STT_GNU_IFUNC);
+    ((uint16_t *)runtime.versions)[index] = PF_HIDDEN_VERSION | FIRST_VERSION;
+}
+
+void pf_weak_hide_unwrapped(bool expects_mpi) {
+    static const char *const signs[] = {"MPI_Init", "PMPI_Init", "GOMP_barrier"};
+    static const char *names[MOST_SYMBOLS];
+    static void *real[MOST_SYMBOLS];
+    void *found[3] = {0};
+    pf_find_next(signs, found, 3);
+    if (!pf_object_at((uintptr_t)pf_weak_hide_unwrapped, &runtime) || !runtime.versions)
         return;
-    Elf64_Sym *symbols = (Elf64_Sym *)us.symbols;
-    const uint32_t count = symbol_count(&us);
-    const uintptr_t first = (uintptr_t)symbols & -getauxval(AT_PAGESZ);
-    const size_t bytes = (uintptr_t)(symbols + count) - first;
-    /* Some linkers put them in one segment with the code. */
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)us.start;
-    const Elf64_Phdr *segment = (const Elf64_Phdr *)(us.start + header->e_phoff);
-    while (segment->p_type != PT_LOAD)
-        segment++;
-    const int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0);
-    if (!count || mprotect((void *)first, bytes, protection | PROT_WRITE) != 0)
+    const uint32_t count = (uint32_t)pf_min(pf_object_symbol_count(&runtime), MOST_SYMBOLS);
+    const uint32_t first = count ? runtime.gnu_hash[1] : 0;
+    const bool has_mpi = found[0] || found[1];
+    const bool is_linked = has_mpi || found[2];
+    if (is_linked) { /* it may lack the newer calls */
+        for (uint32_t index = first; index < count; index++)
+            names[index] = runtime.names + runtime.symbols[index].st_name;
+        pf_find_next(names + first, real + first, count - first);
+    }
+    const bool offers = expects_mpi && !has_mpi && pf_is_glibc();
+    const void *start =
+        (const void *)pf_min((uintptr_t)runtime.symbols, (uintptr_t)runtime.versions);
+    const void *end = (const void *)pf_max((uintptr_t)(runtime.symbols + count),
+                                           (uintptr_t)(runtime.versions + count));
+    if (!count || !pf_object_protect(&runtime, start, end, true))
         return;
-    for (uint32_t index = us.gnu_hash[1]; index < count; index++)
-        if (pf_family_of(us.names + symbols[index].st_name) == PF_MPI_FAMILY)
-            symbols[index].st_value = 0; /* which loaders take for no definition */
-    mprotect((void *)first, bytes, protection);
+    for (uint32_t index = first; index < count; index++) {
+        Elf64_Sym *symbol = (Elf64_Sym *)&runtime.symbols[index];
+        const enum pf_family_kind family = pf_family_of(runtime.names + symbol->st_name);
+        /* Those under libgomp's versions are bound only to what was linked against libgomp. */
+        if (!family || (is_linked && real[index]) || runtime.versions[index] >= FIRST_VERSION)
+            continue;
+        if (offers && family == PF_MPI_FAMILY)
+            offer_to_later_libraries(index);
+        else
+            symbol->st_value = 0; /* which loaders take for no definition */
+    }
+    pf_object_protect(&runtime, start, end, false);
 }

@@ -14,7 +14,7 @@
 enum { MOST_MB = 1 << 30, MOST_DAYS = 100000 };
 
 static const char *const modes[] = {"off", "request", "auto", NULL};
-static const char *const answers[] = {"no", "yes", NULL};
+static const char *const arguments_kept[] = {"no", "yes", "requested", NULL};
 
 const struct pf_config_key pf_config_keys[] = {
     {KEY(mode, CHOICE, "request"), .choices = modes},
@@ -30,7 +30,7 @@ const struct pf_config_key pf_config_keys[] = {
     {KEY(store, PATH, "")},
     {KEY(staff_group, TEXT, "")},
     {KEY(keep_environment, TEXT, PF_DEFAULT_KEPT_ENVIRONMENT)},
-    {KEY(keep_arguments, CHOICE, "yes"), .choices = answers},
+    {KEY(keep_arguments, CHOICE, "requested"), .choices = arguments_kept},
     {KEY(spool, PATH, "/var/spool/perflow")},
     {KEY(max_freq, NUMBER, "10000"), .least = 1, .most = PF_MAX_HZ},
     {KEY(spool_mb, NUMBER, "64"), .least = 1, .most = 4096},

@@ -18,6 +18,7 @@ enum { PF_CONFIG_MAX = 64 * 1024, PF_DEFAULT_SPOOL_MB = 64 };
     "udocker"
 
 enum pf_mode { PF_MODE_OFF, PF_MODE_REQUEST, PF_MODE_AUTO };
+enum pf_keep_arguments { PF_KEEP_NO, PF_KEEP_YES, PF_KEEP_REQUESTED };
 
 struct pf_config {
     uint64_t mode;

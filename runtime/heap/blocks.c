@@ -23,7 +23,7 @@ const struct pf_heap_buckets *pf_blocks_begin(bool is_dense) {
     if (!buckets.heads)
         return NULL;
     /* In a forked child. The parent's blocks are left where they are, and cost it nothing. */
-    madvise((void *)buckets.heads, (buckets.mask + 1) * sizeof(void *), MADV_DONTNEED);
+    pf_syscall(madvise, buckets.heads, (buckets.mask + 1) * sizeof(void *), MADV_DONTNEED);
     for (; pool > 0; pool--)
         pools[pool] = (struct pf_pool){0};
     pools[0] = (struct pf_pool){0};

@@ -3,6 +3,7 @@
 #include "heap/heap.h"
 
 #include "access/access.h"
+#include "core/libc.h"
 #include "core/lifecycle.h"
 #include "core/ticks.h"
 #include "heap/blocks.h"
@@ -134,7 +135,7 @@ static void freed(void *block) {
 }
 
 static uintptr_t end_of(const void *start, size_t size) {
-    const uintptr_t page = (uintptr_t)getpagesize();
+    const uintptr_t page = pf_page_bytes();
     return ((uintptr_t)start + size + page - 1) & -page;
 }
 
@@ -216,6 +217,10 @@ static const struct pf_heap_buckets *begin(void) {
 void pf_heap_configure(enum pf_heap_mode asked, bool with_owners) {
     wanted = asked;
     finds_owners = with_owners;
+}
+
+void pf_heap_stop(void) {
+    mode = PF_HEAP_OFF;
 }
 
 void pf_heap_before_fork(void) {

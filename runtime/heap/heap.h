@@ -9,6 +9,7 @@
 void pf_heap_configure(enum pf_heap_mode mode, bool finds_owners);
 
 /* Other handlers of fork may allocate, while the child still has its parent's spool and lock. */
+void pf_heap_stop(void);
 void pf_heap_before_fork(void);
 void pf_heap_in_parent(void);
 void pf_heap_in_child(bool is_profiled);

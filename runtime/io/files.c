@@ -90,14 +90,14 @@ static uint32_t number_of(struct table *files, bool is_stdio, bool is_open) {
 static size_t read_path(int fd, char *path) {
     char link[32] = "/proc/self/fd/";
     *pf_put_number(link + strlen(link), (unsigned)fd, 10) = '\0';
-    long length = syscall(SYS_readlinkat, AT_FDCWD, link, path, PATH_MAX - 1);
+    long length = pf_syscall(readlinkat, AT_FDCWD, link, path, PATH_MAX - 1);
     path[length > 0 ? length : 0] = '\0';
     return length > 0 ? (size_t)length : 0;
 }
 
 static uint32_t identify(struct table *files, int fd, bool is_stdio) {
     struct stat status;
-    if (syscall(SYS_fstat, fd, &status) != 0)
+    if (pf_syscall(fstat, fd, &status) != 0)
         return UNKNOWN;
     bool is_file = S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
     if (!is_file && fd != STDOUT_FILENO && fd != STDERR_FILENO)
@@ -138,7 +138,7 @@ struct pf_file *pf_file_of_path(int folder, const char *path, bool exists, bool 
     pf_lock(&files->locked);
     size_t start = 0;
     if (path[0] != '/') {
-        long found = folder == AT_FDCWD ? syscall(SYS_getcwd, files->path, PATH_MAX) - 1
+        long found = folder == AT_FDCWD ? pf_syscall(getcwd, files->path, PATH_MAX) - 1
                                         : (long)read_path(folder, files->path);
         start = found > 0 ? (size_t)found : 0;
         if (start != 1)

@@ -12,29 +12,36 @@
 typedef uintptr_t word;
 
 // clang-format off
+/* An entry is a function and its symbol version in libgomp. */
+
 /* Each takes the outlined function and its data first. */
 #define REGIONS(X)                                                                                 \
-    X(parallel) X(parallel_reductions) X(parallel_sections) X(parallel_loop_static)                \
-    X(parallel_loop_dynamic) X(parallel_loop_guided) X(parallel_loop_runtime)                      \
-    X(parallel_loop_nonmonotonic_dynamic) X(parallel_loop_nonmonotonic_guided)                     \
-    X(parallel_loop_nonmonotonic_runtime) X(parallel_loop_maybe_nonmonotonic_runtime)
+    X(parallel, "4.0") X(parallel_reductions, "5.0") X(parallel_sections, "4.0")                   \
+    X(parallel_loop_static, "4.0") X(parallel_loop_dynamic, "4.0") X(parallel_loop_guided, "4.0")  \
+    X(parallel_loop_runtime, "4.0") X(parallel_loop_nonmonotonic_dynamic, "4.5")                   \
+    X(parallel_loop_nonmonotonic_guided, "4.5") X(parallel_loop_nonmonotonic_runtime, "5.0")       \
+    X(parallel_loop_maybe_nonmonotonic_runtime, "5.0")
 /* Those of GCC before 4.9. The caller runs its own part, and then GOMP_parallel_end. */
 #define STARTS(X)                                                                                  \
-    X(parallel_start) X(parallel_sections_start) X(parallel_loop_static_start)                     \
-    X(parallel_loop_dynamic_start) X(parallel_loop_guided_start) X(parallel_loop_runtime_start)
+    X(parallel_start, "1.0") X(parallel_sections_start, "1.0")                                     \
+    X(parallel_loop_static_start, "1.0") X(parallel_loop_dynamic_start, "1.0")                     \
+    X(parallel_loop_guided_start, "1.0") X(parallel_loop_runtime_start, "1.0")
 #define BARRIERS(X)                                                                                \
-    X(barrier) X(barrier_cancel) X(loop_end) X(loop_end_cancel) X(sections_end)                    \
-    X(sections_end_cancel) X(single_copy_start) X(single_copy_end) X(taskwait) X(taskwait_depend)  \
-    X(taskgroup_end)
-#define LOCKS(X) X(critical_start) X(critical_name_start) X(ordered_start)
-#define TASKS(X) X(task) X(taskloop) X(taskloop_ull)
-#define ALL(X) REGIONS(X) STARTS(X) BARRIERS(X) LOCKS(X) TASKS(X) X(parallel_end)
+    X(barrier, "1.0") X(barrier_cancel, "4.0") X(loop_end, "1.0") X(loop_end_cancel, "4.0")        \
+    X(sections_end, "1.0") X(sections_end_cancel, "4.0") X(single_copy_start, "1.0")               \
+    X(single_copy_end, "1.0") X(taskwait, "2.0") X(taskwait_depend, "5.0") X(taskgroup_end, "4.0")
+#define LOCKS(X)                                                                                   \
+    X(critical_start, "1.0") X(critical_name_start, "1.0") X(ordered_start, "1.0")
+#define TASKS(X)                                                                                   \
+    X(task, "2.0") X(taskloop, "4.5") X(taskloop_ull, "4.5")
+#define ALL(X)                                                                                     \
+    REGIONS(X) STARTS(X) BARRIERS(X) LOCKS(X) TASKS(X) X(parallel_end, "1.0")
 // clang-format on
 
-#define NUMBER(name) CALL_##name,
+#define NUMBER(name, version) CALL_##name,
 enum { ALL(NUMBER) TEAM_SIZE, CALLS };
 
-#define NAME(name) "GOMP_" #name,
+#define NAME(name, version) "GOMP_" #name,
 static const char names[CALLS][48] = {ALL(NAME) "omp_get_num_threads"};
 
 static const char *name_of(unsigned number) {
@@ -139,11 +146,11 @@ static void start_region(unsigned number, PARAMETERS) {
     pf_region_enter(function, (unsigned)region->team_size());
 }
 
-PF_EXPORT void GOMP_parallel_end(void) {
+static void end_region(void *return_address) {
     const unsigned level = started.depth - 1;
     const bool timed = level < MOST_STARTED && started.timed >> level & 1;
     void (*real)(void) = next(CALL_parallel_end, timed ? (word)started.regions[level].function
-                                                       : real_caller(__builtin_return_address(0)));
+                                                       : real_caller(return_address));
     if (timed)
         pf_region_switch(PF_AT_BARRIER);
     real();
@@ -174,23 +181,27 @@ void pf_task_run(void (*function)(void *), void *data) {
     outlined = outer;
 }
 
-#define WRAP_REGION(name)                                                                          \
-    PF_EXPORT word GOMP_##name(PARAMETERS) {                                                       \
+#define DEFINE_REGION(symbol, name)                                                                \
+    PF_EXPORT word symbol(PARAMETERS) {                                                            \
         return run_region(CALL_##name, function, data, c, d, e, f, g, h);                          \
     }
-#define WRAP_START(name)                                                                           \
-    PF_EXPORT void GOMP_##name(PARAMETERS) {                                                       \
+#define DEFINE_START(symbol, name)                                                                 \
+    PF_EXPORT void symbol(PARAMETERS) {                                                            \
         start_region(CALL_##name, function, data, c, d, e, f, g, h);                               \
     }
-#define WRAP_WAIT(name, mode)                                                                      \
-    PF_EXPORT word GOMP_##name(word argument) {                                                    \
+#define DEFINE_END(symbol, name)                                                                   \
+    PF_EXPORT void symbol(void) {                                                                  \
+        end_region(__builtin_return_address(0));                                                   \
+    }
+#define DEFINE_WAIT(symbol, name, mode)                                                            \
+    PF_EXPORT word symbol(word argument) {                                                         \
         return wait_in(CALL_##name, mode, __builtin_return_address(0), argument);                  \
     }
-#define WRAP_BARRIER(name) WRAP_WAIT(name, PF_AT_BARRIER)
-#define WRAP_LOCK(name) WRAP_WAIT(name, PF_AT_LOCK)
+#define DEFINE_BARRIER(symbol, name) DEFINE_WAIT(symbol, name, PF_AT_BARRIER)
+#define DEFINE_LOCK(symbol, name) DEFINE_WAIT(symbol, name, PF_AT_LOCK)
 /* A taskloop without `nogroup` waits for its tasks. */
-#define WRAP_TASK(name)                                                                            \
-    PF_EXPORT void GOMP_##name(PARAMETERS, word i, word j, word k) {                               \
+#define DEFINE_TASK(symbol, name)                                                                  \
+    PF_EXPORT void symbol(PARAMETERS, word i, word j, word k) {                                    \
         void (*real)(word, word, word, word, word, word, word, word, word, word, word) =           \
             next(CALL_##name, function);                                                           \
         word thunk = outlined || started.timed ? pf_task_thunk(function) : function;               \
@@ -201,8 +212,24 @@ void pf_task_run(void (*function)(void *), void *data) {
             pf_region_switch(before);                                                              \
     }
 
+/*
+ * Each wrapper is exported twice. core/weak.c hides the plain name in a program that starts without
+ * OpenMP. The second is for a library that is loaded later with its libgomp: it has libgomp's
+ * version, so dlsym and weak references skip it. The linker would drop one of two mere aliases.
+ */
+#define WRAP(DEFINE, name, version)                                                                \
+    DEFINE(GOMP_##name, name)                                                                      \
+    DEFINE(pf_wrapped_GOMP_##name, name)                                                           \
+    __asm__(".symver pf_wrapped_GOMP_" #name ",GOMP_" #name "@GOMP_" version);
+#define WRAP_REGION(name, version) WRAP(DEFINE_REGION, name, version)
+#define WRAP_START(name, version) WRAP(DEFINE_START, name, version)
+#define WRAP_BARRIER(name, version) WRAP(DEFINE_BARRIER, name, version)
+#define WRAP_LOCK(name, version) WRAP(DEFINE_LOCK, name, version)
+#define WRAP_TASK(name, version) WRAP(DEFINE_TASK, name, version)
+
 REGIONS(WRAP_REGION)
 STARTS(WRAP_START)
 BARRIERS(WRAP_BARRIER)
 LOCKS(WRAP_LOCK)
 TASKS(WRAP_TASK)
+WRAP(DEFINE_END, parallel_end, "1.0")

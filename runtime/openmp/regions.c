@@ -45,7 +45,7 @@ static void fill(struct pf_openmp_thread *thread, struct slot *slot, uintptr_t a
     /* A team's threads all ask at once, and only one can search the mappings. */
     uint32_t number = pf_module_at(address);
     for (int tries = 0; !number && tries < 20; tries++) {
-        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 100 * 1000L}, NULL);
+        pf_syscall(nanosleep, &(struct timespec){.tv_nsec = 100 * 1000L}, NULL);
         number = pf_module_at(address);
     }
     thread->used += !slot->address;

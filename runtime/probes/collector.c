@@ -3,8 +3,8 @@
 
 #include "core/next.h"
 #include "core/objects.h"
-#include "core/signals.h"
 #include "core/system.h"
+#include "signals/signals.h"
 
 #include <string.h>
 
@@ -31,10 +31,11 @@ static void ignore_signals(void) {
 }
 
 void pf_become_collector(const char *python, const char *folder, int exit_code, bool is_in_exit) {
-    if (access(python, X_OK) != 0 || access("/bin/sh", X_OK) != 0) {
+    if (pf_syscall(faccessat, AT_FDCWD, python, X_OK) != 0 ||
+        pf_syscall(faccessat, AT_FDCWD, "/bin/sh", X_OK) != 0) {
         static const char text[] = "perflow: the Python that instrumented this program cannot run "
                                    "here. The run waits on this node for `perflow collect`.\n";
-        syscall(SYS_write, STDERR_FILENO, text, sizeof text - 1);
+        pf_syscall(write, STDERR_FILENO, text, sizeof text - 1);
         return;
     }
     if (is_in_exit)
@@ -44,5 +45,5 @@ void pf_become_collector(const char *python, const char *folder, int exit_code, 
     const char *const arguments[] = {
         "sh", "-c", script, "perflow", python, python + strlen(python) + 1, folder, code, NULL};
     ignore_signals();
-    syscall(SYS_execve, "/bin/sh", arguments, environ);
+    pf_syscall(execve, "/bin/sh", arguments, __environ);
 }

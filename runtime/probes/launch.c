@@ -38,7 +38,7 @@ static size_t read_of(uint64_t pid, const char *name, char *text, size_t size) {
 static bool hash_hydra(uint64_t *hash) {
     static const char option[] = "--control-port";
     static char text[4096];
-    uint64_t pid = (uint64_t)getppid();
+    uint64_t pid = (uint64_t)(int)pf_syscall(getppid);
     for (int level = 0; level < MOST_WRAPPERS && pid > 1; level++) {
         const char *found =
             memmem(text, read_of(pid, "cmdline", text, sizeof text), option, sizeof option);
@@ -65,7 +65,7 @@ static uint64_t own_name(const char *host) {
     const char *given = pf_getenv(inherited);
     if (given && pf_digits(given, 16, &name))
         return name;
-    name = pf_hash_text(pf_mix(pf_clock(CLOCK_REALTIME)) ^ (uint64_t)getpid(), host) >> 4;
+    name = pf_hash_text(pf_mix(pf_clock(CLOCK_REALTIME)) ^ (uint64_t)pf_pid(), host) >> 4;
     char text[24];
     *pf_put_number(text, name, 16) = '\0';
     pf_setenv(inherited, text);
@@ -79,7 +79,7 @@ struct pf_launch pf_launch_find(void) {
     static const char *const open_mpi[] = {
         "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "OMPI_MCA_orte_hnp_uri", NULL};
     static struct utsname system;
-    uname(&system);
+    pf_syscall(uname, &system);
     const char *node = pf_getenv("SLURMD_NODENAME") ?: system.nodename;
     uint64_t hash = hash_variables(0, job);
     if (pf_getenv("OMPI_COMM_WORLD_RANK"))

@@ -1,12 +1,13 @@
 #include "probes/patch.h"
 
+#include "core/libc.h"
+#include "core/objects.h"
 #include "probes/plan.h"
 #include "probes/stubs.h"
 #include "probes/thunks.h"
 
 #include <link.h>
 #include <string.h>
-#include <sys/auxv.h>
 
 struct loaded {
     const char *name;
@@ -80,7 +81,7 @@ static bool fill(const struct pf_probe_plan *plan, const struct pf_probed_binary
     memcpy(stubs, pf_probe_plan_at(plan, binary->stubs), binary->stubs_length);
     memcpy(stubs, (const void *)thunks, sizeof thunks);
     __builtin___clear_cache(stubs, stubs + binary->stubs_length);
-    return mprotect(stubs, binary->stubs_length, PROT_READ | PROT_EXEC) == 0;
+    return pf_syscall(mprotect, stubs, binary->stubs_length, PROT_READ | PROT_EXEC) == 0;
 }
 
 /* The code stays executable throughout, since a policy may refuse to make it so again. */
@@ -90,10 +91,10 @@ static bool protect(const struct loaded *loaded, bool writable) {
         if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
             continue;
         const uintptr_t start = loaded->bias + segment->p_vaddr;
-        const uintptr_t page = start & -getauxval(AT_PAGESZ);
+        const uintptr_t page = start & -pf_page_bytes();
         const int write = writable || segment->p_flags & PF_W ? PROT_WRITE : 0;
-        done &= mprotect((void *)page, start - page + segment->p_memsz,
-                         PROT_READ | PROT_EXEC | write) == 0;
+        done &= pf_syscall(mprotect, page, start - page + segment->p_memsz,
+                           PROT_READ | PROT_EXEC | write) == 0;
     }
     return done;
 }
@@ -114,7 +115,8 @@ static bool write_patches(const struct pf_probe_plan *plan, const struct pf_prob
 const char *pf_patch_binary(const struct pf_probe_plan *plan, const struct pf_probed_binary *binary,
                             uintptr_t *code) {
     struct loaded loaded = {.name = pf_probe_plan_at(plan, binary->name)};
-    if (!dl_iterate_phdr(is_named, &loaded))
+    __typeof__(dl_iterate_phdr) *iterate = PF_IN_LIBC("dl_iterate_phdr");
+    if (!iterate(is_named, &loaded))
         return "is not loaded";
     if (!is_as_planned(plan, binary, &loaded))
         return "has changed since it was instrumented";

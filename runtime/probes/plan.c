@@ -1,8 +1,9 @@
 #include "probes/plan.h"
 
+#include "core/libc.h"
 #include "core/system.h"
 
-#include <sys/auxv.h>
+#include <elf.h>
 
 uint32_t pf_crc(const void *bytes, size_t length) {
     static uint32_t table[256];
@@ -19,8 +20,8 @@ uint32_t pf_crc(const void *bytes, size_t length) {
 }
 
 static bool read_end(int fd, void *to, size_t length) {
-    return syscall(SYS_lseek, fd, -(long)length, SEEK_END) >= 0 &&
-           syscall(SYS_read, fd, to, length) == (long)length;
+    return pf_syscall(lseek, fd, -(long)length, SEEK_END) >= 0 &&
+           pf_syscall(read, fd, to, length) == (long)length;
 }
 
 static const struct pf_probe_plan *read_from(int fd, const char **problem) {
@@ -45,7 +46,7 @@ static const struct pf_probe_plan *read_from(int fd, const char **problem) {
 
 const struct pf_probe_plan *pf_probe_plan_read(const char **problem) {
     /* The first is the loader, where that was run with the program as its argument. */
-    const char *const paths[] = {"/proc/self/exe", (const char *)getauxval(AT_EXECFN)};
+    const char *const paths[] = {"/proc/self/exe", (const char *)pf_auxv(AT_EXECFN)};
     const struct pf_probe_plan *plan = NULL;
     *problem = "cannot be read, or has lost its plan, as it does under `strip`";
     for (size_t i = 0; i < sizeof paths / sizeof *paths && !plan; i++) {

@@ -1,6 +1,7 @@
 #include "probes/probes.h"
 
 #include "core/environment.h"
+#include "core/libc.h"
 #include "core/modules.h"
 #include "core/objects.h"
 #include "core/ticks.h"
@@ -11,9 +12,9 @@
 #include "probes/trees.h"
 #include "spool/spool.h"
 
+#include <elf.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/auxv.h>
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
@@ -29,8 +30,8 @@ static void warn(const char *library, const char *problem, const char *outcome) 
     static const char *const local_ranks[] = {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
                                               "SLURM_LOCALID", NULL};
     if (pf_getenv_number(local_ranks) <= 0)
-        dprintf(STDERR_FILENO, "perflow: %s %s. %s\n", *library ? library : "this program", problem,
-                outcome);
+        pf_print(STDERR_FILENO, "perflow: %s %s. %s\n", *library ? library : "this program",
+                 problem, outcome);
 }
 
 /* The first object is the program. */
@@ -73,7 +74,7 @@ static uint64_t vector_state(void) {
     return bytes;
 #else
     enum { HAS_SVE = 1 << 22 };
-    return getauxval(AT_HWCAP) & HAS_SVE;
+    return pf_auxv(AT_HWCAP) & HAS_SVE;
 #endif
 }
 
@@ -106,7 +107,6 @@ void pf_probes_begin(void) {
         return;
     }
     pf_vector_state = vector_state();
-    pf_ticks_find_kernel_clock();
     for (uint32_t number = 0; number < plan->binary_count; number++) {
         uintptr_t code = 0;
         const char *problem = pf_patch_binary(plan, binary_at(number), &code);

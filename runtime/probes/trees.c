@@ -1,10 +1,10 @@
 /* Runs inside the program's signal handlers. */
 #include "probes/trees.h"
 
-#include "core/signals.h"
 #include "core/threads.h"
 #include "core/workers.h"
 #include "probes/stubs.h"
+#include "signals/signals.h"
 #include "spool/spool.h"
 
 #include <errno.h>
@@ -75,7 +75,5 @@ void pf_grow(void *data) {
 }
 
 void pf_read_slow_clock(void *ticks) {
-    struct timespec now;
-    pf_kernel_clock(CLOCK_MONOTONIC, &now);
-    *(uint64_t *)ticks = (uint64_t)now.tv_sec * PF_SECOND + (uint64_t)now.tv_nsec;
+    *(uint64_t *)ticks = pf_now();
 }

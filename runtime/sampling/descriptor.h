@@ -18,5 +18,3 @@ bool pf_descriptor_is_ours(const struct pf_descriptor *descriptor);
 void pf_descriptor_enable(const struct pf_descriptor *leader, bool enabled);
 void pf_descriptor_set_period(const struct pf_descriptor *descriptor, uint64_t period);
 void pf_descriptor_close(struct pf_descriptor *descriptor);
-
-void pf_descriptors_after_fork(void);

@@ -1,10 +1,8 @@
 /* Runs in a signal handler. */
 #include "sampling/pacer.h"
 
-#include "core/signals.h"
 #include "core/system.h"
-
-#include <sys/resource.h>
+#include "signals/signals.h"
 
 enum {
     /* The calling thread's user time, in the kernel's encoding of CPU clocks. */
@@ -35,7 +33,7 @@ static uint64_t random_part(uint64_t period) {
 
 static uint64_t user_time_ns(void) {
     struct rusage usage;
-    getrusage(RUSAGE_THREAD, &usage);
+    pf_syscall(getrusage, RUSAGE_THREAD, &usage);
     return pf_nanoseconds(usage.ru_utime);
 }
 
@@ -50,7 +48,7 @@ static void set_timer(struct pf_pacer *pacer) {
                                {(time_t)(first / PF_SECOND), (long)(first % PF_SECOND)}};
     pacer->timer_ns = ns;
     if (pacer->timer)
-        syscall(SYS_timer_settime, pacer->timer - 1, 0, &times, NULL);
+        pf_syscall(timer_settime, pacer->timer - 1, 0, &times, NULL);
 }
 
 static void create_timer(struct pf_pacer *pacer) {
@@ -58,7 +56,7 @@ static void create_timer(struct pf_pacer *pacer) {
     event.sigev_value.sival_ptr = (void *)&timer_mark;
     event._sigev_un._tid = pf_sampled_tid;
     int id = 0;
-    pacer->timer = syscall(SYS_timer_create, USER_TIME_CLOCK, &event, &id) == 0 ? id + 1 : 0;
+    pacer->timer = pf_syscall(timer_create, USER_TIME_CLOCK, &event, &id) == 0 ? id + 1 : 0;
 }
 
 static bool open_clock(struct pf_pacer *pacer) {
@@ -90,7 +88,8 @@ static void take_baseline(struct pf_pacer *pacer) {
 }
 
 void pf_pacer_start(struct pf_pacer *pacer, enum pf_pace best, uint64_t interval_ns) {
-    bool by_cycles = best == PF_PACE_CYCLES && pf_plan.lead == PF_LEAD_CYCLES;
+    const enum pf_lead lead = pf_plan_lead_signals() ? pf_plan.lead : PF_LEAD_NOTHING;
+    bool by_cycles = best == PF_PACE_CYCLES && lead == PF_LEAD_CYCLES;
     pacer->interval_ns = interval_ns;
     pacer->is_first = true;
     pacer->heard = pacer->resting = false;
@@ -100,7 +99,7 @@ void pf_pacer_start(struct pf_pacer *pacer, enum pf_pace best, uint64_t interval
     pacer->period = 0;
     if (by_cycles)
         pacer->period = 2 * interval_ns;
-    else if (pf_plan.lead == PF_LEAD_OTHER)
+    else if (lead == PF_LEAD_OTHER)
         pacer->period =
             pf_max(least_period(),
                    least_period() == LEAST_SOFTWARE_PERIOD ? interval_ns / 10000 : interval_ns);
@@ -136,8 +135,14 @@ void pf_pacer_abandon(struct pf_pacer *pacer) {
 
 void pf_pacer_stop(struct pf_pacer *pacer) {
     if (pacer->timer)
-        syscall(SYS_timer_delete, pacer->timer - 1);
+        pf_syscall(timer_delete, pacer->timer - 1);
     pf_pacer_abandon(pacer);
+}
+
+void pf_pacer_mute_overflow(const struct pf_pacer *pacer) {
+    const struct pf_descriptor lead = pacer->counters.events[0];
+    if (!pf_plan_lead_signals() && pf_descriptor_is_ours(&lead))
+        pf_syscall(fcntl, lead.fd, F_SETFL, 0);
 }
 
 static const struct pf_descriptor *pacing_event(const struct pf_pacer *pacer) {
@@ -150,7 +155,8 @@ static const struct pf_descriptor *pacing_event(const struct pf_pacer *pacer) {
  */
 static bool watch(struct pf_pacer *pacer) {
     bool silent = !pacer->heard;
-    bool closed = !pf_counters_are_ours(&pacer->counters) ||
+    bool closed = (pacer->period && !pf_plan_lead_signals()) ||
+                  !pf_counters_are_ours(&pacer->counters) ||
                   (silent && !pf_descriptor_is_ours(pacing_event(pacer)));
     pacer->heard = false;
     pacer->silences = silent ? pacer->silences + 1 : 0;

@@ -39,6 +39,9 @@ void pf_pacer_stop(struct pf_pacer *pacer);
 /* In a forked child, where the descriptors are the parent's and the timer is gone. */
 void pf_pacer_abandon(struct pf_pacer *pacer);
 
+/* From any thread, once the plan forbids it. The pacer's own thread then moves to a clock. */
+void pf_pacer_mute_overflow(const struct pf_pacer *pacer);
+
 enum pf_tick { PF_TICK_NOTHING, PF_TICK_TIME, PF_TICK_EVENT };
 
 /* Tells what a signal of ours means. For PF_TICK_TIME, sets the time that it stands for. */

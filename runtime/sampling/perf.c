@@ -71,5 +71,5 @@ bool pf_perf_encode(const struct pf_event *event, struct perf_event_attr *attr) 
 }
 
 int pf_perf_open(const struct perf_event_attr *attr, int group) {
-    return (int)syscall(SYS_perf_event_open, attr, 0, -1, group, PERF_FLAG_FD_CLOEXEC);
+    return (int)pf_syscall(perf_event_open, attr, 0, -1, group, PERF_FLAG_FD_CLOEXEC);
 }

@@ -3,9 +3,10 @@
 #include "core/system.h"
 
 struct pf_plan pf_plan PF_HOT_DATA;
+static bool forbids_overflow;
 
 PF_HOT bool pf_read_group(int fd, struct pf_reading *reading) {
-    long length = syscall(SYS_read, fd, reading, sizeof *reading);
+    long length = pf_syscall(read, fd, reading, sizeof *reading);
     return length > (long)offsetof(struct pf_reading, values) &&
            (size_t)length ==
                offsetof(struct pf_reading, values) + reading->count * sizeof(uint64_t);
@@ -70,7 +71,7 @@ static bool try_column(unsigned column, int *fds) {
     /* Earlier groups would hold the counters that a new one is tried on. */
     if (attr->type != PERF_TYPE_SOFTWARE && pf_plan.leader[column] == column)
         for (unsigned other = 0; other < column; other++)
-            syscall(SYS_ioctl, fds[other], PERF_EVENT_IOC_DISABLE, 0);
+            pf_syscall(ioctl, fds[other], PERF_EVENT_IOC_DISABLE, 0);
     if (fds[column] >= 0 && pf_plan.column_of[0] == (int)column)
         pf_plan.lead = role_of(*attr);
     return fds[column] >= 0;
@@ -114,4 +115,13 @@ bool pf_plan_complete(void) {
         PF_STORE(complete, true);
     }
     return !pf_plan.is_deferred || PF_LOAD(complete);
+}
+
+bool pf_plan_forbid_overflow(void) {
+    return PF_TRY_LOCK(forbids_overflow);
+}
+
+bool pf_plan_lead_signals(void) {
+    return pf_plan.lead != PF_LEAD_NOTHING &&
+           (pf_plan.attrs[0].type == PERF_TYPE_SOFTWARE || !PF_LOAD(forbids_overflow));
 }

@@ -38,6 +38,15 @@ void pf_plan_make(const struct pf_spec *spec, bool deferred);
 /* False while another thread is at it. Safe in a signal handler. */
 bool pf_plan_complete(void);
 
+/*
+ * Keeps a hardware counter from sending signals. It is still counted, and a clock takes the
+ * samples. Returns false if that was so already.
+ */
+bool pf_plan_forbid_overflow(void);
+
+/* Whether column 0 is to send signals. */
+bool pf_plan_lead_signals(void);
+
 /* What reading a group gives. */
 struct pf_reading {
     uint64_t count, enabled_ns, running_ns, values[PF_MAX_EVENTS];

@@ -1,12 +1,12 @@
 /* Runs in a signal handler. */
 #include "sampling/sampler.h"
 
+#include "core/libc.h"
 #include "core/modules.h"
 #include "core/step.h"
 #include "core/system.h"
 #include "spool/spool.h"
 
-#include <sched.h>
 #include <string.h>
 
 enum {
@@ -98,7 +98,7 @@ static void record(struct pf_sampler *sampler, enum pf_tick tick, uint64_t weigh
     if (tick == PF_TICK_TIME)
         sample->weight_us += (uint32_t)pf_max(1, (weight_ns + 500) / 1000);
     sample->thread = sampler->number;
-    sample->cpu = (uint16_t)sched_getcpu();
+    sample->cpu = (uint16_t)pf_cpu();
     uint64_t *counts = (uint64_t *)(sample + 1);
     for (unsigned column = first; column < end; column++) {
         counts[column] += sampler->pending[column];
@@ -233,12 +233,19 @@ void pf_sampler_pause(struct pf_sampler *sampler, bool paused) {
     PF_UNLOCK(sampler->busy);
 }
 
+void pf_sampler_silence(struct pf_sampler *sampler) {
+    if (!PF_TRY_LOCK(sampler->busy))
+        return;
+    pf_pacer_stop(&sampler->pacer);
+    PF_UNLOCK(sampler->busy);
+}
+
 void pf_sampler_finish(struct pf_sampler *sampler) {
     /* A handler is brief, but its thread may be stopped in one, and exit must not hang on that. */
     for (uint64_t deadline = pf_now() + 20 * PF_MILLISECOND; !PF_TRY_LOCK(sampler->busy);) {
         if (pf_now() > deadline)
             return;
-        syscall(SYS_sched_yield);
+        pf_syscall(sched_yield);
     }
     if (PF_LOAD(sampler->running)) {
         sampler->running = false;

@@ -26,11 +26,13 @@ struct pf_sampler {
     struct pf_unwinder unwinder;
 };
 
-/* The sampled thread calls these three, with its signals blocked. */
+/* The sampled thread calls these four, with its signals blocked. */
 void pf_sampler_start(struct pf_sampler *sampler);
 void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info,
                        const ucontext_t *context);
 void pf_sampler_pause(struct pf_sampler *sampler, bool paused);
+/* Stops its signals, using as little stack as it can. */
+void pf_sampler_silence(struct pf_sampler *sampler);
 
 /* Walks the stack and stores its path. Only for the sampled thread, while it holds `busy`. */
 enum pf_stack_status pf_sampler_stack(struct pf_sampler *sampler, const ucontext_t *context,

@@ -1,6 +1,7 @@
 /* This image's spool file, as a name on the disk. All but placing is safe in a signal handler. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 void pf_spool_file_place(const char *folder);
@@ -9,3 +10,5 @@ void pf_spool_file_place(const char *folder);
 int pf_spool_file_create(uint64_t size);
 
 void pf_spool_file_remove(void);
+
+bool pf_spool_file_is_gone(void);

@@ -68,6 +68,11 @@ enum pf_process_flag {
     PF_PROCESS_LAUNCHER = 4,    /* srun, mpirun or one of their daemons */
     PF_PROCESS_MPIRUN = 8,      /* the launcher that began `launch` */
     PF_PROCESS_IO_WRAPPED = 16, /* the library of I/O wrappers was loaded */
+    /* The runtime stepped aside. The process had: */
+    PF_PROCESS_SECCOMP = 32,    /* forbidden system calls that the runtime makes */
+    PF_PROCESS_NO_CLOCK = 64,   /* forbidden reading the CPU's time-stamp counter */
+    PF_PROCESS_OWN_STACK = 128, /* set an alternate signal stack that cannot be shared */
+    PF_PROCESS_VALGRIND = 256,  /* been started under Valgrind */
 };
 
 enum pf_heap_mode { PF_HEAP_OFF = 0, PF_HEAP_SAMPLED = 1, PF_HEAP_EXACT = 2 };

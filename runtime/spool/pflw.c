@@ -7,7 +7,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 /* Little-endian, as are both of the machines that the runtime supports. */
@@ -42,7 +41,7 @@ struct output {
 
 static void flush(struct output *out) {
     out->failed |= out->filled > out->room ||
-                   syscall(SYS_write, out->fd, out->buffer, out->filled) != (long)out->filled;
+                   pf_syscall(write, out->fd, out->buffer, out->filled) != (long)out->filled;
     out->room -= pf_min(out->room, out->filled);
     out->filled = 0;
 }
@@ -56,12 +55,11 @@ static void put(struct output *out, const void *data, size_t length) {
 
 static void name(struct output *out, const char *folder, int rank, const char *suffix) {
     snprintf(out->path, sizeof out->path, "%s/perflow_mpi_rank_%d.%s", folder, rank, suffix);
-    snprintf(out->temporary, sizeof out->temporary, "%s.%d.partial", out->path, getpid());
+    snprintf(out->temporary, sizeof out->temporary, "%s.%d.partial", out->path, pf_pid());
 }
 
 static void begin(struct output *out) {
-    struct rlimit limit;
-    out->room = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+    out->room = pf_limit(RLIMIT_FSIZE).rlim_cur;
     out->fd = pf_open(out->temporary, O_WRONLY | O_CREAT | O_EXCL);
     out->failed = out->fd < 0;
 }
@@ -71,8 +69,8 @@ static void finish(struct output *out) {
     if (out->fd < 0)
         return;
     pf_close(out->fd);
-    if (out->failed || rename(out->temporary, out->path) != 0)
-        unlink(out->temporary);
+    if (out->failed || pf_syscall(renameat, AT_FDCWD, out->temporary, AT_FDCWD, out->path) != 0)
+        pf_syscall(unlinkat, AT_FDCWD, out->temporary);
 }
 
 static bool is_outdone(const char *path, uint64_t since_ns, uint64_t samples) {
@@ -81,13 +79,13 @@ static bool is_outdone(const char *path, uint64_t since_ns, uint64_t samples) {
         return false;
     struct stat status;
     bool recent =
-        syscall(SYS_fstat, fd, &status) == 0 &&
+        pf_syscall(fstat, fd, &status) == 0 &&
         (uint64_t)status.st_mtim.tv_sec * PF_SECOND + (uint64_t)status.st_mtim.tv_nsec >= since_ns;
     uint64_t theirs = 0;
     struct pflw_entry entry = {0};
     for (uint64_t at = sizeof(struct pflw_header);
          recent && theirs <= samples && entry.depth <= PF_MAX_DEPTH &&
-         syscall(SYS_pread64, fd, &entry, sizeof entry, at) == sizeof entry;
+         pf_syscall(pread64, fd, &entry, sizeof entry, at) == sizeof entry;
          at += sizeof entry + entry.depth * sizeof(uint64_t))
         theirs += entry.count;
     pf_close(fd);

@@ -1,6 +1,7 @@
 /* Runs in a signal handler. */
 #include "spool/spool.h"
 
+#include "core/libc.h"
 #include "core/memory.h"
 #include "core/step.h"
 #include "core/system.h"
@@ -8,7 +9,6 @@
 
 #include <linux/futex.h>
 #include <string.h>
-#include <sys/resource.h>
 
 enum {
     KINDS = PF_SECTION_CATALOG,
@@ -17,6 +17,7 @@ enum {
     FACTS_OFFSET = 2048,
     EVENTS_OFFSET = 3072,
     BACKED_AHEAD = 64 * 1024,
+    SHRINK_MARGIN = 32 * 1024,
     LEAST_BYTES = 128 * 1024,
     MODULES_BYTES = 4096 * sizeof(struct pf_module_record),
     /* A stream's records this far behind the newest leave the resident set, and stay in the file.
@@ -37,6 +38,7 @@ static struct spool {
     struct pf_spool_needs needs;
     bool is_file;
     bool is_frozen; /* it has no file and will get none, so it must not grow */
+    bool has_holes; /* the ends of its sections are unmapped, and may be the program's by now */
     struct pf_section *sections;
     struct extent extents[KINDS];
 } spool PF_HOT_DATA;
@@ -47,8 +49,8 @@ static struct spool {
  */
 static bool back(char *block) {
     uint32_t nobody = 0;
-    return syscall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, 0, block,
-                   FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
+    return pf_syscall(futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, 0, block,
+                      FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
 }
 
 static bool back_up_to(struct extent *extent, uint64_t end) {
@@ -82,7 +84,8 @@ PF_HOT static void *try_claim(enum pf_section_kind kind, uint64_t bytes) {
         kind == PF_SECTION_SAMPLES || kind == PF_SECTION_MPI_EVENT || kind == PF_SECTION_ACCESS;
     if (is_stream && used >= 2UL * RESIDENT_WINDOW &&
         window != (section->offset + used + bytes) / RESIDENT_WINDOW)
-        madvise(spool.base + (window - 1) * RESIDENT_WINDOW, RESIDENT_WINDOW, MADV_DONTNEED);
+        pf_syscall(madvise, spool.base + (window - 1) * RESIDENT_WINDOW, RESIDENT_WINDOW,
+                   MADV_DONTNEED);
     return spool.base + section->offset + used;
 }
 
@@ -128,8 +131,29 @@ uint64_t pf_spool_capacity(enum pf_section_kind kind) {
     return spool.extents[kind - 1].length / spool.extents[kind - 1].record_size;
 }
 
+/* The pages of a section, or of the whole spool if that is one mapping. Empty past the last. */
+static struct pf_span mapped_piece(const struct spool *of, unsigned number) {
+    const uintptr_t base = (uintptr_t)of->base;
+    if (!of->has_holes)
+        return (struct pf_span){base, base + (number == 0 ? of->size : 0)};
+    const struct extent *section = &of->extents[number];
+    const uint64_t page = pf_page_bytes();
+    const uint64_t end = section->length ? section->offset + section->length + page - 1 : 0;
+    return (struct pf_span){base + (pf_min(section->offset, end) & -page), base + (end & -page)};
+}
+
 bool pf_spool_holds(uintptr_t address) {
-    return address - (uintptr_t)spool.base < spool.size;
+    for (unsigned number = 0; address - (uintptr_t)spool.base < spool.size && number < KINDS;
+         number++) {
+        const struct pf_span piece = mapped_piece(&spool, number);
+        if (address >= piece.start && address < piece.end)
+            return true;
+    }
+    return false;
+}
+
+void pf_spool_flag(enum pf_process_flag flag) {
+    __atomic_fetch_or(&pf_spool_process()->flags, flag, __ATOMIC_RELEASE);
 }
 
 PF_HOT void *pf_spool_record(enum pf_section_kind kind, uint64_t index) {
@@ -203,14 +227,30 @@ static void lay_out(void) {
 }
 
 static void advise(char *base, uint64_t size) {
-    madvise(base, size, MADV_RANDOM); /* or each fault would read ahead through the holes */
-    madvise(base, size, MADV_DONTDUMP);
+    pf_syscall(madvise, base, size,
+               MADV_RANDOM); /* or each fault would read ahead through the holes */
+    pf_syscall(madvise, base, size, MADV_DONTDUMP);
 }
 
 /* Shared, since private memory counts against `ulimit -d`. */
-static char *map_memory(char *place, uint64_t size) {
-    return pf_map(place, size, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | (place ? MAP_FIXED : 0),
-                  -1);
+static char *map_memory(uint64_t size) {
+    return pf_map(NULL, size, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+}
+
+/* Puts fresh memory in place of all that is mapped from `offset` on. With no `flags`, nothing. */
+static bool replace(const struct spool *of, uint64_t offset, long flags) {
+    const struct pf_span rest = {(uintptr_t)of->base + offset, (uintptr_t)of->base + of->size};
+    bool is_done = true;
+    for (unsigned number = 0; number < KINDS; number++) {
+        const struct pf_span piece = pf_span_overlap(mapped_piece(of, number), rest);
+        const size_t bytes = piece.end - piece.start;
+        if (bytes && flags)
+            is_done &= pf_map((void *)piece.start, bytes,
+                              flags | MAP_FIXED | MAP_ANONYMOUS | MAP_NORESERVE, -1) != MAP_FAILED;
+        else if (bytes)
+            pf_release((void *)piece.start, bytes);
+    }
+    return is_done;
 }
 
 static char *map_file(uint64_t size) {
@@ -223,7 +263,7 @@ static char *map_file(uint64_t size) {
 }
 
 static bool create(uint64_t size, struct pf_spool_needs needs) {
-    char *base = needs.may_be_brief ? map_memory(NULL, size) : map_file(size);
+    char *base = needs.may_be_brief ? map_memory(size) : map_file(size);
     if (base == MAP_FAILED)
         return false;
     advise(base, size);
@@ -257,11 +297,19 @@ void pf_spool_keep(void) {
         whole = whole && (extent->offset < BLOCK || copy_out(file, extent->offset, extent->backed));
     /* Records keep their addresses, which the interrupted thread may hold. */
     spool.is_file = whole && copy_out(file, 0, BLOCK) &&
-                    syscall(SYS_mremap, file, spool.size, spool.size, MREMAP_MAYMOVE | MREMAP_FIXED,
-                            spool.base) != -1;
+                    pf_syscall(mremap, file, spool.size, spool.size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                               spool.base) != -1;
     spool.is_frozen = !spool.is_file;
     if (spool.is_frozen && file != MAP_FAILED)
         pf_release(file, spool.size);
+}
+
+void pf_spool_move(const char *folder) {
+    if (!spool.is_file || spool.has_holes)
+        return;
+    pf_spool_file_place(folder);
+    spool.is_file = false;
+    pf_spool_keep();
 }
 
 void pf_spool_discard(void) {
@@ -276,7 +324,7 @@ void pf_spool_discard(void) {
 
 PF_HOT void pf_spool_check(void) {
     if (PF_UNLIKELY(spool.is_file && pf_would_fault((uintptr_t)spool.base + spool.last_backed)) &&
-        map_memory(spool.base, spool.size) != MAP_FAILED) {
+        replace(&spool, 0, MAP_SHARED)) {
         spool.is_file = false;
         spool.is_frozen = true;
     }
@@ -284,12 +332,43 @@ PF_HOT void pf_spool_check(void) {
 
 /* Growing a file past `ulimit -f` raises SIGXFSZ, and address space is the program's. */
 static uint64_t within_limits(uint64_t bytes) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0)
-        bytes = pf_min(bytes, limit.rlim_cur);
-    if (getrlimit(RLIMIT_AS, &limit) == 0)
-        bytes = pf_min(bytes, limit.rlim_cur / 64);
+    bytes = pf_min(bytes, pf_limit(RLIMIT_FSIZE).rlim_cur);
+    bytes = pf_min(bytes, pf_limit(RLIMIT_AS).rlim_cur / 64);
     return bytes / BLOCK * BLOCK;
+}
+
+void pf_spool_fit(void) {
+    const uint64_t allowed = pf_limit(RLIMIT_AS).rlim_cur / 64;
+    const uint64_t page = pf_page_bytes();
+    if (allowed >= spool.size)
+        return;
+    uint64_t total = 0;
+    for (unsigned number = 0; number < KINDS; number++)
+        total += spool.extents[number].length;
+    for (unsigned number = 0; allowed < total && number < KINDS; number++) {
+        struct extent *section = &spool.extents[number];
+        const uint64_t before = section->length;
+        const uint64_t share = before / BLOCK * allowed / total * BLOCK;
+        /* Another thread may be claiming a record, which the margin is for. */
+        const uint64_t length = pf_max(share, PF_LOAD(section->backed) + SHRINK_MARGIN);
+        const uint64_t from = (section->offset + length + page - 1) & -page;
+        const uint64_t to = (section->offset + before) & -page;
+        if (from >= to)
+            continue;
+        PF_STORE(section->length, length);
+        spool.sections[number].length = length;
+        spool.has_holes = true;
+        pf_release(spool.base + from, to - from);
+    }
+}
+
+void pf_spool_detach(void) {
+    static struct pf_section sections[KINDS];
+    memcpy(sections, spool.sections, sizeof sections);
+    spool.sections = sections;
+    spool.is_file = false;
+    spool.is_frozen = true;
+    replace(&spool, pf_page_bytes(), MAP_SHARED);
 }
 
 bool pf_spool_open(const char *folder, uint64_t bytes, struct pf_spool_needs needs) {
@@ -322,9 +401,8 @@ bool pf_spool_reopen(void) {
                  copy_from(&parent);
     /* A timed call that the fork was made in still holds records, and will write to them. */
     if (has_calls)
-        whole &= pf_map(parent.base, parent.size,
-                        MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1) != MAP_FAILED;
+        whole &= replace(&parent, 0, MAP_PRIVATE);
     else if (spool.base != parent.base)
-        pf_release(parent.base, parent.size);
+        replace(&parent, 0, 0);
     return whole;
 }

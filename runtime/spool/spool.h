@@ -25,6 +25,15 @@ bool pf_spool_reopen(void);
 /* Gives it a file, if it has none. Only with one thread, and its signals blocked. */
 void pf_spool_keep(void);
 
+/* At the end: copies it to a new file in `folder`, for one that has been deleted. */
+void pf_spool_move(const char *folder);
+
+/* Unmaps what a new `ulimit -v` leaves no room for. Only after pf_spool_keep. */
+void pf_spool_fit(void);
+
+/* On stepping aside: from now on, only changes to pf_spool_process reach the file. */
+void pf_spool_detach(void);
+
 /* At the end: removes any file. */
 void pf_spool_discard(void);
 
@@ -48,6 +57,7 @@ void *pf_spool_record(enum pf_section_kind kind, uint64_t index);
 uint64_t pf_spool_index(enum pf_section_kind kind, const void *record);
 const char *pf_spool_string(uint32_t text, uint32_t *length);
 struct pf_process *pf_spool_process(void);
+void pf_spool_flag(enum pf_process_flag flag);
 
 /* The next of a chain whose numbers fall. It ends where the program has scribbled on a link. */
 static inline uint32_t pf_spool_link(uint32_t number, uint32_t next) {

@@ -38,6 +38,11 @@ static inline uintptr_t pf_code_address(uintptr_t address) {
     return address;
 }
 
+/* What a system call has returned, if the context is right after one. */
+static inline long pf_context_result(const ucontext_t *context) {
+    return context->uc_mcontext.gregs[REG_RAX];
+}
+
 /* Whether the eight bytes before an address end in a call: direct, or through FF /2. */
 static inline bool pf_ends_in_call(const unsigned char before[8]) {
     static const unsigned char lengths[] = {2, 3, 4, 6, 7};
@@ -71,6 +76,10 @@ static inline size_t pf_context_offset(unsigned number) {
 /* Drops a pointer-authentication code. */
 static inline uintptr_t pf_code_address(uintptr_t address) {
     return address & ((1UL << 48) - 1);
+}
+
+static inline long pf_context_result(const ucontext_t *context) {
+    return (long)context->uc_mcontext.regs[0];
 }
 
 /* Whether the eight bytes before an address end in bl or blr. */

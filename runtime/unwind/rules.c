@@ -1,7 +1,8 @@
 /* Runs in a signal handler. */
 #include "unwind/rules.h"
+#include "core/libc.h"
 
-#include <sys/auxv.h>
+#include <elf.h>
 
 _Static_assert(sizeof(struct pf_rule) == sizeof(uint64_t), "a rule is stored in one word");
 
@@ -90,7 +91,7 @@ struct pf_rule pf_rule_derive(struct pf_window *window, struct pf_cfi *cfi, uint
         rule.kind = PF_RULE_SIGNAL;
     } else if (pf_use_frame_pointers) {
         rule.kind = PF_RULE_CHAIN;
-    } else if (module && !interrupted && pf_modules[module].header == getauxval(AT_BASE)) {
+    } else if (module && !interrupted && pf_modules[module].header == pf_auxv(AT_BASE)) {
         rule.kind = PF_RULE_ROOT; /* the loader's entry, which runs constructors and has no table */
     }
     rule.module = module;

@@ -14,9 +14,11 @@ static struct pf_block *no_blocks;
 static struct pf_heap_buckets buckets = {&no_blocks, 0, 0};
 static struct pf_object allocator;
 static PF_THREAD_LOCAL int64_t left;
+static PF_THREAD_LOCAL unsigned recorded_blocks;
 
 __attribute__((cold, noinline)) static void *find(unsigned call) {
     pf_find_next(names, next, CALLS);
+    pf_heap_find_operators(); /* now, since a dlopen allocates before it binds anything */
     return next[call];
 }
 
@@ -37,6 +39,7 @@ bool pf_is_in_allocator(const void *address) {
  */
 __attribute__((constructor)) static void connect_to_runtime(void) {
     int saved = errno;
+    find(MALLOC);
     const struct pf_heap_hooks *(*offer)(void) = pf_find_symbol("perflow_heap_hooks");
     const struct pf_heap_hooks *offered = offer ? offer() : NULL;
     if (offered && offered->version == PF_HEAP_HOOKS_VERSION) {
@@ -54,6 +57,7 @@ PF_INLINE bool is_passed_over(size_t size) {
 }
 
 PF_INLINE void *recorded(void *block, size_t size) {
+    recorded_blocks++;
     if (pf_heap_hooks && block)
         pf_heap_hooks->allocated(block, size, &left);
     return block;
@@ -69,7 +73,7 @@ __attribute__((noinline)) static void *sampled_malloc(size_t size) {
     return recorded(REAL(MALLOC, takes_one)(size), size);
 }
 
-void *pf_heap_malloc(size_t size) {
+PF_EXPORT void *malloc(size_t size) {
     /* No call is passed over before one has been sampled, so the real function is known by then. */
     return is_passed_over(size) ? ((takes_one)next[MALLOC])(size) : sampled_malloc(size);
 }
@@ -80,15 +84,26 @@ __attribute__((noinline)) static void checked_free(void *block) {
     REAL(FREE, void (*)(void *))(block);
 }
 
-void pf_heap_free(void *block) {
+PF_EXPORT void free(void *block) {
     if (PF_UNLIKELY(may_be_recorded(block) || !next[FREE]))
         checked_free(block);
     else
         ((void (*)(void *))next[FREE])(block);
 }
 
-PF_EXPORT void *malloc(size_t size) __attribute__((alias("pf_heap_malloc")));
-PF_EXPORT void free(void *block) __attribute__((alias("pf_heap_free")));
+void *pf_heap_new(void *(*real)(uintptr_t, uintptr_t, uintptr_t), size_t size, uintptr_t b,
+                  uintptr_t c) {
+    const int64_t left_before = left;
+    const unsigned recorded_before = recorded_blocks;
+    void *block = real(size, b, c);
+    const bool has_called_malloc = left != left_before || recorded_blocks != recorded_before;
+    return has_called_malloc || is_passed_over(size) ? block : recorded(block, size);
+}
+
+void pf_heap_forget(void *block) {
+    if (pf_heap_hooks && block && may_be_recorded(block))
+        pf_heap_hooks->freed(block);
+}
 
 PF_EXPORT void *calloc(size_t count, size_t each) {
     if (is_passed_over(count * each))
@@ -98,8 +113,7 @@ PF_EXPORT void *calloc(size_t count, size_t each) {
 
 /* Once it returns, another thread may have the old address. So one that fails counts as a free. */
 PF_EXPORT void *realloc(void *block, size_t size) {
-    if (pf_heap_hooks && block && may_be_recorded(block))
-        pf_heap_hooks->freed(block);
+    pf_heap_forget(block);
     void *moved = REAL(REALLOC, void *(*)(void *, size_t))(block, size);
     return is_passed_over(size) ? moved : recorded(moved, size);
 }
@@ -116,12 +130,10 @@ PF_EXPORT void *aligned_alloc(size_t alignment, size_t size) {
     return is_passed_over(size) ? block : recorded(block, size);
 }
 
-void *pf_heap_aligned(size_t alignment, size_t size) {
+PF_EXPORT void *memalign(size_t alignment, size_t size) {
     void *block = REAL(MEMALIGN, takes_two)(alignment, size);
     return is_passed_over(size) ? block : recorded(block, size);
 }
-
-PF_EXPORT void *memalign(size_t alignment, size_t size) __attribute__((alias("pf_heap_aligned")));
 
 PF_EXPORT void *valloc(size_t size) {
     void *block = REAL(VALLOC, takes_one)(size);

@@ -1,23 +1,22 @@
 /*
- * C++'s new and delete. libstdc++'s call malloc and free, and are simply passed on. jemalloc's and
- * tcmalloc's do not, so their malloc and free stand in. So they do where the program started
- * without any: those of a library that is loaded later may be unloaded again.
+ * C++'s new and delete. Most call malloc and free, and are simply passed on. jemalloc's and
+ * tcmalloc's do not, so their blocks are recorded here.
  */
 #include "core/objects.h"
 #include "heap/wrappers/wrappers.h"
 
 typedef uintptr_t word;
-typedef void *operator(word, word, word);
+typedef void *cxx_operator(word, word, word);
 
-#define OPERATORS(NEW, ALIGNED_NEW, DELETE)                                                        \
+#define OPERATORS(NEW, DELETE)                                                                     \
     NEW(_Znwm)                                                                                     \
     NEW(_Znam)                                                                                     \
     NEW(_ZnwmRKSt9nothrow_t)                                                                       \
     NEW(_ZnamRKSt9nothrow_t)                                                                       \
-    ALIGNED_NEW(_ZnwmSt11align_val_t)                                                              \
-    ALIGNED_NEW(_ZnamSt11align_val_t)                                                              \
-    ALIGNED_NEW(_ZnwmSt11align_val_tRKSt9nothrow_t)                                                \
-    ALIGNED_NEW(_ZnamSt11align_val_tRKSt9nothrow_t)                                                \
+    NEW(_ZnwmSt11align_val_t)                                                                      \
+    NEW(_ZnamSt11align_val_t)                                                                      \
+    NEW(_ZnwmSt11align_val_tRKSt9nothrow_t)                                                        \
+    NEW(_ZnamSt11align_val_tRKSt9nothrow_t)                                                        \
     DELETE(_ZdlPv)                                                                                 \
     DELETE(_ZdaPv)                                                                                 \
     DELETE(_ZdlPvm)                                                                                \
@@ -33,47 +32,61 @@ typedef void *operator(word, word, word);
 
 #define NUMBER(name) NUMBER_##name,
 #define NAME(name) #name,
-enum { OPERATORS(NUMBER, NUMBER, NUMBER) COUNT };
-static const char *const names[COUNT] = {OPERATORS(NAME, NAME, NAME)};
+enum { OPERATORS(NUMBER, NUMBER) COUNT };
+static const char *const names[COUNT] = {OPERATORS(NAME, NAME)};
 
-static void *passed_to[COUNT]; /* NULL where malloc or free stands in */
-static bool is_decided;
+static void *next[COUNT];
+static bool is_in_allocator[COUNT];
 
-__attribute__((constructor, noinline)) static void decide(void) {
-    void *found[COUNT] = {0};
-    pf_find_next(names, found, COUNT);
-    for (unsigned number = 0; number < COUNT && !pf_is_in_allocator(found[0]); number++)
-        passed_to[number] = found[number];
-    PF_STORE(is_decided, true);
+/*
+ * An operator that none of the program's libraries has must not be found here either: a C++ module
+ * that is loaded later would have got its own, which may align or pool its blocks.
+ */
+static void hide_missing(void) {
+    struct pf_object us;
+    if (!pf_object_at((uintptr_t)hide_missing, &us))
+        return;
+    const Elf64_Sym *end = us.symbols + pf_object_symbol_count(&us);
+    if (!pf_object_protect(&us, us.symbols, end, true))
+        return;
+    for (unsigned number = 0; number < COUNT; number++)
+        if (!next[number])
+            ((Elf64_Sym *)us.symbols)[pf_object_index(&us, names[number])].st_value = 0;
+    pf_object_protect(&us, us.symbols, end, false);
 }
 
-PF_INLINE operator* next(unsigned number) {
-    if (PF_UNLIKELY(!PF_LOAD(is_decided)))
-        decide();
-    return passed_to[number];
+void pf_heap_find_operators(void) {
+    static bool has_begun;
+    if (PF_LOAD(has_begun) || !PF_TRY_LOCK(has_begun))
+        return;
+    pf_find_next(names, next, COUNT);
+    for (unsigned number = 0; number < COUNT; number++)
+        is_in_allocator[number] = pf_is_in_allocator(next[number]);
+    hide_missing();
 }
 
-/* The real one calls the program's handler, or throws. */
-__attribute__((cold)) static void *out_of_memory(unsigned number, word a, word b, word c) {
-    void *real = NULL;
-    pf_find_next(&names[number], &real, 1);
-    return real ? ((operator*)real)(a, b, c) : NULL;
+/* Only a weak reference can have been bound to one that is missing, and it gets NULL or nothing. */
+static void *missing(void) {
+    return NULL;
 }
 
-#define ALLOCATES(name, allocation)                                                                \
+PF_INLINE cxx_operator *real(unsigned number) {
+    if (PF_UNLIKELY(!next[number]))
+        pf_heap_find_operators();
+    return next[number] ? next[number] : (void *)missing;
+}
+
+#define NEW(name)                                                                                  \
     PF_EXPORT void *name(word size, word b, word c) {                                              \
-        if (next(NUMBER_##name))                                                                   \
-            return next(NUMBER_##name)(size, b, c);                                                \
-        void *block = allocation;                                                                  \
-        return block ? block : out_of_memory(NUMBER_##name, size, b, c);                           \
+        cxx_operator *allocate = real(NUMBER_##name);                                              \
+        return is_in_allocator[NUMBER_##name] ? pf_heap_new(allocate, size, b, c)                  \
+                                              : allocate(size, b, c);                              \
     }
-#define NEW(name) ALLOCATES(name, pf_heap_malloc(size))
-#define ALIGNED_NEW(name) ALLOCATES(name, pf_heap_aligned(b, size))
 #define DELETE(name)                                                                               \
     PF_EXPORT void name(word block, word b, word c) {                                              \
-        if (next(NUMBER_##name))                                                                   \
-            next(NUMBER_##name)(block, b, c);                                                      \
-        else                                                                                       \
-            pf_heap_free((void *)block);                                                           \
+        cxx_operator *release = real(NUMBER_##name);                                               \
+        if (is_in_allocator[NUMBER_##name])                                                        \
+            pf_heap_forget((void *)block);                                                         \
+        release(block, b, c);                                                                      \
     }
-OPERATORS(NEW, ALIGNED_NEW, DELETE)
+OPERATORS(NEW, DELETE)

@@ -6,7 +6,6 @@
 #include "core/system.h"
 #include "io/hooks.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -60,14 +59,20 @@ static function *real(unsigned number) {
 /* A stream in memory has none. */
 static int descriptor_of(word stream) {
     int saved = errno;
-    int fd = stream ? fileno_unlocked((FILE *)stream) : -1;
+    int (*get)(word) = PF_IN_LIBC("fileno_unlocked");
+    int fd = stream ? get(stream) : -1;
     errno = saved;
     return fd;
 }
 
+static int descriptor_of_folder(word folder) {
+    int (*get)(word) = PF_IN_LIBC("dirfd");
+    return folder ? get(folder) : -1;
+}
+
 static int64_t position_of(word stream) {
     int saved = errno;
-    int64_t position = ftello((FILE *)stream);
+    int64_t position = ftell((FILE *)stream);
     errno = saved;
     return position;
 }

@@ -4,11 +4,12 @@
  * counted. libgomp and libc read their variables as they load, so this one starts before all
  * others, and starts the program again with those of `perflow instrument --env` set.
  */
+#include "core/libc.h"
 #include "core/system.h"
 #include "probes/plan.h"
 
+#include <elf.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 
 static bool is_in(char *const *environment, const char *entry) {
@@ -22,8 +23,8 @@ static bool is_in(char *const *environment, const char *entry) {
 static bool is_running(const char *path) {
     struct stat named;
     struct stat running;
-    return syscall(SYS_newfstatat, AT_FDCWD, path, &named, 0) == 0 &&
-           syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/exe", &running, 0) == 0 &&
+    return pf_syscall(newfstatat, AT_FDCWD, path, &named, 0) == 0 &&
+           pf_syscall(newfstatat, AT_FDCWD, "/proc/self/exe", &running, 0) == 0 &&
            named.st_dev == running.st_dev && named.st_ino == running.st_ino;
 }
 
@@ -40,9 +41,9 @@ static void start_again(const struct pf_probe_plan *plan, char **arguments, char
     for (char *entry = pf_probe_plan_at(plan, plan->defaults); *entry; entry += strlen(entry) + 1)
         if (!is_in(environment, entry))
             whole[count++] = entry;
-    const char *path = (const char *)getauxval(AT_EXECFN);
+    const char *path = (const char *)pf_auxv(AT_EXECFN);
     if (count > given && is_running(path))
-        syscall(SYS_execve, path, arguments, whole);
+        pf_syscall(execve, path, arguments, whole);
     pf_release((void *)whole, bytes);
 }
 
@@ -52,7 +53,7 @@ __attribute__((constructor)) static void set_defaults(int count, char **argument
     (void)count;
 #ifdef __GLIBC__
     const char *problem;
-    const struct pf_probe_plan *plan = getauxval(AT_SECURE) ? NULL : pf_probe_plan_read(&problem);
+    const struct pf_probe_plan *plan = pf_auxv(AT_SECURE) ? NULL : pf_probe_plan_read(&problem);
     if (plan) {
         start_again(plan, arguments, environment);
         pf_release(pf_probe_plan_at(plan, 0), plan->length);

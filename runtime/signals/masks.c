@@ -5,9 +5,9 @@
  */
 #include "core/lifecycle.h"
 #include "core/next.h"
-#include "core/signals.h"
 #include "core/system.h"
 #include "core/threads.h"
+#include "signals/signals.h"
 
 #include <errno.h>
 
@@ -20,13 +20,15 @@ static PF_THREAD_LOCAL bool holding;
 
 uint64_t pf_signals_block(void) {
     uint64_t all = UINT64_MAX;
-    uint64_t previous = 0;
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &previous, sizeof all);
+    uint64_t previous = UINT64_MAX; /* if the call is not made. No real mask has SIGKILL. */
+    pf_syscall(rt_sigprocmask, SIG_SETMASK, &all, &previous, sizeof all);
     return previous;
 }
 
+/* Signals that were blocked are opened again, even if the runtime has stepped aside meanwhile. */
 void pf_signals_restore(uint64_t mask) {
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    if (!(mask & pf_signal_bit(SIGKILL)))
+        pf_bare_syscall(SYS_rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask, 0, 0);
 }
 
 /*
@@ -37,6 +39,17 @@ bool pf_signal_is_masked(const sigset_t *real) {
     if (real && companions & ~pf_signal_bits(real))
         masked = false;
     return masked;
+}
+
+bool pf_signal_set_masked(bool now) {
+    const bool before = masked;
+    masked = now;
+    return before;
+}
+
+static void block_in(sigset_t *set, bool blocked) {
+    pf_signal_set_bits(set, (pf_signal_bits(set) & ~PF_SAMPLE_SIGNAL_BIT) |
+                                (blocked ? PF_SAMPLE_SIGNAL_BIT : 0));
 }
 
 static void remember_companions(uint64_t mask) {
@@ -55,14 +68,15 @@ void pf_signal_hold(siginfo_t *info, ucontext_t *context) {
     if (pf_this_sampler())
         pf_sampler_pause(pf_this_sampler(), true);
     holding = true;
-    sigaddset(&context->uc_sigmask, PF_SAMPLE_SIGNAL);
+    block_in(&context->uc_sigmask, true);
     if (info->si_code == SI_TKILL) {
         /* A sample that came before the pause would take its place in the thread's queue. */
-        syscall(SYS_rt_sigtimedwait, &(uint64_t){PF_SAMPLE_SIGNAL_BIT}, NULL, &(struct timespec){0},
-                sizeof(uint64_t));
-        syscall(SYS_rt_tgsigqueueinfo, getpid(), pf_tid(), PF_SAMPLE_SIGNAL, info);
-    } else if (syscall(SYS_rt_sigqueueinfo, getpid(), PF_SAMPLE_SIGNAL, info) != 0) {
-        kill(getpid(), PF_SAMPLE_SIGNAL); /* only the main thread may name another sender */
+        pf_syscall(rt_sigtimedwait, &(uint64_t){PF_SAMPLE_SIGNAL_BIT}, NULL, &(struct timespec){0},
+                   sizeof(uint64_t));
+        pf_syscall(rt_tgsigqueueinfo, pf_pid(), pf_tid(), PF_SAMPLE_SIGNAL, info);
+    } else if (pf_syscall(rt_sigqueueinfo, pf_pid(), PF_SAMPLE_SIGNAL, info) != 0) {
+        pf_syscall(kill, pf_pid(),
+                   PF_SAMPLE_SIGNAL); /* only the main thread may name another sender */
     }
 }
 
@@ -78,15 +92,16 @@ static void stop_holding(void) {
 
 static int change_mask(int (*change)(int, const sigset_t *, sigset_t *), int how,
                        const sigset_t *set, sigset_t *old) {
-    if (!pf_this_sampler() || (how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK))
+    if (!pf_this_sampler() || pf_has_stepped_aside ||
+        (how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK))
         return change(how, set, old);
     sigset_t wanted;
     sigset_t before;
-    bool named = set && sigismember(set, PF_SAMPLE_SIGNAL);
+    bool named = set && pf_signal_bits(set) & PF_SAMPLE_SIGNAL_BIT;
     if (set) {
         wanted = *set;
         if (how != SIG_UNBLOCK && !holding)
-            sigdelset(&wanted, PF_SAMPLE_SIGNAL);
+            block_in(&wanted, false);
     }
     /* A handler may run before the call returns, and must find the new state. */
     const bool was_masked = masked;
@@ -100,7 +115,7 @@ static int change_mask(int (*change)(int, const sigset_t *, sigset_t *), int how
     sigset_t *previous = old ? old : &before;
     int result = change(how, set ? &wanted : NULL, previous);
     if (result == 0 && was_masked && !(had & ~pf_signal_bits(previous)))
-        sigaddset(previous, PF_SAMPLE_SIGNAL);
+        block_in(previous, true);
     else if (result == 0 && !named)
         masked = false;
     if (holding && !masked)

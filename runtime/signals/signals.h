@@ -1,6 +1,6 @@
 /*
- * The runtime shares one signal with the program, which still sees its own handler and its own
- * mask.
+ * The runtime shares one signal with the program, and gives each thread an alternate stack. The
+ * program still sees its own handlers, masks and stacks, and its handlers run where it put them.
  */
 #pragma once
 
@@ -11,14 +11,23 @@
 /* SIGURG is ignored by default, so a sample that arrives after exec cannot kill the new image. */
 enum { PF_SAMPLE_SIGNAL = SIGURG };
 
-#define PF_SAMPLE_SIGNAL_BIT (UINT64_C(1) << (PF_SAMPLE_SIGNAL - 1))
+static inline uint64_t pf_signal_bit(int number) {
+    return UINT64_C(1) << (number - 1);
+}
+
+#define PF_SAMPLE_SIGNAL_BIT pf_signal_bit(PF_SAMPLE_SIGNAL)
 
 /* The part of a set that the kernel uses. */
 static inline uint64_t pf_signal_bits(const sigset_t *set) {
     return set->__val[0];
 }
 
-bool pf_signals_install(void);
+static inline void pf_signal_set_bits(sigset_t *set, uint64_t bits) {
+    set->__val[0] = bits;
+}
+
+/* The handler of PF_SAMPLE_SIGNAL. */
+void pf_handle_signal(int number, siginfo_t *info, void *context);
 
 /* Around the runtime's own work outside the handler. These are the kernel's masks. */
 uint64_t pf_signals_block(void);
@@ -26,6 +35,9 @@ void pf_signals_restore(uint64_t mask);
 
 /* Whether the program believes that the calling thread blocks the signal. `real` may be NULL. */
 bool pf_signal_is_masked(const sigset_t *real);
+
+/* Changes that belief, for a call that waits under a mask of its own. Returns the one before. */
+bool pf_signal_set_masked(bool masked);
 
 /* For a new thread: the program's view is `masked` or what `mask` says. Returns the real mask. */
 uint64_t pf_signal_adopt_mask(uint64_t mask, bool masked);
