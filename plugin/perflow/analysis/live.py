@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from perflow.analysis.hangs import Hang, RankState, find_hang
-from perflow.process.app import app_of
+from perflow.collect.app import app_of
 from perflow.process.paths import UNKNOWN, CallPath, CallPaths, Function
 from perflow.store.paths import UserFolder
 from perflow.store.schema import Row

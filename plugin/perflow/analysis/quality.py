@@ -14,6 +14,13 @@ _OMISSIONS = {
     "container": "What ran in a container has no stacks, since the sampler is not inside it.",
     "excluded": "The site excludes a program of this run from profiling, so it has no stacks.",
     "stopped": "The site turned profiling off during the run. Later processes have no stacks.",
+    "seccomp": "A process forbade system calls that sampling needs, with seccomp. PerFlow stepped "
+    "aside there, so that process and its children are missing from then on.",
+    "no_clock": "A process turned off the CPU's time-stamp counter. PerFlow stepped aside there, "
+    "so that process and its children are missing from then on.",
+    "signal_stack": "A process set a signal stack that samples cannot share. PerFlow stepped aside "
+    "there, so its later samples are missing.",
+    "valgrind": "What ran under Valgrind has no stacks. `perflow valgrind` stores its results.",
     "no_room": "The spool reached the site's cap, so later samples and processes are missing.",
 }
 
@@ -57,7 +64,8 @@ def _gaps(run: Run, quality: Quality) -> list[str]:
     elif (missing := run.ranks - quality.ranks_profiled) and not run.omissions:
         notes.append(
             f"{missing} of {run.ranks} ranks did not load the sampler. A static or setuid program "
-            "cannot, nor one that is started without LD_PRELOAD or out of the spool's reach."
+            "cannot, nor one that is started without LD_PRELOAD, under a launcher's seccomp "
+            "filter, or out of the spool's reach."
         )
     elif run.samples < _ENOUGH_SAMPLES and not missing:
         notes.append(

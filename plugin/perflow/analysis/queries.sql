@@ -312,6 +312,7 @@ WITH chosen AS (FROM runs WHERE list_contains($runs::VARCHAR[], run_id)),
             UNPIVOT (
                 SELECT app, ranks::VARCHAR AS ranks, threads::VARCHAR AS threads,
                     cpus_allocated::VARCHAR AS cpus_allocated, array_to_string(arguments, ' ') AS arguments,
+                    arguments_digest(arguments) AS digest,
                     partition, state, sampled_event, requested_hz::VARCHAR AS requested_hz
                 FROM chosen)
             ON COLUMNS(*) INTO NAME name VALUE value)
@@ -320,7 +321,7 @@ FROM facts
 WHERE value IS NOT NULL;
 
 -- name: history
-SELECT run_id, started_at, elapsed_s, job_id, tag, ranks, threads, arguments
+SELECT run_id, started_at, elapsed_s, job_id, tag, ranks, threads, arguments, arguments_digest(arguments)
 FROM runs
 WHERE app = $app AND user_name = $user AND coalesce(state = 'COMPLETED', kind = 'import') AND elapsed_s > 0 AND NOT only_launched
 ORDER BY started_at, run_id;
@@ -353,14 +354,15 @@ WHERE total_s > greatest(0.02, cpu_s / 100);
 SELECT user_name, app, ranks, coalesce(max(cpus_allocated), ranks), list(run_id ORDER BY back DESC),
     list(epoch(started_at) ORDER BY back DESC), list(elapsed_s ORDER BY back DESC)
 FROM (
-    SELECT user_name, app, ranks, threads, arguments, cpus_allocated, run_id, started_at, elapsed_s,
+    SELECT user_name, app, ranks, threads, arguments_digest(arguments) AS digest, cpus_allocated, run_id,
+        started_at, elapsed_s,
         row_number() OVER (
-            PARTITION BY user_name, app, ranks, threads, arguments ORDER BY started_at DESC, run_id) AS back
+            PARTITION BY user_name, app, ranks, threads, digest ORDER BY started_at DESC, run_id) AS back
     FROM runs
     WHERE state = 'COMPLETED' AND NOT only_launched AND elapsed_s > 0 AND app IS NOT NULL
     QUALIFY back <= $newest
 )
-GROUP BY user_name, app, ranks, threads, arguments
+GROUP BY user_name, app, ranks, threads, digest
 HAVING count(*) >= 4 AND epoch(max(started_at)) > epoch(now()) - $days * 86400
     AND max(elapsed_s) FILTER (back <= 3) >= (1 + $percent / 100) * min(elapsed_s);
 

@@ -161,8 +161,8 @@ def _job(connection: Connection, match: re.Match[str]) -> list[Run]:
     return select(connection, Run, f"{rest} {_ORDER}", [run.run_id for run in runs], step)
 
 
-def find_runs(connection: Connection, selector: str) -> list[Run]:
-    """Oldest first, and never none."""
+def find_runs(connection: Connection, selector: str, *, with_launchers: bool = False) -> list[Run]:
+    """Oldest first, and never none. By default, less a script that only launched the others."""
     text = storable(selector.strip())
     if match := re.fullmatch(r"last(?:~(\d{1,9}))?", text, re.IGNORECASE | re.ASCII):
         return _last(connection, int(match[1] or 0))
@@ -186,7 +186,7 @@ def find_runs(connection: Connection, selector: str) -> list[Run]:
         )
     if not runs:
         raise PerFlowError(f"there is no run {what} in this store. `perflow list` shows yours.")
-    return [run for run in runs if not run.only_launched] or runs
+    return [run for run in runs if with_launchers or not run.only_launched] or runs
 
 
 def runs_by_id(connection: Connection, run_ids: list[str]) -> list[Run]:

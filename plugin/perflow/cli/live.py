@@ -27,7 +27,7 @@ def command(selector: str | None, window_s: int, top: int, output: str) -> None:
     """
     from perflow.analysis.hangs import RankState
     from perflow.analysis.live import live_runs
-    from perflow.collect.delivery import is_own_folder, local_spool
+    from perflow.collect.delivery import local_spools
     from perflow.collect.peek import peek, running_steps
     from perflow.render.data import print_json
     from perflow.render.live import print_live
@@ -35,8 +35,7 @@ def command(selector: str | None, window_s: int, top: int, output: str) -> None:
     from perflow.store.paths import Store
 
     name, step = split_job(selector) if selector is not None else (None, None)
-    is_local = name is None and is_own_folder(local_spool())
-    if local := running_steps(local_spool(), None, None) if is_local else []:
+    if name is None and (local := running_steps(local_spools(), None, None)):
         answers = [peek(local, window_s)]
     else:
         job = find_job(name)

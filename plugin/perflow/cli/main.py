@@ -45,6 +45,7 @@ SECTIONS = {
     "Set up and maintain": {
         "site": "Set PerFlow up on a cluster, as its administrator.",
         "process": "Process your new runs, with Snakemake.",
+        "delete": "Delete runs, and all that was made from them.",
         "collect": "Deliver the profiles that are left in this node's spool.",
         "path": "Print where the store, a library or a header is.",
         "completion": "Print the script that makes your shell complete this command.",
@@ -115,6 +116,35 @@ def _tell(message: str) -> None:
     tell(message)
 
 
+def _is_unreadable_table(error: BaseException) -> bool:
+    """DuckDB has no one error for it."""
+    duckdb = sys.modules.get("duckdb")
+    cause = error.__context__ if isinstance(error, PerFlowError) else error
+    names = "Error", "IOException", "InvalidInputException", "InternalException"
+    return duckdb is not None and any(type(cause) is getattr(duckdb, name) for name in names)
+
+
+def _run_past_damage() -> None:
+    """A disk can damage a file and leave its ctime alone. Reading all whole finds which it is."""
+    try:
+        perflow(prog_name="perflow")
+    except Exception as error:
+        if not _is_unreadable_table(error):
+            raise
+    from perflow.store.integrity import reading_all_whole
+
+    try:
+        with reading_all_whole():
+            perflow(prog_name="perflow")
+    except Exception as error:
+        if isinstance(error, PerFlowError) or not _is_unreadable_table(error):
+            raise
+        raise PerFlowError(
+            f"a table cannot be read: {error}. Its owner must move that file away, and then run "
+            "`perflow process`."
+        ) from None
+
+
 def main() -> None:
     hasten_imports()
     for stream in (sys.stdout, sys.stderr):
@@ -122,7 +152,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         try:
-            perflow(prog_name="perflow")
+            _run_past_damage()
         finally:
             sys.stdout.flush()
     except PerFlowError as error:

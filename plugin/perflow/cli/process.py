@@ -23,7 +23,7 @@ def _for_all_users() -> None:
     "--again",
     metavar="RUN",
     help="Process a run once more, or with `all` every one of yours: after installing "
-    "debug symbols, or to restore a damaged table.",
+    "debug symbols, for example.",
 )
 @click.option("--slurm", "on_slurm", is_flag=True, help="Spread the work over Slurm jobs.")
 @all_users_option
@@ -31,9 +31,9 @@ def _for_all_users() -> None:
 def command(again: str | None, on_slurm: bool, all_users: bool, arguments: tuple[str, ...]) -> None:
     """Symbolize, summarize and publish your new runs, with Snakemake.
 
-    Commands that read runs do this by themselves for the 20 newest. This also joins Slurm's
-    accounting, applies the site's retention, compacts, looks for regressions, and writes a digest
-    each week.
+    Commands that read runs do this by themselves for the 20 newest. This also restores damaged
+    tables, joins Slurm's accounting, applies the site's retention, compacts, looks for regressions,
+    and writes a digest each week.
     """
     from perflow.process.fresh import gather
     from perflow.store import pending
@@ -57,7 +57,7 @@ def command(again: str | None, on_slurm: bool, all_users: bool, arguments: tuple
                     f"run {run.run_id} stays as it is: its samples have expired, or are not yours."
                 )
             pending.mark_again(store.own, run.run_id)
-    has_new_runs = bool(gather(store))
+    has_new_runs = bool(gather(store, thorough=True))
     if not has_new_runs:
         tell("there are no new runs to process.")
     if has_new_runs or arguments or due_chores(load_settings({}), has_new_runs=False):

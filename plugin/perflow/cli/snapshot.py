@@ -19,7 +19,7 @@ def command(selector: str | None, name: str | None, output: str) -> None:
     The job needs --perflow=heap, or `perflow valgrind --tool callgrind`. Without JOB, it is what
     you run on this machine, or else your only running job.
     """
-    from perflow.collect.delivery import is_own_folder, local_spool
+    from perflow.collect.delivery import local_spools
     from perflow.collect.peek import running_steps
     from perflow.collect.snapshot import take_snapshot
     from perflow.slurm.live import ask_nodes, find_job, split_job
@@ -27,7 +27,7 @@ def command(selector: str | None, name: str | None, output: str) -> None:
     name = (name or "").strip() or time.strftime("%H:%M:%S")
     if len(name) > _LONGEST_NAME:
         raise UsageError(f"a snapshot's name takes {_LONGEST_NAME} characters at most. Shorten it.")
-    local = running_steps(local_spool(), None, None) if is_own_folder(local_spool()) else []
+    local = running_steps(local_spools(), None, None)
     taken = take_snapshot(local, None, name) if selector is None else []
     if not taken and (selector is not None or not local):
         job = find_job(selector and split_job(selector)[0])

@@ -1,5 +1,6 @@
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
 import click
@@ -19,6 +20,12 @@ def _parameters(pairs: tuple[str, ...]) -> dict[str, str]:
         raise UsageError(f'--param "{wrong[0]}" has no value. Write NAME=VALUE.')
     split = (storable(pair).partition("=") for pair in pairs)
     return {name.strip().removeprefix("$").lower(): value for name, _, value in split}
+
+
+@cache
+def _standard_input() -> bytes:
+    """Kept, since a command that meets a damaged table is run again."""
+    return sys.stdin.buffer.read()
 
 
 def _print_names(output: str) -> None:
@@ -92,7 +99,7 @@ def command(
     elif file:
         text = decode_query(file.read_bytes())
     else:
-        text = decode_query(sys.stdin.buffer.read() if query == "-" else os.fsencode(query or ""))
+        text = decode_query(_standard_input() if query == "-" else os.fsencode(query or ""))
     if views:
         print(open_catalog().definitions())
         return

@@ -12,8 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from perflow.collect.groups import close_group
-from perflow.collect.step import FACTS, Step
+from perflow.collect.step import FACTS, OWNER, SPARE_PREFIX, Step
 from perflow.errors import PerFlowError, explain
+from perflow.proc import is_locked
 from perflow.store.paths import Store
 
 logger = logging.getLogger(__name__)
@@ -22,12 +23,18 @@ _REMAINS_S = 3600
 
 
 def local_spool() -> Path:
-    """Where `perflow run` spools."""
-    return Path(tempfile.gettempdir()) / f"perflow-{os.geteuid()}"
+    """Where `perflow run` spools. The dot keeps it from a job's `cp` or `rm` of $TMPDIR/*."""
+    return Path(tempfile.gettempdir()) / f".perflow-{os.geteuid()}"
+
+
+def local_spools() -> list[Path]:
+    """That, and where instrumented programs spool."""
+    spools = local_spool(), local_spool().with_name(f"perflow-{os.geteuid()}")
+    return [spool for spool in spools if is_own_folder(spool)]
 
 
 def own_spools(site_spool: str) -> list[Path]:
-    return [Path(site_spool) / str(os.geteuid()), local_spool()]
+    return [Path(site_spool) / str(os.geteuid()), *local_spools()]
 
 
 def is_own_folder(path: Path) -> bool:
@@ -42,7 +49,7 @@ def make_local_spool() -> Path:
     with suppress(FileExistsError):
         spool.mkdir(0o700)
     # If another user has taken the name, a private one still works, but no later command finds it.
-    return spool if is_own_folder(spool) else Path(tempfile.mkdtemp(prefix="perflow-"))
+    return spool if is_own_folder(spool) else Path(tempfile.mkdtemp(prefix=".perflow-"))
 
 
 def deliver(folder: Path, *, wait: bool = True) -> list[str]:
@@ -58,7 +65,9 @@ def deliver(folder: Path, *, wait: bool = True) -> list[str]:
             return []
         from perflow.collect.node import collect_step
 
-        run_ids = collect_step(Step.read(folder))
+        run_ids = collect_step(step := Step.read(folder))
+        if (spare := Path(step.text("spare") or "")).name.startswith(SPARE_PREFIX):
+            shutil.rmtree(spare, ignore_errors=True)  # of a `perflow run` that was killed
         # First, so that a half-removed folder is never delivered as a smaller run.
         (folder / FACTS).unlink()
         shutil.rmtree(folder, ignore_errors=True)
@@ -77,14 +86,14 @@ def _remove_remains(spool: Path) -> None:
     """A daemon that outlives its step can keep the folder from going, and so can a kill."""
     for folder in spool.glob("*/"):
         with suppress(OSError):
-            if not (folder / FACTS).exists() and folder.lstat().st_mtime < time.time() - _REMAINS_S:
+            is_old = folder.lstat().st_mtime < time.time() - _REMAINS_S
+            if is_old and not (folder / FACTS).exists() and not is_locked(folder / OWNER):
                 shutil.rmtree(folder)
 
 
 def _finished(step: Step) -> Path | None:
     if step.is_group:
-        # Nodes may share a TMPDIR, in which one does not see another's locks.
-        return close_group(step.folder) if step.text("system") == os.uname().nodename else None
+        return close_group(step.folder) if step.is_of_this_host else None
     return step.folder if step.is_over() else None
 
 

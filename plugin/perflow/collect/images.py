@@ -16,6 +16,13 @@ logger = logging.getLogger(__name__)
 
 _MODES = {number: name for number, name in names_of("HEAP_").items() if name != "off"}
 _ACCESS_KINDS = {number: name for number, name in names_of("ACCESS_").items() if name != "none"}
+# Why the runtime stepped aside in a process: its flag, and the name in `runs.omissions`.
+_STEPPED_ASIDE = {
+    "SECCOMP": "seccomp",
+    "NO_CLOCK": "no_clock",
+    "OWN_STACK": "signal_stack",
+    "VALGRIND": "valgrind",
+}
 
 
 @dataclass(eq=False)
@@ -35,6 +42,7 @@ class Image:
     world_rank: int | None  # as MPI itself says, where the world has several
     task: int | None
     cpu_before_s: tuple[float, float]
+    omissions: list[str]
     parent: "Image | None" = None
     under_launcher: bool = False
 
@@ -99,6 +107,7 @@ def _read_image(spool: Spool) -> Image:
         world_rank=facts["world_rank"] if in_world and facts["world_size"] > 1 else None,
         task=facts["task"] if facts["task"] >= 0 else None,
         cpu_before_s=(facts["user_before_ns"] / 1e9, facts["system_before_ns"] / 1e9),
+        omissions=[name for flag, name in _STEPPED_ASIDE.items() if spool.has_flag(flag)],
     )
 
 

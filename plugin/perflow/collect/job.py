@@ -1,6 +1,7 @@
 """The facts of a step that are soon gone: its cgroup's, and those that only the controller has."""
 
 import json
+import shlex
 from contextlib import suppress
 
 from perflow.collect.host import memory_facts
@@ -10,6 +11,16 @@ from perflow.store.schema import FORMAT_VERSION, NODE_TABLES, Row
 
 _KEPT = "step.job"
 _MIB = 1 << 20
+
+
+def _script_command(step: Step, submitted: str) -> str:
+    """squeue has the script's path, and its arguments without their quotes. The step has those."""
+    arguments = step.entries.get("argument", [])[1:]
+    path = submitted.removesuffix("".join(f" {argument}" for argument in arguments))
+    if arguments and path == submitted:  # one of the two was cut short
+        path = submitted.partition(" ")[0]
+    path, *kept = step.kept_arguments(None, [path, *arguments])
+    return " ".join([path, *map(shlex.quote, kept)])
 
 
 def _ask(step: Step) -> Row:
@@ -36,7 +47,7 @@ def _ask(step: Step) -> Row:
         if job.get("submitted_ns", 0) <= (step.number("started_ns") or 0) + 5e9:
             facts |= job
             if script and step.text("step_id") == "batch":
-                facts["command"] = script.split()[0] if step.drops_arguments else script
+                facts["command"] = _script_command(step, script)
     return facts
 
 

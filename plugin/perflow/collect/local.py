@@ -1,21 +1,29 @@
 """`perflow run`: does for one command what the plugin does for a step."""
 
+import fcntl
+import logging
 import os
 import re
 import shutil
+import signal
+import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from perflow.collect.delivery import make_local_spool
-from perflow.collect.step import ENDED, FACTS, site_entries, write_entries
+from perflow.collect.guard import SpoolGuard, make_spare_folder
+from perflow.collect.step import ENDED, FACTS, OWNER, site_entries, write_entries
 from perflow.config import site_config
-from perflow.errors import PerFlowError
+from perflow.errors import PerFlowError, explain
 from perflow.foreground import run_in_foreground
 from perflow.grammar import parse_spec
+from perflow.proc import boot_id, pid_namespace, seccomp_filters
 from perflow.resources import LIBRARY_NAMES, heap_library, io_library, runtime_library
 from perflow.store.paths import Store
+
+logger = logging.getLogger(__name__)
 
 
 def _preloadable(library: Path, folder: Path) -> str:
@@ -25,7 +33,19 @@ def _preloadable(library: Path, folder: Path) -> str:
     return str(library)
 
 
-def _environment(folder: Path, spec: str) -> dict[str, str]:
+def _runtime_survives_seccomp(spec: str) -> bool:
+    """The filters that we run under cannot be read, so a trial process meets them first."""
+    if not seccomp_filters():
+        return True
+    with tempfile.TemporaryDirectory() as folder:
+        environment = _environment(Path(folder), spec, seccomp_filters())
+        trial = subprocess.run(
+            ["/bin/sh", "-c", ":"], env=environment, cwd=folder, capture_output=True
+        )
+    return trial.returncode != -signal.SIGSYS
+
+
+def _environment(folder: Path, spec: str, trusted_filters: int) -> dict[str, str]:
     switches = {switch.partition("=")[0] for switch in parse_spec(spec).switches}
     # The heap's wrappers come before the user's own preloads, which may hold an allocator.
     first = [_preloadable(heap_library(), folder)] if {"heap", "mem"} & switches else []
@@ -36,6 +56,7 @@ def _environment(folder: Path, spec: str) -> dict[str, str]:
         "LD_PRELOAD": ":".join([*first, *preloads, *(_preloadable(path, folder) for path in last)]),
         "PERFLOW_SPOOL_DIR": str(folder),
         "PERFLOW_SPEC": spec,
+        "PERFLOW_SECCOMP_FILTERS": f"{trusted_filters:05}",
         "PERFLOW_KEEP_ENVIRONMENT": site_config()["keep_environment"],
     }
     environment.setdefault("PERFLOW_SPOOL_KB", str(int(site_config()["spool_mb"]) * 1024))
@@ -44,33 +65,54 @@ def _environment(folder: Path, spec: str) -> dict[str, str]:
     return environment
 
 
-def profile_command(command: list[str], spec: str, store: Store) -> tuple[int, Path]:
-    """Run it to its end. Returns its exit code as a shell gives it, and the step's folder."""
+def _make_folder(facts: list[tuple[str, object]], stack: ExitStack) -> Path:
+    """It is marked as in use until `stack` is closed."""
     folder = Path(tempfile.mkdtemp(prefix="run-", dir=make_local_spool()))
-    started_ns = time.time_ns()
-    write_entries(
-        folder / FACTS,
-        [
-            ("owner_pid", os.getpid()),
-            ("started_ns", started_ns),
-            ("spec", spec),
-            ("cpus", len(os.sched_getaffinity(0))),
-            *site_entries(),
-            ("directory", os.getcwd()),
-            ("PATH", os.environ.get("PATH", "")),
-            ("PERFLOW_STORE", store.root),
-            ("SLURM_PERFLOW_NONCE", os.urandom(16).hex()),
-            *(("argument", argument) for argument in command),
-        ],
-    )
+    with suppress(OSError):  # a file system without locks reads as locked
+        fcntl.flock(stack.enter_context((folder / OWNER).open("wb")), fcntl.LOCK_EX)
+    write_entries(folder / FACTS, facts)
     # This holds room for the ending, should the samples fill the disk.
     (folder / ENDED).with_suffix(".partial").write_bytes(bytes(256))
-    try:
-        ended = run_in_foreground(command, _environment(folder, spec))
-    except PerFlowError:
-        shutil.rmtree(folder)
-        raise
-    task = f"0 {ended.pid} {ended.status} {ended.started_ns} {ended.ended_ns}"
-    with suppress(OSError):  # the samples are still worth delivering
-        write_entries(folder / ENDED, [("task", task)])
+    return folder
+
+
+def profile_command(command: list[str], spec: str, store: Store) -> tuple[int, Path]:
+    """Run it to its end. Returns its exit code as a shell gives it, and the step's folder."""
+    is_safe, spare = _runtime_survives_seccomp(spec), make_spare_folder()
+    facts: list[tuple[str, object]] = [
+        *([] if is_safe else [("omission", "seccomp")]),
+        ("system", os.uname().nodename),
+        ("boot_id", boot_id()),
+        ("pid_namespace", pid_namespace()),
+        ("started_ns", time.time_ns()),
+        ("spare", spare),
+        ("spec", spec),
+        ("cpus", len(os.sched_getaffinity(0))),
+        *site_entries(),
+        ("directory", os.getcwd()),
+        ("PATH", os.environ.get("PATH", "")),
+        ("PERFLOW_STORE", store.root),
+        ("SLURM_PERFLOW_NONCE", os.urandom(16).hex()),
+        *(("argument", argument) for argument in command),
+    ]
+    with ExitStack() as stack:
+        folder = _make_folder(facts, stack)
+        environment = _environment(folder, spec, seccomp_filters() if is_safe else 0)
+        guard = stack.enter_context(SpoolGuard(folder, spare))
+        try:
+            ended = run_in_foreground(
+                command, environment | {"PERFLOW_SPARE_SPOOL_DIR": str(spare)}
+            )
+        except PerFlowError:
+            shutil.rmtree(folder)
+            raise
+        guard.stop()
+        task = f"0 {ended.pid} {ended.status} {ended.started_ns} {ended.ended_ns}"
+        try:
+            if guard.has_lost_files or not (folder / FACTS).exists():
+                tempfile.tempdir = None  # TMPDIR itself may be gone
+                guard.restore(folder := _make_folder(facts, stack))
+            write_entries(folder / ENDED, [("task", task)])
+        except OSError as error:  # what samples there are, are still worth delivering
+            logger.warning("a part of the profile cannot be written (%s).", explain(error))
     return ended.exit_code, folder

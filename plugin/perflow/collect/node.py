@@ -35,9 +35,8 @@ def write_part(
     """
     spec = _recorded_spec(facts["spec"])
     assign_ranks(images)
-    with write_node(
-        keeper.folder, facts["run_id"], part_name(facts["host"], facts.get("step_id")) + suffix
-    ) as node:
+    part, is_delivery = part_name(facts["host"], facts.get("step_id")), facts["kind"] != "import"
+    with write_node(keeper.folder, facts["run_id"], part + suffix, is_delivery=is_delivery) as node:
         tables = NodeTables(node, spec.events, keeper)
         tables.add_images(images)
         node.add_rows("task", tasks)
@@ -47,6 +46,8 @@ def write_part(
             "unwind": spec.unwind,
             "requested_hz": images[0].hz if images else spec.hz,
         }
+        omissions = [why for image in images for why in image.omissions]
+        settings["omissions"] = sorted({*facts.get("omissions", []), *omissions})
         if "mem" in spec.switches and facts["kind"] != "import":
             settings["topology"] = topology(facts["host"])
         node.add_rows("step", [facts | settings])
@@ -105,15 +106,15 @@ def collect_step(step: Step) -> list[str]:
         return []
     if step.is_group and not step.spool_files():
         return []
-    folder = step.store.own.prepare()
+    folder = step.store.own.prepare(step.text("staff_group") or "")
     if (cap_mb := step.number("store_user_mb")) and step.is_in_site_store:
         from perflow.store.retention import check_room  # a slow import, while srun waits
 
         check_room(folder, cap_mb * _MIB, measures=not step.number("node_index"))
     images, unreadable = read_images(step.spool_files())
     end_with_tasks(images, tasks)
-    for image in images if step.drops_arguments else ():
-        del image.row["arguments"][1:]
+    for row in (image.row for image in images):
+        row["arguments"] = step.kept_arguments(row["exe"], row["arguments"])
     pids = {image.row["pid"] for image in images}
     own = omitted_facts(step, has_silent_task=any(task["pid"] not in pids for task in tasks))
     own["lost_processes"] = unreadable

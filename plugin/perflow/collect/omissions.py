@@ -54,6 +54,7 @@ def omitted_facts(step: Step, *, has_silent_task: bool) -> Row:
             "brief_processes": min(int(shared["brief_processes"]), _LARGEST),
             "brief_cpu_s": int(shared["brief_cpu_ns"]) / 1e9,
         }
+    facts["omissions"] += step.entries.get("omission", [])
     if has_silent_task and (reason := why_unloadable(_program(step))):
         facts["omissions"].append(reason)
     return facts

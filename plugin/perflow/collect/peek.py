@@ -17,9 +17,9 @@ from perflow.collect.binaries import Binary
 from perflow.collect.images import Image, assign_ranks, read_images, without_deleted
 from perflow.collect.layout import CONSTANTS, RECORDS
 from perflow.collect.spool import ADDRESS_BITS, Records, Spool, open_spool
-from perflow.collect.step import FACTS, Step, is_alive
+from perflow.collect.step import FACTS, Step
 from perflow.errors import PerFlowError
-from perflow.proc import stat_of
+from perflow.proc import is_locked, stat_of
 from perflow.slurm.live import LINE_START
 from perflow.store.schema import Row
 
@@ -120,25 +120,26 @@ def _blocked_in(pid: int) -> str | None:
     return None
 
 
-def _look(image: Image, frames: _Frames, window_s: float) -> Row:
+def _look(step: Step, image: Image, frames: _Frames, window_s: float) -> Row:
     with open_spool(image.path) as spool:
         process = _Process(spool, frames)
         return {
             **{key: image.row[key] for key in ("rank", "pid", "exe", "arguments")},
             "cpu_s": image.row["user_s"] + image.row["system_s"],
             "elapsed_s": (time.time_ns() - image.row["started_ns"]) / 1e9,
-            "blocked_in": _blocked_in(image.row["pid"]),
+            "blocked_in": _blocked_in(image.row["pid"]) if step.shares_our_pids else None,
             "mpi": process.call(),
             "samples": process.samples(window_s),
         }
 
 
-def running_steps(spool: Path, job_id: int | None, host: str | None) -> list[Step]:
+def running_steps(spools: list[Path], job_id: int | None, host: str | None) -> list[Step]:
     steps = []
-    for facts in sorted(spool.glob(f"*/{FACTS}")):
+    for facts in sorted(facts for spool in spools for facts in spool.glob(f"*/{FACTS}")):
         with suppress(OSError, PerFlowError):
             step = Step.read(facts.parent)
-            if step.number("job_id") == job_id and host in (None, step.host) and not step.is_over():
+            is_wanted = step.number("job_id") == job_id and host in (None, step.host)
+            if is_wanted and step.is_of_this_host and not step.is_over():
                 steps.append(step)
     return steps
 
@@ -156,9 +157,9 @@ def peek(steps: list[Step], window_s: float) -> Row:
             run["step"] = "mpirun" if launch else step.text("step_id") or ""
             for image in images:
                 row = image.row
-                if row["rank"] is not None and not row["ending"] and is_alive(row["pid"]):
+                if row["rank"] is not None and not row["ending"] and is_locked(image.path):
                     with suppress(OSError, PerFlowError):  # it has ended since
-                        processes.append(run | _look(image, frames, window_s))
+                        processes.append(run | _look(step, image, frames, window_s))
     modules = [(binary.path, binary.key()) for binary in frames.modules]
     return {"processes": processes, "modules": modules, "frames": list(frames.frames)}
 
@@ -172,7 +173,7 @@ def print_answer(answer: Row) -> None:
 
 def main(spool: str, job_id: str, window_s: str) -> None:
     own = Path(spool) / str(os.geteuid())
-    steps = running_steps(own, int(job_id), os.environ.get("SLURMD_NODENAME"))
+    steps = running_steps([own], int(job_id), os.environ.get("SLURMD_NODENAME"))
     print_answer(peek(steps, float(window_s)))
 
 

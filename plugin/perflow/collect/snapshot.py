@@ -12,8 +12,9 @@ from perflow.collect.images import assign_ranks, read_images
 from perflow.collect.memory import SNAPSHOT_FILES
 from perflow.collect.peek import print_answer, running_steps
 from perflow.collect.spool import open_spool
-from perflow.collect.step import Step, is_alive
+from perflow.collect.step import Step
 from perflow.errors import PerFlowError
+from perflow.proc import is_locked
 from perflow.store.paths import whole_file
 from perflow.store.schema import FORMAT_VERSION, Row
 
@@ -29,7 +30,12 @@ def _snapshot_step(step: Step, name: str) -> list[Row]:
     shares, rows = {}, []
     for image in images:
         row = image.row
-        if row["rank"] is None or row["ending"] or not row["heap_mode"] or not is_alive(row["pid"]):
+        if (
+            row["rank"] is None
+            or row["ending"]
+            or not row["heap_mode"]
+            or not is_locked(image.path)
+        ):
             continue
         with suppress(OSError, PerFlowError), open_spool(image.path) as spool:
             live = spool.table("heap_site")["live_bytes"].tolist()
@@ -89,7 +95,7 @@ def take_snapshot(steps: list[Step], job_id: int | None, name: str) -> list[Row]
 
 def main(spool: str, job_id: str, name: str) -> None:
     own = Path(spool) / str(os.geteuid())
-    steps = running_steps(own, int(job_id), os.environ.get("SLURMD_NODENAME"))
+    steps = running_steps([own], int(job_id), os.environ.get("SLURMD_NODENAME"))
     print_answer({"processes": take_snapshot(steps, int(job_id), name)})
 
 

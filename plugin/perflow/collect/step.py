@@ -13,15 +13,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from perflow.collect.arguments import kept_arguments
 from perflow.config import site_config
 from perflow.errors import DamagedFileError
-from perflow.proc import stat_of
+from perflow.proc import boot_id, is_alive, is_locked, pid_namespace
 from perflow.store.paths import Store, store_root
 from perflow.store.schema import Row, check_version
 
 FACTS = "step.facts"
 ENDED = "step.ended"
+# `perflow run` holds a lock on it for as long as it lives.
+OWNER = "step.owner"
+# The name of its spare folder starts with this.
+SPARE_PREFIX = ".perflow-spare-"
 _KEPT = "step.kept"
+_DAY_NS = 24 * 3600 * 10**9
 
 
 def derive_run_id(*identity: object) -> str:
@@ -52,7 +58,7 @@ def site_entries() -> list[tuple[str, object]]:
     """What the plugin would say of the site."""
     site = site_config()
     return [
-        *((key, site[key]) for key in ("binaries_mb", "store_user_mb", "slurm_bin")),
+        *((key, site[key]) for key in ("binaries_mb", "store_user_mb", "slurm_bin", "staff_group")),
         ("drop_arguments", int(site["keep_arguments"] == "no")),
         ("site_store", site["store"]),
     ]
@@ -68,18 +74,6 @@ def _task(entry: str) -> Row:
         "started_ns": started_ns or ended_ns,
         "ended_ns": ended_ns,
     }
-
-
-def is_alive(pid: int) -> bool:
-    if stat := stat_of(pid):
-        return stat.state != "Z"
-    try:
-        os.kill(pid, 0)  # /proc may hide other users' processes
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass
-    return True
 
 
 @dataclass(frozen=True)
@@ -119,16 +113,41 @@ class Step:
         except (FileNotFoundError, DamagedFileError, ValueError, OverflowError):
             return []
 
+    @property
+    def _is_of_this_boot(self) -> bool:
+        # A day's margin, since the clock may have been set after the boot.
+        booted_ns = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME) - _DAY_NS
+        started_ns = self.number("started_ns") or booted_ns
+        return self.text("boot_id") in (None, boot_id()) and started_ns >= booted_ns
+
+    @property
+    def is_of_this_host(self) -> bool:
+        """Hosts may share a TMPDIR, in which one need not see another's locks."""
+        return self.text("boot_id") == boot_id() or self.text("system") in (
+            None,
+            os.uname().nodename,
+        )
+
+    @property
+    def shares_our_pids(self) -> bool:
+        """A pid means something only on its own boot, and in its own namespace."""
+        return self._is_of_this_boot and self.number("pid_namespace") in (None, pid_namespace())
+
     def is_over(self) -> bool:
-        """Ended, or left behind when whatever ran it was killed or the node went down."""
+        """Ended, or left behind when whatever ran it was killed or the node went down.
+
+        A step of which that cannot be known from here is not over.
+        """
+        if not self.is_of_this_host:
+            return False
         if (self.folder / ENDED).exists():
             return True
-        booted_ns = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
-        if (self.number("started_ns") or booted_ns) < booted_ns:
-            return True  # and its process ids are others' now
-        pids = [path.name.partition("-")[0] for path in self.spool_files()]
-        pids.append(self.text("owner_pid") or "")
-        return not any(is_alive(int(pid)) for pid in pids if pid.isdecimal())
+        if any(map(is_locked, (self.folder / OWNER, *self.spool_files()))):
+            return False
+        owner_pid = self.number("owner_pid")
+        if owner_pid is None or not self._is_of_this_boot:
+            return True
+        return self.shares_our_pids and not is_alive(owner_pid)
 
     @property
     def is_group(self) -> bool:
@@ -141,15 +160,17 @@ class Step:
 
     @property
     def host(self) -> str:
-        return self.text("SLURMD_NODENAME") or os.uname().nodename
+        return self.text("SLURMD_NODENAME") or self.text("system") or os.uname().nodename
 
     @property
     def command(self) -> str:
-        return shlex.join(self.entries.get("argument", [])[: 1 if self.drops_arguments else None])
+        return shlex.join(self.kept_arguments(None, self.entries.get("argument", [])))
 
-    @property
-    def drops_arguments(self) -> bool:
-        return bool(self.number("drop_arguments"))
+    def kept_arguments(self, exe: str | None, arguments: list[str]) -> list[str]:
+        if self.number("drop_arguments"):
+            return kept_arguments("program", exe, arguments)
+        is_private = self.is_automatic and not self.number("keep_all_arguments")
+        return kept_arguments("digest" if is_private else "all", exe, arguments)
 
     @property
     def is_automatic(self) -> bool:

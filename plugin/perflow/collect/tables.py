@@ -69,7 +69,8 @@ def _user_shares(threads: Records) -> NDArray[np.float64]:
     return np.divide(user, sampled, out=np.ones_like(user), where=known)
 
 
-def _thread_rows(spool: Spool, threads: Records, process: Row) -> list[Row]:
+def _thread_rows(spool: Spool, threads: Records, process: Row, *, is_whole: bool) -> list[Row]:
+    """Where the runtime stepped aside, what its threads did afterwards is not known."""
     in_calls = time_in_calls(spool, threads, process["ended_ns"])
     sources = _SOURCES | {CONSTANTS["SOURCE_EVENT"]: next(iter(spool.events), "?")}
     return [
@@ -83,7 +84,7 @@ def _thread_rows(spool: Spool, threads: Records, process: Row) -> list[Row]:
             "ended_ns": spool.unix_ns(int(thread["seen_ns"])),
             "user_s": int(thread["user_ns"]) / 1e9,
             "system_s": int(thread["system_ns"]) / 1e9,
-            "waiting_for_cpu_s": int(thread["waiting_ns"]) / 1e9,
+            "waiting_for_cpu_s": int(thread["waiting_ns"]) / 1e9 if is_whole else None,
             "cpus": cpus_in(thread["cpus"]),
         }
         | in_calls.get(number, {})
@@ -115,14 +116,14 @@ class NodeTables:
         for done, image in enumerate(sorted(images, key=_rank_order), 1):
             logger.info("Collecting process %d of %d", done, len(images))
             with open_spool(image.path) as spool:
-                self._add_spool(spool, rows[numbers[image]])
+                self._add_spool(spool, rows[numbers[image]], is_whole=not image.omissions)
                 mpi.add(spool, rows[numbers[image]], image.launch)
             self._keeper.offer(self.tree.sampled())
         self.writer.add_rows("process", rows)
         self.writer.add_rows("instrumented", self._coverage.rows())
         self.tree.write(self.writer)
 
-    def _add_spool(self, spool: Spool, row: Row) -> None:
+    def _add_spool(self, spool: Spool, row: Row, *, is_whole: bool) -> None:
         threads = spool.threads()
         counts = _scale_counts(spool, threads, row["process"])
         self.writer.add_rows("counter", counts.rows)
@@ -146,7 +147,7 @@ class NodeTables:
             if len(samples):
                 probes.add_samples(samples)
                 self._add_samples(spool, samples, paths, counts, row)
-        self.writer.add_rows("thread", _thread_rows(spool, threads, row))
+        self.writer.add_rows("thread", _thread_rows(spool, threads, row, is_whole=is_whole))
         self.writer.add_rows("parallel", parallel_rows(spool, paths, row["process"]))
         self.writer.add_rows("file", file_rows(spool, row["process"]))
         if spool.section("FOOTPRINT").count:

@@ -18,7 +18,7 @@ from perflow.analysis.query import Connection, arrow_batches
 from perflow.analysis.runs import Run
 from perflow.collect.step import derive_run_id
 from perflow.errors import DamagedFileError
-from perflow.store import segments
+from perflow.store import notes, segments
 from perflow.store.paths import UserFolder
 from perflow.store.schema import (
     FORMAT_VERSION,
@@ -120,5 +120,6 @@ def import_bundle(folder: UserFolder, path: Path) -> str:
                 f"{path} is no whole .perflow file ({error}). Make it again with "
                 "`perflow export --to perflow`."
             ) from None
+        notes.unmark_deleted(folder, run_id)
         segments.publish(folder, Path(name))
     return run_id

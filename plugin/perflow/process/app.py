@@ -1,65 +1,9 @@
-"""What to call a run's application."""
+"""Chooses the process that a run is named after."""
 
-import os
-import re
 from collections import defaultdict
-from dataclasses import dataclass
 
+from perflow.collect.app import App, app_of
 from perflow.store.schema import Row
-
-_INTERPRETER = re.compile(r"(python|pypy|R|julia|java)(?:[\d.]+[a-z]*)?")
-# Their options that take the next argument as a value.
-_TAKES_VALUE = {
-    "python": {"-W", "-X", "--check-hash-based-pycs"},
-    "julia": {"-t", "--threads", "-p", "--procs", "-J", "--sysimage", "-L", "--load", "-C"},
-    "java": {
-        "-cp",
-        "-classpath",
-        "--class-path",
-        "-p",
-        "--module-path",
-        "--add-modules",
-        "--add-opens",
-    },
-}
-_NAMES_PROGRAM = {"python": ("-m",), "R": ("-f", "--file"), "java": ("-jar", "-m", "--module")}
-_GIVES_CODE = {"python": ("-c", "-"), "R": ("-e", "--args"), "julia": ("-e", "-E", "--eval")}
-
-
-@dataclass(frozen=True)
-class App:
-    name: str
-    interpreter: str | None
-
-
-def _program(interpreter: str, arguments: list[str]) -> str | None:
-    """The script, module, jar or class that an interpreter was asked to run."""
-    rest = iter(arguments)
-    for argument in rest:
-        if interpreter == "python" and (
-            packed := re.fullmatch(r"-[BbdEIiOPqSsuv]*([cm])(.*)", argument)
-        ):
-            argument = f"-m={packed[2]}".removesuffix("=") if packed[1] == "m" else "-c"
-        option, _, value = argument.partition("=")
-        if option in _NAMES_PROGRAM.get(interpreter, ()):
-            program = value or next(rest, "")
-            if program != "mpi4py":  # it only runs the program that follows
-                return os.path.basename(program) or None
-        elif option in _GIVES_CODE.get(interpreter, ()):
-            return None
-        elif argument in _TAKES_VALUE.get(interpreter, ()):
-            next(rest, None)
-        elif not argument.startswith(("-", "@")) and interpreter != "R":
-            return os.path.basename(argument.rstrip("/")) or None
-    return None
-
-
-def app_of(exe: str, arguments: list[str]) -> App:
-    name = os.path.basename(exe)
-    if not (match := _INTERPRETER.fullmatch(name)):
-        return App(name, None)
-    interpreter = "python" if match[1] == "pypy" else match[1]
-    return App(_program(interpreter, arguments[1:]) or name, interpreter)
 
 
 def main_process(processes: list[Row]) -> tuple[App, Row] | None:

@@ -11,7 +11,7 @@ from perflow.collect.delivery import deliver_leftovers, own_spools
 from perflow.config import site_config
 from perflow.errors import PerFlowError, explain
 from perflow.process.batch import Batch
-from perflow.store import pending
+from perflow.store import pending, upkeep
 from perflow.store.paths import Store
 
 if TYPE_CHECKING:
@@ -37,10 +37,18 @@ def process_now(batch: Batch) -> None:
     compact(batch.folder, quick=True)
 
 
-def gather(store: Store) -> list[str]:
-    """Deliver what this node's spool still holds for the caller, and list the runs that are new."""
+def gather(store: Store, *, thorough: bool = False) -> list[str]:
+    """Deliver what this node's spool still holds for the caller, and list the runs that are new.
+
+    With `thorough`, that includes every run whose rows are missing or damaged.
+    """
     deliver_leftovers(own_spools(site_config()["spool"]), store)
-    return pending.pending_runs(store.own.check())
+    folder = store.own.check()
+    folder.close_to_others()
+    upkeep.reconcile(folder, thorough=thorough)
+    if thorough:
+        upkeep.queue_damaged_runs(folder)
+    return pending.pending_runs(folder)
 
 
 def fresh_catalog(store: Store, user: str | None = None, *, redact: bool = False) -> Catalog:
@@ -51,6 +59,7 @@ def fresh_catalog(store: Store, user: str | None = None, *, redact: bool = False
         waiting = gather(store)
         if waiting:
             process_now(Batch.of(store.own, waiting[-MOST_RUNS_ON_DEMAND:]))
+            upkeep.reconcile(store.own)  # now that it costs little, for the next command's sake
         if (left := len(waiting) - MOST_RUNS_ON_DEMAND) > 0:
             logger.warning(
                 "%d older new runs are not shown yet. `perflow process` adds them.", left

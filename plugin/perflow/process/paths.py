@@ -1,5 +1,6 @@
 """A run's call paths by function, where the node files have them by address."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -18,7 +19,15 @@ STATUS_NAMES = names_of("STACK_")
 WRAPPERS = LIBRARY_NAMES
 _OVERHEAD: Function = ("[perflow]", RUNTIME_NAME)
 _PROBE = "_thunk"  # what an instrumented function calls
-_BELOW_RUNTIME = ("libc.so", "[vdso]")  # what it calls for itself
+# What the runtime calls in libc for itself. Any other call is one of the program's, passed on.
+_OWN_LIBC_CALL = re.compile(
+    r"_*(GI_+)?(mem|str|v?snprintf|sched_getcpu|dl_iterate_phdr|errno|libc\.so\+)"
+)
+
+
+def _is_own_call(function: Function) -> bool:
+    name, module = function
+    return module == "[vdso]" or (module == "libc.so" and bool(_OWN_LIBC_CALL.match(name)))
 
 
 @dataclass(frozen=True)
@@ -51,9 +60,7 @@ class CallPaths:
         """
         for found in functions:
             function, caller = found, self._links[node][1]
-            is_ours = found[1] in WRAPPERS or (
-                caller[1] == RUNTIME_NAME and found[1] in _BELOW_RUNTIME
-            )
+            is_ours = found[1] in WRAPPERS or (caller[1] == RUNTIME_NAME and _is_own_call(found))
             if not is_ours:
                 node = self.outside_wrappers(node)
             elif caller == _OVERHEAD:

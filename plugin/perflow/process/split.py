@@ -99,6 +99,11 @@ class RankTime:
     runtime_s: float  # its life, without MPI_Init and MPI_Finalize
     paused_s: float  # blocked, outside MPI and file calls
 
+    @property
+    def is_measured(self) -> bool:
+        """Whether its threads' times are known for their whole lives."""
+        return bool(self.threads) and _are_measured(self.threads)
+
     def _over_cores(self, seconds: list[float]) -> tuple[float, float]:
         mean = sum(seconds) / self.cores
         return (
@@ -126,6 +131,11 @@ class RankTime:
     def waiting_s(self) -> float:
         """For a CPU, by each of those."""
         return sum(thread.waiting_s for thread in self.threads) / self.runnable_threads
+
+
+def _are_measured(threads: list[ThreadTime]) -> bool:
+    """Not in another tool's samples, nor where the runtime stepped aside."""
+    return all(thread.row["waiting_for_cpu_s"] is not None for thread in threads)
 
 
 def divide(threads: list[ThreadTime], life_s: float) -> dict[str, float]:
@@ -159,8 +169,8 @@ def rank_time(
     parts = divide(threads, life_s) if threads else dict.fromkeys(PARTS, 0.0)
     paused_s = parts["blocked_s"]
     parts["blocked_s"] += elapsed_s - life_s  # not started yet, or over
-    if any(thread.row["waiting_for_cpu_s"] is None for thread in threads):
-        parts["blocked_s"] = 0.0  # another tool's samples do not say where the rest went
+    if not _are_measured(threads):
+        parts["blocked_s"] = 0.0  # nothing says where the rest went
     parts["unexplained_s"] += elapsed_s - sum(parts.values())
     runtime_s = max(0.0, life_s - setup_s)
     # Threads that are kept waiting for a CPU never run together.

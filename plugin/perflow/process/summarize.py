@@ -19,7 +19,7 @@ from perflow.process.profile import Profile
 from perflow.process.sums import Emit
 from perflow.process.symbolize import NAMES_FILE, VARIABLES_FILE
 from perflow.process.traffic import Traffic
-from perflow.process.verdict import rank_times, verdict_rows
+from perflow.process.verdict import can_be_judged, rank_times, verdict_rows
 from perflow.process.waits.blame import Blame, assign_blame
 from perflow.store import pending
 from perflow.store.nodefile import NodeFile
@@ -43,7 +43,7 @@ def _judged(
         tables=tables,
         processes=facts.processes,
         launched_others=any(step["launched_others"] for step in facts.steps),
-        ranks=[rank for rank in ranks if rank.threads],
+        ranks=[rank for rank in ranks if can_be_judged(rank, tables["runs"][0])],
         traffic=traffic,
         paths=profile.paths,
         moments=profile.moments,
@@ -122,7 +122,7 @@ def summarize(batch: Batch, symbolized: Path, output: Path) -> None:
             except FileNotFoundError:
                 logger.info("A file of run %s went while it was read", run_id)
             except (LookupError, ValueError, TypeError, ArithmeticError) as error:
-                pending.unmark(batch.folder, run_id, [path.stem for path in paths])
+                pending.reject(batch.folder, run_id, [path.stem for path in paths])
                 logger.warning(
                     "the files in %s make no run (%r), and are left out. "
                     "`perflow process --again all` tries them again.",

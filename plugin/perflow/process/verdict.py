@@ -41,10 +41,15 @@ def rank_times(
     ]
 
 
+def can_be_judged(rank: RankTime, run: Row) -> bool:
+    """Not a rank that the runtime never entered, or left early: it would seem to be idle."""
+    return rank.is_measured or (run["kind"] == "import" and bool(rank.threads))
+
+
 def efficiencies(ranks: list[RankTime]) -> Row:
     ranks = [rank for rank in ranks if rank.threads]
     most_s = max((rank.useful_s[1] for rank in ranks), default=0.0)
-    if not most_s or any(t.row["waiting_for_cpu_s"] is None for t in ranks[0].threads):
+    if not most_s or not all(rank.is_measured for rank in ranks):
         return {}
     mean_s = fmean([rank.useful_s[0] for rank in ranks], [rank.cores for rank in ranks])
     runtime_s = max(rank.runtime_s for rank in ranks)
@@ -59,7 +64,7 @@ def verdict_rows(run: Row, processes: list[Row], ranks: list[RankTime]) -> dict[
     if not ranks:
         return {}
     verdict = {part: fmean(rank.parts[part] for rank in ranks) for part in PARTS}
-    if run["cpus_allocated"] and all(rank.threads for rank in ranks):
+    if run["cpus_allocated"] and all(can_be_judged(rank, run) for rank in ranks):
         used_s = sum((row["user_s"] or 0) + (row["system_s"] or 0) for row in processes)
         verdict["unused_cores"] = max(0.0, 1 - used_s / run["cpus_allocated"] / run["elapsed_s"])
     return {

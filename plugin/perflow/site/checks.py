@@ -1,6 +1,5 @@
 """`perflow site check`: this node's Slurm, plugin, permissions, PMU and spool, and the store."""
 
-import grp
 import os
 import re
 import stat
@@ -18,7 +17,7 @@ from perflow.grammar import parse_config
 from perflow.site.install import is_open_to_all
 from perflow.site.plugin import built_for
 from perflow.site.sweep import owned_folders
-from perflow.store.paths import user_name
+from perflow.store.paths import group_id, user_name
 from perflow.text import size
 
 Config = dict[str, str]
@@ -148,13 +147,6 @@ def _spool(config: Config) -> Iterator[Check]:
         yield Check("spool", OK, f"{spool} is on {kind}, with {size(free)} free.")
 
 
-def _group_id(name: str) -> int | None:
-    try:
-        return grp.getgrnam(name).gr_gid
-    except KeyError:
-        return None
-
-
 def _store_access(store: Path, staff: str) -> Iterator[Check]:
     status = store.stat()
     if status.st_mode & 0o022 and not status.st_mode & stat.S_ISVTX:
@@ -165,7 +157,7 @@ def _store_access(store: Path, staff: str) -> Iterator[Check]:
         yield Check(
             "store", WARNING, "New users cannot make their folders.", f"Run: chmod o+rwx,+t {store}"
         )
-    if staff and not (status.st_mode & stat.S_ISGID and status.st_gid == _group_id(staff)):
+    if staff and not (status.st_mode & stat.S_ISGID and status.st_gid == group_id(staff)):
         remedy = f"Run: chgrp {staff} {store}; chmod g+s {store}"
         yield Check(
             "store", FAILED, f"The group {staff} is not handed down to users' folders.", remedy
@@ -177,7 +169,12 @@ def _store_access(store: Path, staff: str) -> Iterator[Check]:
         ):
             found = f"{path} is not a folder of a user of that name, who could store nothing."
             yield Check("store", FAILED, found, "Move it away.")
-        elif staff and path.stat().st_gid != status.st_gid:
+        elif not staff and path.stat().st_mode & stat.S_IRGRP:
+            found = f"The group of {path} can read it, though no staff_group is set."
+            yield Check("store", FAILED, found, f"Set staff_group, or run: chmod 700 {path}")
+        elif staff and not (
+            path.stat().st_gid == status.st_gid and path.stat().st_mode & stat.S_IRGRP
+        ):
             remedy = f"On the file server: chgrp -R {staff} {path}; chmod -R g+rX {path}; "
             remedy += f"find {path} -type d -exec chmod g+s {{}} +"
             yield Check("store", WARNING, f"Staff cannot read {path}.", remedy)
@@ -193,6 +190,10 @@ def _store(config: Config) -> Iterator[Check]:
     faults = list(_store_access(store, config["staff_group"]))
     with tempfile.NamedTemporaryFile(dir=store, prefix=".check-") as file:
         os.link(file.name, f"{file.name}.link")  # as a commit does
+        if os.path.islink(f"{file.name}.link"):
+            found = "A hard link becomes a symbolic one here, so each commit takes a rename too."
+            remedy = "Nothing is lost. On BeeGFS, sysCreateHardlinksAsSymlinks = false avoids it."
+            faults.append(Check("store", WARNING, found, remedy))
         os.unlink(f"{file.name}.link")
     disk = os.statvfs(store)
     yield from faults or [

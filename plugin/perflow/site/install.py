@@ -17,6 +17,7 @@ from perflow.grammar import parse_config
 from perflow.resources import LIBRARY_NAMES, RUNTIME_NAME, packaged
 from perflow.site import platforms
 from perflow.site.plugin import PLUGIN_NAME, Slurm, compile_plugin
+from perflow.store.paths import STAFF_STORE_MODE
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ def _make_store(path: Path, staff_group: str) -> None:
         return
     try:
         shutil.chown(path, group=staff_group)
-        path.chmod(0o3777)
+        path.chmod(STAFF_STORE_MODE)
     except LookupError:
         raise UsageError(
             f'there is no group "{staff_group}". Make it, or correct staff_group.'

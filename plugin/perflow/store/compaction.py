@@ -6,10 +6,10 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 
-from perflow.store import log
+from perflow.store import integrity, log
+from perflow.store.changes import Change, commit, masked
 from perflow.store.log import TableFile
 from perflow.store.paths import UserFolder
-from perflow.store.segments import Change, commit
 from perflow.store.tablefile import read_table
 
 # A segment stays alone while it has this many times the bytes of all smaller ones together.
@@ -33,7 +33,9 @@ def _size(segment: list[TableFile]) -> int:
     return sum(file.bytes for file in segment)
 
 
-def _mergeable(folder: UserFolder, files: Iterable[TableFile], *, quick: bool) -> list[TableFile]:
+def _mergeable(
+    folder: UserFolder, files: Iterable[TableFile], *, quick: bool, reads_whole: bool = False
+) -> list[TableFile]:
     fewest, largest = (_QUICK_SEGMENTS, _QUICK_BYTES) if quick else (2, math.inf)
     by_name = defaultdict(list)
     for file in files:
@@ -41,26 +43,45 @@ def _mergeable(folder: UserFolder, files: Iterable[TableFile], *, quick: bool) -
     segments = sorted((each for each in by_name.values() if _size(each) <= largest), key=_size)
     while len(chosen := segments[: how_many_to_merge([*map(_size, segments)])]) >= fewest:
         # A damaged segment stays as it is, so that every query goes on naming it.
-        damaged = [each for each in chosen if not all(log.is_intact(folder, f) for f in each)]
+        damaged = [
+            each
+            for each in chosen
+            if not all(integrity.examine(folder, file, whole=reads_whole).is_whole for file in each)
+        ]
         if not damaged:
             return [file for each in chosen for file in each]
         segments = [each for each in segments if each not in damaged]
     return []
 
 
+def _older_files(folder: UserFolder, files: Iterable[TableFile]) -> list[TableFile]:
+    """Those without checksums for their pages, which may also hold credentials."""
+    return [f for f in files if f.crc32 is None and integrity.examine(folder, f).is_whole]
+
+
 def can_compact(folder: UserFolder, *, quick: bool = False) -> bool:
-    return bool(_mergeable(folder, log.read(folder).files, quick=quick))
+    files = log.read(folder).files
+    return bool(
+        _mergeable(folder, files, quick=quick) or (not quick and _older_files(folder, files))
+    )
 
 
 def compact(folder: UserFolder, *, quick: bool = False) -> None:
-    def prepare(change: Change) -> None:
-        change.removed = _mergeable(folder, change.base.files, quick=quick)
+    def merge(change: Change) -> None:
+        change.removed = _mergeable(folder, change.base.files, quick=quick, reads_whole=True)
         segment = os.urandom(8).hex()
         for table in dict.fromkeys(file.table for file in change.removed):
-            paths = [folder.tables / file.name for file in change.removed if file.table == table]
-            change.write(segment, table, (batch for path in paths for batch in read_table(path)))
+            files = [file for file in change.removed if file.table == table]
+            batches = (b for f in files for b in masked(f, read_table(folder.tables / f.name)))
+            change.write(segment, table, batches)
+
+    def renew(change: Change) -> None:
+        for file in _older_files(folder, change.base.files):
+            change.rewrite(file, lambda rows: rows)
 
     if can_compact(folder, quick=quick):
-        while commit(folder, prepare, only_moves=True):
+        while commit(folder, merge, only_moves=True):
             pass
+        if not quick:
+            commit(folder, renew, only_moves=True)
         log.remove_replaced(folder)

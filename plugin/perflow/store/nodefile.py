@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from perflow.errors import DamagedFileError
-from perflow.store import pending
+from perflow.store import notes, pending
 from perflow.store.paths import UserFolder, whole_file
 from perflow.store.schema import (
     FORMAT_KEY,
@@ -28,6 +28,7 @@ from perflow.store.schema import (
     from_rows,
     nulls,
 )
+from perflow.store.secrets import mask_row, masked_columns
 
 # Each group costs some 40 KB in the file, and each row that is held some 400 bytes of memory.
 ROWS_PER_GROUP = 1 << 17
@@ -83,7 +84,8 @@ class NodeWriter:
         self._hold(table.num_rows + 100)
 
     def add_rows(self, name: str, rows: list[Row]) -> None:
-        self._rows[name] += rows
+        """Credentials are masked here, so that none leaves the node by any way of making a run."""
+        self._rows[name] += map(mask_row, rows) if masked_columns(NODE_TABLES[name]) else rows
         self._hold(len(rows) * 10)
 
     def _hold(self, weight: int) -> None:
@@ -128,16 +130,29 @@ def part_name(host: str, step_id: str | None) -> str:
 
 
 @contextmanager
-def write_node(folder: UserFolder, run_id: str, part: str) -> Iterator[NodeWriter]:
-    """Delivering a part twice leaves one file, with the same contents."""
-    with whole_file(pending.node_path(folder, run_id, part)) as file:
-        writer = NodeWriter(file)
-        try:
-            yield writer
-            writer.finish()
-        finally:
-            writer.close()
-    pending.mark(folder, run_id, part)
+def write_node(
+    folder: UserFolder, run_id: str, part: str, *, is_delivery: bool = False
+) -> Iterator[NodeWriter]:
+    """Writing a part twice leaves one file, with the same contents.
+
+    A node's late delivery does not bring back a run that was deleted. Importing it again does.
+    """
+    if not is_delivery:
+        notes.unmark_deleted(folder, run_id)
+    try:
+        with whole_file(pending.node_path(folder, run_id, part)) as file:
+            writer = NodeWriter(file)
+            try:
+                yield writer
+                writer.finish()
+            finally:
+                writer.close()
+        pending.mark(folder, run_id, part)
+    except FileNotFoundError:
+        if not notes.is_deleted(folder, run_id):  # which takes the run's folder away
+            raise
+    if notes.is_deleted(folder, run_id):
+        pending.remove_node_files(folder, run_id)
 
 
 def _with_later_columns(batch: pa.RecordBatch, columns: Columns) -> pa.RecordBatch:

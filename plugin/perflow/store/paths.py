@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import grp
 import os
 import pwd
 import stat
@@ -13,6 +14,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from perflow.errors import PerFlowError
+
+STAFF_STORE_MODE = 0o3777
 
 
 def user_name(uid: int) -> str:
@@ -74,7 +77,7 @@ class Store:
                 f"the store {self.root} is not a folder. Set PERFLOW_STORE to one."
             ) from None
         folders = [UserFolder(path) for path in paths]
-        readable = [folder for folder in folders if os.access(folder.log, os.R_OK | os.X_OK)]
+        readable = [folder for folder in folders if folder.can_be_read()]
         return [folder for folder in readable if folder.owner() is not None]
 
 
@@ -109,6 +112,18 @@ class UserFolder:
         return self.path / "log"
 
     @property
+    def log_copy(self) -> Path:
+        return self.path / "log-copy"
+
+    @property
+    def notes(self) -> Path:
+        return self.path / "notes"
+
+    @property
+    def checked(self) -> Path:
+        return self.path / "checked.json"
+
+    @property
     def work(self) -> Path:
         return self.path / "work"
 
@@ -123,6 +138,9 @@ class UserFolder:
     @property
     def tallies(self) -> Path:
         return self.path / "tallies"
+
+    def can_be_read(self) -> bool:
+        return any(os.access(part, os.R_OK | os.X_OK) for part in (self.log, self.tables))
 
     def owner(self) -> int | None:
         """None for a link, which could lead anywhere, and for what is no folder."""
@@ -144,16 +162,54 @@ class UserFolder:
                 )
         return self
 
-    def prepare(self) -> UserFolder:
-        """Make the folder if it is missing, and check that it is the caller's."""
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        make_folder(self.check().path)
-        return self.check()
+    def prepare(self, staff_group: str | None = None) -> UserFolder:
+        """Make the folder if it is missing, and check that it is the caller's.
+
+        `staff_group` is the site's, which is otherwise read from perflow.conf.
+        """
+        root = self.path.parent
+        root.mkdir(parents=True, exist_ok=True)
+        if not self.check().path.exists():
+            with suppress(FileExistsError):
+                self.path.mkdir(0o750 if _hands_down_staff(root, staff_group) else 0o700)
+        self.check().close_to_others(staff_group)
+        return self
+
+    def close_to_others(self, staff_group: str | None = None) -> None:
+        """Take away any access that a group other than the staff's has to the folder."""
+        with suppress(OSError):
+            if not self.path.lstat().st_mode & 0o077:
+                return
+            # A store that `perflow site install` gave to the staff may be used from a host that has
+            # no perflow.conf. Their access could not be given back from here.
+            is_sites = stat.S_IMODE(self.path.parent.stat().st_mode) == STAFF_STORE_MODE
+            if not is_sites and not _hands_down_staff(self.path.parent, staff_group):
+                self.path.chmod(0o700)
+
+
+def group_id(name: str) -> int | None:
+    try:
+        return grp.getgrnam(name).gr_gid
+    except KeyError:
+        return None
+
+
+def _hands_down_staff(root: Path, staff_group: str | None) -> bool:
+    """A setgid folder hands down its group, which may as well be a project's."""
+    status = root.stat()
+    if not status.st_mode & stat.S_ISGID:
+        return False
+    if staff_group is None:
+        from perflow.config import site_config
+
+        staff_group = site_config()["staff_group"]
+    return bool(staff_group) and status.st_gid == group_id(staff_group)
 
 
 def _access(parent: Path) -> int:
-    """A setgid store hands down the staff group, which may read. Any other group may not."""
-    return 0o750 if parent.stat().st_mode & stat.S_ISGID else 0o700
+    """Within a user's folder, the staff may read all of it or none."""
+    shared = stat.S_ISGID | stat.S_IRGRP
+    return 0o750 if parent.stat().st_mode & shared == shared else 0o700
 
 
 def make_folder(path: Path) -> Path:
@@ -187,5 +243,8 @@ def whole_file(path: Path, *, exclusive: bool = False) -> Iterator[BinaryIO]:
             # NFS repeats a request whose answer was lost, and then reports our own link as taken.
             if temporary.stat().st_nlink < 2:
                 raise
+        # BeeGFS can be set to make a symbolic link instead. That has claimed the name just as well.
+        if path.is_symlink():
+            temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -23,7 +23,8 @@ _REPLACED = {
         "command": "NULL::VARCHAR",
         "environment": "NULL::VARCHAR[]",
         "arguments": """if(len(arguments) > 0,
-            ['[arguments ' || dense_rank() OVER (PARTITION BY app ORDER BY arguments) || ']'],
+            ['[arguments ' || dense_rank() OVER (PARTITION BY app
+                ORDER BY arguments_digest(arguments)) || ']'],
             arguments)""",
         "job_name": _base_name("job_name"),
     },

@@ -5,6 +5,7 @@ command defines only the views that it reads, over only the files that can hold 
 """
 
 import logging
+import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -17,11 +18,13 @@ from pathlib import Path
 import duckdb
 
 from perflow.errors import PerFlowError
-from perflow.store import log
+from perflow.store import integrity, log
+from perflow.store.integrity import Condition
 from perflow.store.log import TableFile
 from perflow.store.paths import Store, UserFolder, user_name
 from perflow.store.redaction import redacted
 from perflow.store.schema import TABLES, Columns
+from perflow.store.secrets import masked_columns, sql_masked
 
 logger = logging.getLogger(__name__)
 
@@ -39,43 +42,82 @@ class _Listed:
     folder: UserFolder
     owner: str
     file: TableFile
-    is_intact: bool | None = None
+    condition: Condition | None = None
 
     @property
     def path(self) -> str:
         return f"{self.folder.tables}/{self.file.name}"
 
 
+def _was_purged(each: _Listed) -> bool:
+    """`perflow delete` takes a run's rows out of the files that it has replaced since we looked."""
+    is_listed = any(file.name == each.file.name for file in log.read(each.folder).files)
+    return not is_listed and os.path.isfile(each.path)
+
+
 def _check(files: list[_Listed]) -> None:
     for each in files:
-        each.is_intact = log.is_intact(each.folder, each.file)
-        if not each.is_intact:
-            logger.warning(
-                "%s is missing or damaged, so its rows are left out. "
-                "`perflow process --again all` restores them.",
-                each.path,
-            )
+        each.condition = condition = integrity.examine(each.folder, each.file)
+        if condition.is_whole:
+            continue
+        if _was_purged(each):
+            each.condition = Condition(True)
+            continue
+        logger.warning(
+            "%s is %s are left out. `perflow process`, run by %s, restores them.",
+            each.path,
+            "damaged, so some of its rows"
+            if condition.sound_groups
+            else "missing or damaged, so its rows",
+            each.owner,
+        )
 
 
 def _text(value: str) -> str:
     return "'" + value.replace("'", "''") + "'"
 
 
-def _scan(files: list[_Listed], options: str = "") -> str:
+def _scan(files: list[_Listed]) -> str:
     # DuckDB expands wildcards even in a list of files.
     paths = ", ".join(_text(re.sub(r"[*?[]", r"[\g<0>]", each.path)) for each in files)
-    return f"read_parquet([{paths}], hive_partitioning = false{options})"
+    return f"read_parquet([{paths}], hive_partitioning = false)"
+
+
+def _select_files(columns: Columns, files: list[_Listed]) -> str:
+    replaced = {}
+    if "user_name" in columns:
+        # Whose a run is comes from its file's owner, and not from what that owner wrote in it.
+        owners = ", ".join(_text(each.owner) for each in files)
+        replaced["user_name"] = f"[{owners}][file_index::BIGINT + 1]"
+    if any(each.file.crc32 is None for each in files):
+        replaced |= {name: sql_masked(name) for name in masked_columns(columns)}
+    replacements = ", ".join(f"{value} AS {name}" for name, value in replaced.items())
+    return (
+        f"SELECT * REPLACE ({replacements}) FROM {_scan(files)}"
+        if replaced
+        else f"FROM {_scan(files)}"
+    )
 
 
 def _select(columns: Columns, files: list[_Listed]) -> str:
-    if not files:
-        nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in columns.items())
-        return f"SELECT {nulls} WHERE false"
-    if "user_name" not in columns:
-        return f"FROM {_scan(files)}"
-    # Whose a run is comes from its file's owner, and not from what that owner wrote in it.
-    owners = ", ".join(_text(each.owner) for each in files)
-    return f"SELECT * REPLACE ([{owners}][file_index::BIGINT + 1] AS user_name) FROM {_scan(files)}"
+    whole = [each for each in files if each.condition and each.condition.is_whole]
+    parts = [_select_files(columns, whole)] if whole else []
+    for each in files:
+        if each.condition and (groups := each.condition.sound_groups.values()):
+            # DuckDB does not read a row group that the filter rules out.
+            sound = " OR ".join(
+                f"file_row_number BETWEEN {r.start} AND {r.stop - 1}" for r in groups
+            )
+            parts.append(f"{_select_files(columns, [each])} WHERE {sound}")
+    nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in columns.items())
+    return " UNION ALL ".join(parts) or f"SELECT {nulls} WHERE false"
+
+
+@cache
+def _macros() -> str:
+    text = Path(__file__).with_name("views.sql").read_text()
+    macros = re.findall(r"^CREATE (MACRO .*?;)$", text, re.MULTILINE | re.DOTALL)
+    return "".join(f"CREATE OR REPLACE {macro}\n" for macro in macros)
 
 
 @cache
@@ -100,6 +142,7 @@ class Catalog:
 
     def __init__(self, store: Store, user: str | None = None, *, redact: bool = False) -> None:
         self._redact = redact
+        self._own = store.own
         self._files: dict[str, list[_Listed]] = defaultdict(list)
         for folder in store.readable_folders():
             owner = user_name(folder.owner() or 0)
@@ -113,26 +156,37 @@ class Catalog:
                     raise
                 logger.warning("the runs in %s are left out: %s", folder.path, error)
 
-    def _intact(self, table: str) -> list[_Listed]:
-        unchecked = [each for each in self._files[table] if each.is_intact is None]
+    def _usable(self, table: str) -> list[_Listed]:
+        """Its files that are whole, or of which a part is."""
+        unchecked = [each for each in self._files[table] if each.condition is None]
         if len(unchecked) < _FILES_FOR_THREADS:
             _check(unchecked)
         else:  # a shared file system's answers are waited for together
             with ThreadPoolExecutor(_THREADS) as pool:
                 list(pool.map(_check, (unchecked[i::_THREADS] for i in range(_THREADS))))
-        return [each for each in self._files[table] if each.is_intact]
+        with suppress(OSError):  # a store that is read-only still opens
+            own = (
+                (e.file, e.condition) for e in unchecked if e.condition and e.folder == self._own
+            )
+            integrity.record(self._own, own)
+        return [
+            each
+            for each in self._files[table]
+            if each.condition and (each.condition.is_whole or each.condition.sound_groups)
+        ]
 
     def definitions(self, views: Collection[str] | None = None) -> str:
         """SQL that any DuckDB can run. The files that it names stay for a day once replaced."""
         selects = {
-            table: _select(columns, self._intact(table))
+            table: _select(columns, self._usable(table))
             for table, columns in TABLES.items()
             if views is None or table in views
         }
         if self._redact:
             selects = {table: redacted(table, sql) for table, sql in selects.items()}
         selects |= {name: sql for name, sql in _derived().items() if views is None or name in views}
-        return "".join(f"CREATE OR REPLACE VIEW {n} AS {sql};\n" for n, sql in selects.items())
+        statements = (f"CREATE OR REPLACE VIEW {name} AS {sql};\n" for name, sql in selects.items())
+        return _macros() + "".join(statements)
 
     def connect(self, views: Collection[str] | None = None) -> duckdb.DuckDBPyConnection:
         connection = duckdb.connect(config={"autoinstall_known_extensions": False})
@@ -149,10 +203,12 @@ class Catalog:
     ) -> None:
         """Define every view. `runs` has all of those users', and the rest at least these runs."""
         connection.execute(_KEEP_FOOTERS)
-        self._files["runs"] = theirs = [e for e in self._intact("runs") if e.owner in users]
-        query = f"SELECT DISTINCT file_index FROM {_scan(theirs)} WHERE list_contains(?, run_id)"
-        holders = connection.execute(query, [list(run_ids)]).fetchall() if theirs else []
-        segments = {(theirs[i].folder, theirs[i].file.segment) for (i,) in holders}
+        self._files["runs"] = theirs = [e for e in self._usable("runs") if e.owner in users]
+        whole = [each for each in theirs if each.condition and each.condition.is_whole]
+        query = f"SELECT DISTINCT file_index FROM {_scan(whole)} WHERE list_contains(?, run_id)"
+        found = connection.execute(query, [list(run_ids)]).fetchall() if whole else []
+        holders = [*(whole[i] for (i,) in found), *(set(theirs) - set(whole))]
+        segments = {(each.folder, each.file.segment) for each in holders}
         names = {segment for _, segment in segments}
         for table in self._files.keys() - {"runs"}:
             self._files[table] = [

@@ -1,5 +1,10 @@
 -- The views that are more than a stored table. Each stored table is a view of its own name.
 
+-- Comparable runs have the same. A run whose arguments were not kept has it as its last argument.
+CREATE MACRO arguments_digest(arguments) AS
+if(regexp_full_match(coalesce(arguments[-1], ''), 'digest:[0-9a-f]{16}'), arguments[-1],
+    'digest:' || sha256(coalesce(array_to_string(arguments, chr(0)), ''))[:16]);
+
 CREATE VIEW stacks AS
 SELECT run_id, rank, thread, frames, category, samples, cpu_s, process_id, path_id, modules, status
 FROM path_samples JOIN paths USING (run_id, path_id);

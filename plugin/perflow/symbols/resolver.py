@@ -12,7 +12,7 @@ from symbolic.debuginfo import Archive
 from symbolic.exceptions import SymbolicError
 from symbolic.symcache import SymCache
 
-from perflow.errors import DamagedFileError
+from perflow.errors import DamagedFileError, PerFlowError
 from perflow.store import binaries
 from perflow.store.paths import UserFolder, whole_file
 from perflow.symbols.debug import installed_debug_file, linked_debug_file
@@ -51,8 +51,10 @@ def _line_tables(folder: UserFolder, key: str, source: Path, base: int) -> SymCa
     except (SymbolicError, StopIteration) as error:
         logger.warning("%s has unreadable debug information (%s), so no lines.", source, error)
         return None
-    with suppress(OSError), whole_file(path) as file:
-        tables.dump_into(file)
+    with suppress(OSError, PerFlowError):
+        folder.prepare()
+        with whole_file(path) as file:
+            tables.dump_into(file)
     return tables
 
 

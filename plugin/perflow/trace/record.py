@@ -20,6 +20,7 @@ from perflow.errors import PerFlowError, UsageError
 from perflow.foreground import run_in_foreground
 from perflow.formats.valgrind.run import check_command, own_rank
 from perflow.store.paths import Store
+from perflow.store.secrets import mask_arguments
 from perflow.trace import lackey
 from perflow.trace.modules import Process, write_process
 
@@ -136,7 +137,9 @@ def record(folder: Path, command: list[str], skip: int, most: int) -> Recording:
     try:
         code = _run(command, converter)
         if converter.records:
-            write_process(folder, Process(converter.pid, command, converter.modules))
+            write_process(
+                folder, Process(converter.pid, mask_arguments(command), converter.modules)
+            )
     except OSError as error:
         converter.discard()
         error.filename = error.filename or str(folder)

@@ -15,8 +15,10 @@ from pathlib import Path
 from perflow.config import plugin_line
 from perflow.errors import PerFlowError
 from perflow.foreground import run_in_foreground
+from perflow.proc import boot_id, pid_namespace
 from perflow.resources import packaged
 from perflow.slurm.commands import local_cluster, program
+from perflow.store import upkeep
 from perflow.store.paths import Store, UserFolder, make_folder
 from perflow.workflow.chores import CHORES
 
@@ -33,16 +35,17 @@ class Done:
     news: list[str]
 
 
-def _host() -> str:
-    return os.uname().nodename.replace("/", "")
+def _pid_space() -> str:
+    """Names where our pid means this process: on this boot, and in this namespace."""
+    return f"{boot_id()}-{pid_namespace()}"
 
 
-def _remove_abandoned(folder: UserFolder) -> None:
-    """The directories of workflows that were killed. Their names are HOST.PID.RANDOM."""
+def remove_abandoned(folder: UserFolder) -> None:
+    """The directories of workflows that were killed. Their names are SPACE.PID.RANDOM."""
     for work in folder.work.glob("*.*.*"):
-        host, pid, _ = work.name.rsplit(".", 2)
+        space, pid, _ = work.name.rsplit(".", 2)
         with suppress(FileNotFoundError):
-            is_dead = host == _host() and not Path("/proc", pid).exists()
+            is_dead = space == _pid_space() and not Path("/proc", pid).exists()
             if is_dead or work.stat().st_mtime < time.time() - _ABANDONED_S:
                 shutil.rmtree(work, ignore_errors=True)
 
@@ -75,11 +78,13 @@ def _lines(work: Path, pattern: str) -> list[str]:
 def run_workflow(store: Store, arguments: Sequence[str], *, on_slurm: bool) -> Done:
     """`arguments` go to Snakemake."""
     folder = store.own.prepare()
-    _remove_abandoned(folder)
+    remove_abandoned(folder)
     # Without slurmdbd the executor's default, sacct, would wait for ever.
     asks_controller = on_slurm and not local_cluster().has_database
     # In the store, so that the nodes of a cluster executor see it.
-    work = Path(tempfile.mkdtemp(prefix=f"{_host()}.{os.getpid()}.", dir=make_folder(folder.work)))
+    work = Path(
+        tempfile.mkdtemp(prefix=f"{_pid_space()}.{os.getpid()}.", dir=make_folder(folder.work))
+    )
     try:
         profile = packaged(f"workflows/profiles/{'slurm' if on_slurm else 'default'}")
         command = [sys.executable, "-P", "-m", "snakemake", f"--directory={work}"]
@@ -103,6 +108,7 @@ def run_workflow(store: Store, arguments: Sequence[str], *, on_slurm: bool) -> D
                 f"the workflow failed with code {code}. No run is lost: "
                 "mend the cause above, and run `perflow process` again."
             )
+        upkeep.reconcile(folder)  # which spares the next command that
         news = [line for name in CHORES for line in _lines(work, f"*/{name}.txt")]
         return Done(_lines(work, "*/published/*.txt"), news)
     finally:

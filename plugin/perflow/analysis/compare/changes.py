@@ -34,6 +34,10 @@ def find_changes(connection: Connection, a: list[Run], b: list[Run]) -> list[Cha
     for side, runs in enumerate((a, b)):
         for fact in fetch(connection, _Fact, "circumstances", runs=[run.run_id for run in runs]):
             values[fact.kind, fact.name][side].add(fact.value)
+    # An automatic run has only the digest of its arguments.
+    digests = values.pop(("run", "digest"), None)
+    if digests and digests[0] == digests[1]:
+        values.pop(("run", "arguments"), None)
     # A library that is loaded only for a moment is seen in some runs, and missed in others.
     run_ids = [run.run_id for run in (*a, *b)]
     used = {row.module for row in fetch(connection, _Module, "modules_in_use", runs=run_ids)}

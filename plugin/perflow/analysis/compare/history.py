@@ -30,6 +30,7 @@ class Point:
     ranks: int
     threads: int | None
     arguments: list[str] | None
+    arguments_digest: str
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def series_of(connection: Connection, app: str, user: str, like: str | None) -> 
     """Completed runs by setup, each oldest first. That of `like`, or the latest, is first."""
     groups = defaultdict(list)
     for point in fetch(connection, Point, "history", app=app, user=user):
-        groups[point.ranks, point.threads, tuple(point.arguments or ())].append(point)
+        groups[point.ranks, point.threads, point.arguments_digest].append(point)
     if not groups:
         known = ", ".join(row.app for row in fetch(connection, _App, "apps", user=user))
         remedy = f"Those with one: {known}." if known else "`perflow list` shows your runs."

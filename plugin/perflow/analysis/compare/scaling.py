@@ -81,8 +81,8 @@ def _laggards(connection: Connection, sizes: list[Size]) -> list[Laggard]:
 
 def scaling(connection: Connection, app: str, user: str, like: str | None) -> Scaling:
     series = series_of(connection, app, user, like)
-    arguments = series[0][0].arguments
-    points = [_typical(each) for each in series if each[0].arguments == arguments]
+    arguments, digest = series[0][-1].arguments, series[0][-1].arguments_digest
+    points = [_typical(each) for each in series if each[0].arguments_digest == digest]
     uses = [fetch(connection, _Use, "use_of_cores", run=point.run_id)[0] for point in points]
     pairs = sorted(
         ((use.cores or point.ranks, point, use) for point, use in zip(points, uses, strict=True)),

@@ -1,0 +1,53 @@
+"""Removes runs from a user's folder at once, while other commands may be using it."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from perflow.store import integrity, log, notes, pending, reports, segments
+from perflow.store.paths import UserFolder
+from perflow.store.schema import TABLES
+from perflow.store.tablefile import TableWriter, read_table, run_ids_in, without_runs
+
+# A temporary file that has not been written to for this long was left by a writer that died.
+_ABANDONED_S = 600
+
+
+def _purge(folder: UserFolder, path: Path, run_ids: set[str]) -> None:
+    """A query may still be about to read a replaced file, so it stays, less those runs' rows."""
+    columns = TABLES.get(path.name.partition(".")[0])
+    if not columns:
+        if path.stat().st_mtime < time.time() - _ABANDONED_S:
+            path.unlink()
+        return
+    with suppress(pa.ArrowException, OSError):
+        if not any(run_ids_in(batch) & run_ids for batch in read_table(path, ["run_id"])):
+            return
+    with log.open_own(folder, path) as raw:
+        groups, is_readable = integrity.readable_groups(raw)
+    if not is_readable:
+        path.unlink()
+        return
+    with TableWriter(path, columns, even_if_empty=True) as writer:
+        for batch in read_table(path, groups=list(groups)):
+            writer.add(without_runs(batch, run_ids))
+
+
+def delete_runs(folder: UserFolder, run_ids: set[str]) -> None:
+    """Copies of binaries stay, since all of a user's runs share them."""
+    runs = segments.read_runs(folder.prepare(), ["run_id", "app"])
+    apps = runs.filter(pc.field("run_id").isin(list(run_ids)))["app"].drop_null().to_pylist()
+    for run_id in run_ids:
+        notes.mark_deleted(folder, run_id)
+        pending.remove_node_files(folder, run_id)
+    segments.remove(folder, run_ids)
+    # Listed first: a file that is committed meanwhile has none of these runs.
+    on_disk = list(folder.tables.glob("*/*"))
+    live = {folder.tables / file.name for file in log.read(folder).files}
+    for path in set(on_disk) - live:
+        with suppress(FileNotFoundError):
+            _purge(folder, path, run_ids)
+    reports.forget(folder, run_ids, set(map(str, apps)))
