@@ -81,3 +81,18 @@ download_node_tools() {
         npm install --silent --ignore-scripts --prefix "$root/.cache/node" speedscope@1 @biomejs/biome@~2.3
     fi
 }
+
+# Debian's sshd, which a test runs over pipes. Installing its package would start a server.
+download_sshd() {
+    local folder=$root/.cache/sshd libraries
+    command -v apt-get >/dev/null || return 0
+    if [ ! -x "$folder/usr/sbin/sshd" ]; then
+        say "Unpacking Debian's sshd into .cache/sshd"
+        mkdir -p "$folder"
+        as_root apt-get update -qq
+        (cd "$folder" && apt-get -o APT::Sandbox::User=root download -qq openssh-server &&
+            mv openssh-server_*.deb package.deb && dpkg-deb -x package.deb .)
+    fi
+    mapfile -t libraries < <(dpkg-deb -f "$folder/package.deb" Depends | grep -oE '\blib[a-z0-9.+-]+')
+    install_packages "${libraries[@]}"
+}

@@ -9,6 +9,9 @@
 
 #include <link.h>
 
+/* A runtime that is itself built with ASan cannot run before ASan has started. */
+#ifndef __SANITIZE_ADDRESS__
+
 typedef int visitor(struct dl_phdr_info *, size_t, void *);
 
 extern void __asan_init(void) __attribute__((weak));
@@ -40,3 +43,5 @@ PF_EXPORT int pf_wrapped_dl_iterate_phdr(visitor *visit, void *data) {
     return real(visit, data);
 }
 PF_EXPORT_AS(pf_wrapped_dl_iterate_phdr, dl_iterate_phdr, PF_OLDEST);
+
+#endif

@@ -3,6 +3,7 @@
 #include "core/environment.h"
 #include "core/facts.h"
 #include "core/libc.h"
+#include "core/memory.h"
 #include "core/modules.h"
 #include "core/next.h"
 #include "core/objects.h"
@@ -283,7 +284,7 @@ static bool open_spool(const char *folder, struct pf_spool_needs needs) {
     return false;
 }
 
-static void start(void) {
+static void start(bool is_under_valgrind) {
     static struct pf_spec spec;
     char error[PF_MESSAGE_MAX];
     probes = pf_probes_load();
@@ -332,7 +333,7 @@ static void start(void) {
         pf_accesses_configure();
     PF_STORE(sampling, true);
     /* Valgrind has signal frames of its own, and it would be Valgrind that is sampled. */
-    if (strstr(pf_getenv("LD_PRELOAD") ?: "", "/vgpreload_core")) {
+    if (is_under_valgrind) {
         pf_weak_hide_unwrapped(false);
         pf_step_aside(PF_PROCESS_VALGRIND);
         return;
@@ -354,13 +355,16 @@ __attribute__((constructor)) void pf_start(void) {
         return;
     int saved = errno;
     pf_next();
+    const bool is_under_valgrind = strstr(pf_getenv("LD_PRELOAD") ?: "", "/vgpreload_core");
+    if (is_under_valgrind)
+        pf_memory_stop_probing();
     pf_routes_begin();
     pf_preload_begin();
     pf_ticks_find_kernel_clock();
     const bool is_admitted = pf_seccomp_admits();
     /* A setuid program must not write where its caller says. */
     if (is_admitted && !pf_auxv(AT_SECURE))
-        start();
+        start(is_under_valgrind);
     pf_preload_leave_if_launcher();
     pf_weak_hide_unwrapped(pf_recording.mpi && pf_facts_suggest_mpi(pf_step_is_automatic()));
     if (!is_admitted)

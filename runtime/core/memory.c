@@ -13,14 +13,21 @@ enum {
     PROBES_PER_SAMPLE = 32,
 };
 
+static uintptr_t lowest_probed = PAGE;
+
+void pf_memory_stop_probing(void) {
+    lowest_probed = UINTPTR_MAX;
+}
+
 /* The kernel reads the new mask before it rejects the operation. */
 static bool probe(uintptr_t address) {
-    return address >= PAGE && pf_syscall(rt_sigprocmask, -1, address & ~7UL, NULL, 8) < 0 &&
-           errno == EINVAL;
+    return address >= lowest_probed &&
+           pf_syscall(rt_sigprocmask, -1, address & ~7UL, NULL, 8) < 0 && errno == EINVAL;
 }
 
 PF_HOT bool pf_would_fault(uintptr_t address) {
     int saved = errno;
+    errno = 0;
     bool faults = !probe(address) && errno == EFAULT;
     errno = saved;
     return faults;

@@ -11,6 +11,9 @@ bool pf_copy(void *to, uintptr_t from, size_t length);
 /* True only where a read of it is sure to fault. */
 bool pf_would_fault(uintptr_t address);
 
+/* From now on nothing is sure to fault. Valgrind prints a complaint about each probe. */
+void pf_memory_stop_probing(void);
+
 enum { PF_WINDOW_BYTES = 512, PF_WINDOW_BLOCKS = 8 };
 
 /* Copies of the blocks read last, since reads come in runs and each copy is a system call. */

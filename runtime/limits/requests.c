@@ -77,7 +77,9 @@ static int after_limit(word resource, int result) {
         int (*real)(word, word, word, word) = PF_NEXT(#name);                                      \
         return after_limit(resource, real(a, b, c, d));                                            \
     }
+#ifndef __SANITIZE_ADDRESS__ /* ASan calls it before code that is built with ASan can run */
 WRAP_LIMIT(setrlimit, a)
+#endif
 WRAP_LIMIT(setrlimit64, a)
 WRAP_LIMIT(prlimit, b)
 WRAP_LIMIT(prlimit64, b)

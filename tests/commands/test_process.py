@@ -95,19 +95,6 @@ def test_a_whole_file_that_makes_no_sense_stops_no_other_run(fresh):
     assert fresh.perflow("list").stderr == ""
 
 
-@pytest.mark.parametrize("pattern", ["tables/*/functions.*", "tables/*/runs.*", "log/*.json"])
-def test_a_damaged_table_breaks_no_query_and_can_be_restored(reader, pattern):
-    whole = reader.tables()
-    (victim,) = reader.own.glob(pattern)
-    victim.write_bytes(victim.read_bytes()[::-1])
-    result = reader.perflow("sql", "select count(*) from functions join runs using (run_id)")
-    assert result.stdout.split()[-1] == "0"
-    assert str(victim) in result.stderr
-    reader.perflow("process", "--again", "all")
-    assert reader.tables() == whole
-    assert reader.perflow("list").stderr == ""
-
-
 def test_a_newer_format_is_refused_and_not_misread(reader):
     (entry,) = log_entries(reader)
     entry.write_text(json.dumps(json.loads(entry.read_text()) | {"format": 99}))

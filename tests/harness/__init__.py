@@ -1,1 +1,5 @@
 """What the tests drive PerFlow with."""
+
+import pytest
+
+pytest.register_assert_rewrite("harness.user")

@@ -88,6 +88,14 @@ class User:
     def profile(self, *command, spec="", **options):
         return self.perflow("run", "-e", spec, "--", *command, **options)
 
+    def assert_unchanged(self, *command, spec="", **options):
+        """It prints and ends the same, profiled or not. Returns the profiled result."""
+        plain = self.execute(*command, **options)
+        profiled = self.profile(*command, spec=spec, **options)
+        assert (profiled.returncode, profiled.stdout) == (plain.returncode, plain.stdout)
+        assert re.sub(r"(?m)^perflow: .*\n", "", profiled.stderr) == plain.stderr
+        return profiled
+
     def preload(self, *command, env=None, **options):
         by_hand = {"LD_PRELOAD": runtime_library(), "PERFLOW_OUTPUT_DIR": "out"}
         return self.execute(*command, env=by_hand | (env or {}), **options)

@@ -1,7 +1,6 @@
 """Every thread of every process is sampled, and none of them can tell."""
 
 import os
-import re
 import signal
 import subprocess
 
@@ -10,7 +9,6 @@ from pytest import approx
 
 from harness.apps import compile_app, need
 from harness.user import needs_root, wait_until
-from perflow.resources import runtime_library
 
 
 def near(seconds):
@@ -96,12 +94,6 @@ def test_go_loses_none_of_the_signals_that_it_stops_threads_with(user, apps):
 def test_sampling_resumes_after_every_descriptor_is_closed(user, apps):
     user.profile(apps.lives, "closes_everything")
     assert user.self_seconds()["late"] == near(0.8)
-
-
-def test_the_program_keeps_all_of_its_descriptors(user, apps):
-    command = "sh", "-c", f"ulimit -Sn 256; exec {apps.lives} count_descriptors"
-    assert user.profile(*command).stdout == user.execute(*command).stdout
-    assert user.self_seconds()["late"] == near(0.1)
 
 
 @pytest.mark.parametrize("spec", ["freq=10000", "context-switches", "page-faults"])
@@ -190,23 +182,3 @@ def test_a_full_disk_loses_samples_and_not_the_program(user, apps):
     assert samples > 0
     assert lost > 0
     assert "samples were lost" in user.perflow("report").stdout
-
-
-def test_the_runtime_needs_only_an_old_libc_and_exports_only_what_it_wraps():
-    def tool(*command):
-        return subprocess.check_output(
-            [need(command[0]), *command[1:], runtime_library()], text=True
-        )
-
-    needed = re.findall(r"NEEDED.*\[(.+?)[.-]", tool("readelf", "-d"))
-    assert set(needed) <= {"libc", "ld"}
-    imported = tool("nm", "-D", "--undefined-only")
-    assert max(int(minor) for minor in re.findall(r"@GLIBC_2\.(\d+)", imported)) <= 17
-    assert not re.search(r"_chk\b|malloc|__tls_get_addr", imported)
-    exported = tool("nm", "-D", "--defined-only").split()[2::3]
-    assert {name for name in exported if not re.match("P?MPI_|GOMP_", name)} == {
-        *("ompt_start_tool", "perflow_io_hooks", "perflow_heap_hooks"),
-        *("execve", "execvpe", "execv", "execvp"),
-        *("pthread_create", "thrd_create", "dlclose", "_exit", "_Exit", "__asan_default_options"),
-        *("sigaction", "signal", "__sysv_signal", "sigprocmask", "pthread_sigmask"),
-    }

@@ -34,6 +34,8 @@ PROGRAMS = {
         [apps.lives, "libraries", apps.library("first"), apps.library("other")],
     ),
     "signals": lambda apps: ([], [apps.lives, "own_handler"]),
+    "signal stacks": lambda apps: ([], [apps.signal_stacks, "one_handler_in_another"]),
+    "seccomp": lambda apps: ([], [apps.confined, "harmless_filter"]),
     "files": lambda apps: ([], [apps.files, "many", 3000]),
     "OpenMP": lambda apps: ([], [apps.build("regions", "regions.c", "-fopenmp"), "tasks"]),
     "messages": lambda apps: (

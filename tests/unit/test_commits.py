@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from perflow.store import compaction, log, pending, segments
+from perflow.store import compaction, deletion, log, pending, segments
 from perflow.store.paths import Store
 from perflow.store.schema import TABLES, from_rows
-from perflow.store.tablefile import TableWriter, read_table
+from perflow.store.tablefile import TableWriter, read_table, run_ids_in, without_runs
 from perflow.store.views import Catalog, views_in
 
 KILLED = 9
@@ -165,3 +165,20 @@ def test_a_kept_store_of_each_format_opens_whole(user):
         assert "multiply_matrices" in user.perflow("report", "tag:baseline").stdout
         assert user.perflow("diff", "tag:baseline", "last").stderr == ""
     assert user.store.exists()
+
+
+def test_two_deletions_that_purge_one_replaced_file_at_once(store, tmp_path, monkeypatch):
+    for run_id in "abcd":
+        segments.publish(store.own, summary(tmp_path, run_id))
+    compaction.compact(store.own)
+    others = [{"b"}]
+
+    def meanwhile(rows, run_ids):
+        if others and "b" in run_ids_in(rows):
+            deletion.delete_runs(store.own, others.pop())
+        return without_runs(rows, run_ids)
+
+    monkeypatch.setattr(deletion, "without_runs", meanwhile)
+    deletion.delete_runs(store.own, {"a"})
+    batches = [batch for path in store.own.tables.glob("*/*") for batch in read_table(path)]
+    assert (others, set().union(*map(run_ids_in, batches))) == ([], {"c", "d"})

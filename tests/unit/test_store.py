@@ -113,13 +113,17 @@ def test_a_write_that_fails_leaves_nothing(folder):
     assert os.listdir(folder.log) == []
 
 
-@pytest.mark.parametrize(("store_mode", "file_mode"), [(0o1777, 0o600), (0o3777, 0o640)])
-def test_only_a_setgid_store_s_group_may_read(tmp_path, store_mode, file_mode):
+@pytest.mark.parametrize(
+    ("store_mode", "is_staff", "file_mode"),
+    [(0o1777, True, 0o600), (0o3777, True, 0o640), (0o3777, False, 0o600), (0o2775, False, 0o600)],
+)
+def test_only_the_staff_group_may_read(tmp_path, store_mode, is_staff, file_mode):
     tmp_path.chmod(store_mode)
-    folder = Store(tmp_path).own.prepare()
+    folder = Store(tmp_path).own.prepare(staff_group=tmp_path.group() if is_staff else "")
     with whole_file(folder.nodes / "run/file"):
         pass
     assert stat.S_IMODE((folder.nodes / "run/file").stat().st_mode) == file_mode
+    assert bool(folder.path.stat().st_mode & 0o077) == (file_mode == 0o640)
 
 
 def test_copies_stay_within_the_cap_and_only_old_ones_make_room(folder):

@@ -16,24 +16,33 @@ from perflow.store.tablefile import TableWriter, read_table, run_ids_in, without
 _ABANDONED_S = 600
 
 
+def _rewrite_without(folder: UserFolder, path: Path, run_ids: set[str]) -> set[str]:
+    """Returns the runs that are left in it."""
+    with log.open_own(folder, path) as raw:
+        is_readable = integrity.readable_groups(raw)[1]
+    left: set[str] = set()
+    if not is_readable:
+        path.unlink()
+        return left
+    with TableWriter(path, TABLES[path.name.partition(".")[0]], even_if_empty=True) as writer:
+        for batch in read_table(path):
+            writer.add(rows := without_runs(batch, run_ids))
+            left |= run_ids_in(rows)
+    return left
+
+
 def _purge(folder: UserFolder, path: Path, run_ids: set[str]) -> None:
     """A query may still be about to read a replaced file, so it stays, less those runs' rows."""
-    columns = TABLES.get(path.name.partition(".")[0])
-    if not columns:
+    if path.name.partition(".")[0] not in TABLES:
         if path.stat().st_mtime < time.time() - _ABANDONED_S:
             path.unlink()
         return
     with suppress(pa.ArrowException, OSError):
         if not any(run_ids_in(batch) & run_ids for batch in read_table(path, ["run_id"])):
             return
-    with log.open_own(folder, path) as raw:
-        groups, is_readable = integrity.readable_groups(raw)
-    if not is_readable:
-        path.unlink()
-        return
-    with TableWriter(path, columns, even_if_empty=True) as writer:
-        for batch in read_table(path, groups=list(groups)):
-            writer.add(without_runs(batch, run_ids))
+    # Our version of the file may have put back what another deletion took out meanwhile.
+    while run_ids:
+        run_ids = notes.deleted_among(folder, _rewrite_without(folder, path, run_ids))
 
 
 def delete_runs(folder: UserFolder, run_ids: set[str]) -> None:

@@ -69,3 +69,9 @@ def unmark_deleted(folder: UserFolder, run_id: str) -> None:
 
 def is_deleted(folder: UserFolder, run_id: str) -> bool:
     return _tombstone(folder, run_id).exists()
+
+
+def deleted_among(folder: UserFolder, run_ids: Iterable[str]) -> set[str]:
+    """For many runs, which would take a `stat` each."""
+    tombstones = set(folder.notes.glob("*.deleted.json"))
+    return {run_id for run_id in run_ids if tombstones and _tombstone(folder, run_id) in tombstones}

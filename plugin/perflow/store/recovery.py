@@ -54,7 +54,7 @@ def tables_on_disk(folder: UserFolder) -> Iterator[tuple[str, Iterator[pa.Table]
     """Each table's name and rows."""
     paths = _newest_first(folder)
     listed = {r for path in paths["runs"] for b in _batches(folder, path) for r in run_ids_in(b)}
-    run_ids = {run_id for run_id in listed if not notes.is_deleted(folder, run_id)}
+    run_ids = listed - notes.deleted_among(folder, listed)
     for table in TABLES:
         rows = _newest_rows(folder, paths[table], run_ids)
         if table == "runs":

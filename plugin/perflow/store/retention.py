@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from perflow.errors import PerFlowError
-from perflow.store import log, pending, segments
+from perflow.store import log, notes, pending, segments
 from perflow.store.paths import UserFolder, whole_file
 from perflow.store.schema import FORMAT_VERSION
 
@@ -117,6 +117,7 @@ def expire(folder: UserFolder, limits: Limits) -> tuple[int, int]:
         if run["run_id"] in waiting or not (is_old or excess > 0 or is_tied):
             break
         shutil.rmtree(folder.nodes / run["run_id"], ignore_errors=True)
+        notes.remove(folder, run["run_id"])  # which only a rebuild from those files needs
         usage = replace(usage, samples_from=run["stored_at"])
         excess -= run["node_bytes"] or 0
         thinned += 1

@@ -39,7 +39,7 @@ _SHAPES = (
     r"gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|hf_[A-Za-z0-9]{30,}"
     r"|sk-(?:(?:proj|ant|or|svcacct)-[\w-]{20,}|[A-Za-z0-9]{20,})|[rs]k_(?:live|test)_\w{16,}"
     r"|xox[a-z]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|ya29\.[\w.-]{20,}"
-    r"|pypi-Ag[\w-]{30,}|npm_[A-Za-z0-9]{36}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
+    r"|pypi-Ag[\w-]{30,}|npm_[A-Za-z0-9]{36}|eyJ\w{8,}(?:-\w*){0,9}\.[\w-]{8,}\.[\w-]*"
 )
 # Each pattern's first group stays, and the replacement follows it.
 _RULES = (
@@ -57,7 +57,7 @@ _RULES = (
     (rf"""([\x00\x01\s"']-{_NAME} +)-?(?:{_QUOTED}|[^-\s\x00"']){_REST}*""", MASK),
     # curl's -u, and the -p of the programs where that is no port, prefix or number of processes.
     (rf"([\x00\s](?:-u|--user)[\x00\s=]?[\w.@-]+:){_REST}+", MASK),
-    (rf"((?:mysql|mariadb)[\w-]*(?:[\x00 ][^\x00 ]+){{0,12}}?[\x00 ]-p){_REST}+", MASK),
+    (rf"((?:mysql|mariadb)[\w-]{{0,16}}(?:[\x00 ][^\x00 ]+){{0,12}}?[\x00 ]-p){_REST}+", MASK),
     (rf"(sshpass[\x00 ]-p[\x00 ]?){_REST}+", MASK),
     (r"(\bBearer )[\w.~+/=-]+", MASK),
     (rf"(\b)(?:{_SHAPES})", MASK),

@@ -6,7 +6,8 @@
 #include "heap/wrappers/wrappers.h"
 
 typedef uintptr_t word;
-typedef void *cxx_operator(word, word, word);
+typedef void *pointer;
+typedef pointer cxx_operator(word, word, word);
 
 #define OPERATORS(NEW, DELETE)                                                                     \
     NEW(_Znwm)                                                                                     \
@@ -77,7 +78,7 @@ PF_INLINE cxx_operator *real(unsigned number) {
 }
 
 #define NEW(name)                                                                                  \
-    PF_EXPORT void *name(word size, word b, word c) {                                              \
+    PF_EXPORT pointer name(word size, word b, word c) {                                            \
         cxx_operator *allocate = real(NUMBER_##name);                                              \
         return is_in_allocator[NUMBER_##name] ? pf_heap_new(allocate, size, b, c)                  \
                                               : allocate(size, b, c);                              \
