@@ -1,4 +1,3 @@
-import inspect
 import os
 import signal
 from unittest import mock
@@ -7,7 +6,6 @@ import pytest
 from hypothesis import settings
 
 from harness.apps import Apps
-from harness.steal import run_undisturbed
 from harness.user import User
 from perflow.symbols import resolver
 
@@ -40,16 +38,6 @@ def pytest_configure(config):
 def pytest_addoption(parser):
     parser.addoption("--soak-steps", type=int, default=21, help="how many steps the soak runs")
     parser.addoption("--fuzz-seconds", type=int, help="fuzz each parser this long, with a new seed")
-
-
-def pytest_pyfunc_call(pyfuncitem):
-    given = pyfuncitem.funcargs
-    if "tmp_path" not in given or hasattr(pyfuncitem.obj, "hypothesis"):
-        return None
-    arguments = {name: given[name] for name in inspect.signature(pyfuncitem.obj).parameters}
-    is_marked = bool(pyfuncitem.get_closest_marker("undisturbed"))
-    run_undisturbed(pyfuncitem.obj, arguments, given["tmp_path"], is_all_timing=is_marked)
-    return True
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,6 +6,7 @@ import pytest
 from pytest import approx
 
 from harness.apps import need
+from harness.steal import timed
 
 
 def listed(cluster, *arguments):
@@ -62,7 +63,7 @@ def test_each_mpirun_in_a_script_is_one_run(cluster, apps, mpi):
     first = cluster.value("select arg_min(run_id, started_at) from runs where step_id = 'mpirun'")
     query = "select host, count(*) from ranks where run_id = ? group by 1 order by 1"
     assert cluster.sql(query, first) == [("n1", 2), ("n2", 2)]
-    assert cluster.splits("rank") == [(rank, approx(75, abs=3)) for rank in range(4)]
+    assert cluster.splits("rank") == [(rank, timed(75, abs=3)) for rank in range(4)]
     assert first in cluster.perflow("report", f"{job}.0").stdout
 
 

@@ -3,8 +3,8 @@
 import signal
 
 import pytest
-from pytest import approx
 
+from harness.steal import timed
 from harness.user import wait_until
 
 
@@ -12,7 +12,7 @@ def assert_sampled_to_the_end(cluster):
     last_s = cluster.value("select max(time_s + width_s) from timeline where function = 'late'")
     assert last_s > cluster.value("select elapsed_s from runs where app = 'lives'") - 1
     query = "select sum(cpu_s) from stacks where frames[-1] = 'early' group by rank"
-    assert cluster.sql(query) == [(approx(0.4, rel=0.15),)] * 2
+    assert cluster.sql(query) == [(timed(0.4, rel=0.15),)] * 2
 
 
 @pytest.mark.parametrize("number", [signal.SIGSEGV, signal.SIGKILL])

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from harness.apps import need
 from harness.cluster import ClusterUser, sandbox
 from harness.faults import hung, tmpfs
 from harness.user import needs_root, wait_until
@@ -189,3 +190,14 @@ def test_after_a_reboot_the_timer_delivers_and_clears_up(auto, apps):
     auto.perflow("collect")
     assert not list(auto.spool.glob("*/*"))
     assert auto.value("select app from runs") == "split"
+
+
+@needs_root
+def test_a_collector_in_another_pid_namespace_leaves_a_running_step_alone(cluster):
+    """As when the job itself runs a `perflow` command in a container."""
+    inside = need("unshare"), "--pid", "--fork", "--mount-proc"
+    if cluster.execute(*inside, "true", code=None).returncode:
+        pytest.skip("this machine allows no pid namespace")
+    script = '"$@" perflow collect; find store -name "*.parquet" 2>/dev/null; echo end'
+    assert cluster.srun("--perflow", "sh", "-c", script, "sh", *inside).stdout == "end\n"
+    assert cluster.sql("select state, lost_processes from runs") == [("COMPLETED", 0)]

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 import pytest
-from pytest import approx
 
 from harness.apps import need
+from harness.steal import timed
 from harness.user import needs_event
 from perflow.symbols.names import short_name
 
@@ -37,7 +37,7 @@ def test_results_are_unchanged_and_stacks_reach_the_root(cluster, lammps):
     query = """select sum(samples) filter (frames[1] = '_start' or modules[1] = 'libc.so' or
         (modules[1] = 'lmp' and modules[2] = 'libc.so')) / sum(samples) from stacks"""
     assert cluster.value(query) >= 0.995
-    assert cluster.sampled_over_user_time() == approx(1, abs=0.05)
+    assert cluster.sampled_over_user_time() == timed(1, abs=0.05)
 
 
 @needs_event("task-clock")
@@ -56,5 +56,5 @@ def test_top_functions_agree_with_perf_record(user, lammps):
         "select function, 100 * self_s / cpu_s from functions, runs order by 2 desc limit 2"
     )
     assert [(short_name(name), share) for name, share in ours] == [
-        (name, approx(share, abs=4)) for name, share in theirs[:2]
+        (name, timed(share, abs=4)) for name, share in theirs[:2]
     ]

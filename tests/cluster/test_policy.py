@@ -1,6 +1,7 @@
 """perflow.conf decides which steps are profiled, and what is kept of them."""
 
 import getpass
+import json
 import sys
 
 import pyarrow.parquet as pq
@@ -8,6 +9,7 @@ import pytest
 from pytest import approx
 
 from harness.apps import need
+from harness.steal import timed
 from harness.user import can_count, wait_until
 
 
@@ -40,13 +42,13 @@ def test_an_automatic_run_has_its_first_moments_and_its_counts(auto, apps):
     with auto.site_settings(auto_spec="freq=250,cycles,task-clock"):
         auto.srun("sh", "-c", f"{apps.split} 1; true")
     auto.settle()
-    assert auto.splits() == [(approx(75, abs=5),)]
-    assert auto.sampled_over_user_time() == approx(1, abs=0.07)
+    assert auto.splits() == [(timed(75, abs=5),)]
+    assert auto.sampled_over_user_time() == timed(1, abs=0.07)
     if can_count("task-clock"):
         query = (
             "select value / 1e9 / (user_s + system_s), status from counters, ranks where event = ?"
         )
-        assert auto.row(query, "task-clock") == (approx(1, abs=0.3), "scaled")
+        assert auto.row(query, "task-clock") == (timed(1, abs=0.3), "scaled")
 
 
 @pytest.mark.parametrize(
@@ -139,7 +141,7 @@ def test_ten_thousand_brief_processes_make_no_files(auto, apps):
     threaded = f"for i in $(seq 50); do {apps.crowd} 2 0; done"
     script = f"{apps.guests} storm 10000; {threaded}; ls $PERFLOW_SPOOL_DIR | grep -c spool"
     total, files = auto.srun("sh", "-c", script).stdout.split()
-    assert (int(total), int(files)) == (10_000, approx(2, abs=2))
+    assert (int(total), int(files) <= 4) == (10_000, True)
     auto.settle()
     brief, spent_s = auto.row("select brief_processes, brief_cpu_s from runs")
     assert (brief, spent_s > 1) == (approx(10_053, abs=3), True)
@@ -148,7 +150,7 @@ def test_ten_thousand_brief_processes_make_no_files(auto, apps):
 def test_the_rate_is_capped(cluster, apps):
     with cluster.site_settings(max_freq=200):
         cluster.srun("--perflow=freq=5000", apps.split, 0.5)
-    assert cluster.row("select requested_hz, sample_hz from runs") == (200, approx(200, rel=0.1))
+    assert cluster.row("select requested_hz, sample_hz from runs") == (200, timed(200, rel=0.1))
     assert "caps the rate at 200 Hz" in cluster.perflow("report").stdout
 
 
@@ -163,8 +165,7 @@ def test_only_listed_variables_are_stored_and_arguments_can_be_left_out(auto):
         (["MY_SIZE=shown"], []),
         ([], []),
     ]
-    stored = str([pq.read_table(path).to_pylist() for path in auto.store.glob("**/*.parquet")])
-    assert "hidden" not in stored
+    assert "hidden" not in stored_text(auto)
 
 
 def test_a_requeued_job_is_two_runs(auto):
@@ -181,3 +182,39 @@ def test_a_requeued_job_is_two_runs(auto):
         (job, 1, True),
     ]
     assert auto.value("select count(*) from jobs") == 2
+
+
+SOLVER = sys.executable, "-S", "solve.py", "--patient=Smith", "--token=hunter2"
+
+
+def stored_text(user):
+    return str([pq.read_table(path).to_pylist() for path in user.store.glob("**/*.parquet")])
+
+
+def test_an_automatic_run_keeps_a_digest_by_which_its_like_are_found(auto):
+    (auto.folder / "solve.py").write_text("")
+    (auto.folder / "job.sh").write_text(f"#!/bin/sh\n{' '.join(SOLVER)}\n")
+    auto.wait_for(int(auto.execute("sbatch", "--parsable", "job.sh", "Smith").stdout))
+    auto.srun(*SOLVER)
+    auto.srun(*SOLVER, "--more")
+    auto.settle()
+    assert auto.sql("select app from runs where step_id = '0'") == [("solve.py",)] * 2
+    assert "Smith" not in stored_text(auto)
+
+    auto.srun("--perflow", *SOLVER)
+    arguments = auto.value("select arguments from runs where not automatic")
+    assert arguments[-2:] == ["--patient=Smith", "--token=MASKED"]
+    assert "hunter2" not in stored_text(auto)
+    alike = json.loads(auto.perflow("history", "solve.py", "--format=json").stdout)["runs"]
+    query = "select run_id from runs where step_id = '0' order by job_id"
+    first, other, requested = (run_id for (run_id,) in auto.sql(query))
+    assert {first, requested} <= {run["run_id"] for run in alike}
+    assert other not in {run["run_id"] for run in alike}
+
+
+def test_a_site_can_keep_the_arguments_of_automatic_runs(auto):
+    (auto.folder / "solve.py").write_text("")
+    with auto.site_settings(keep_arguments="yes"):
+        auto.srun(*SOLVER)
+    auto.settle()
+    assert auto.value("select arguments from runs")[-2:] == ["--patient=Smith", "--token=MASKED"]

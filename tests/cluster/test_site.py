@@ -1,12 +1,14 @@
 """`perflow site check` and `site status`, and two clusters on one store."""
 
 import json
+import os
 
 import pytest
 
 from harness.cluster import ClusterUser, sandbox
 from harness.faults import hung
 from harness.user import needs_root
+from perflow.site.checks import run_checks
 
 
 def checks(cluster, *options, code=0):
@@ -110,3 +112,13 @@ def test_two_clusters_on_one_store(user):
         ("east", 1, 1),
         ("west", 1, 1),
     ]
+
+
+def test_a_store_whose_hard_links_become_symbolic_is_noticed(user, monkeypatch):
+    user.store.mkdir(mode=0o700)
+    (config := user.folder / "perflow.conf").write_text(f"store = {user.store}\n")
+    monkeypatch.setenv("PERFLOW_CONFIG", str(config))
+    monkeypatch.setattr(os, "link", os.symlink)
+    found = [check.found for check in run_checks(None, with_step=False) if check.name == "store"]
+    assert any("becomes a symbolic one" in each for each in found)
+    assert not list(user.store.iterdir())

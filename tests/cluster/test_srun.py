@@ -8,6 +8,7 @@ import pytest
 from pytest import approx
 
 from harness.apps import compile_app
+from harness.steal import timed
 from harness.user import wait_until
 
 TWO_BY_TWO = "-N2", "--ntasks-per-node=2"
@@ -38,8 +39,8 @@ def test_the_main_job(cluster, apps, mpi, interface):
         assert (path.stat().st_uid, stat.S_IMODE(path.stat().st_mode) & 0o077) == (os.getuid(), 0)
     wait_until(lambda: not list(cluster.spool.glob("*/*")))
 
-    assert cluster.splits("rank") == [(rank, approx(75, abs=3)) for rank in range(4)]
-    assert cluster.sampled_over_user_time() == approx(1, abs=0.05)
+    assert cluster.splits("rank") == [(rank, timed(75, abs=3)) for rank in range(4)]
+    assert cluster.sampled_over_user_time() == timed(1, abs=0.05)
     assert cluster.sql("select rank, host from ranks order by 1") == [
         (0, "n1"),
         (1, "n1"),

@@ -122,3 +122,28 @@ def test_a_job_s_links_and_variables_give_its_collector_no_rights(site, public):
     assert (secret.read_text(), secret.owner()) == ("unchanged", "root")
     assert not (user.folder / "hijacked").exists()
     assert ask(user, "select lost_processes from runs") == [("1",)]
+
+
+def test_a_project_s_group_cannot_read_its_members_runs(site):
+    """The project's folder is setgid, as such folders are, but its group is not the staff's."""
+    member, colleague = site.user("nobody"), site.user("daemon")
+    shutil.chown(site.store, group="daemon")
+    member.srun("--perflow", "true")
+    member.profile("true")
+    assert ask(member, WHOSE) == [("nobody", "true")] * 2
+    assert "Permission denied" in colleague.execute("ls", site.store / "nobody", code=2).stderr
+    assert ask(colleague, WHOSE) == []
+
+
+def test_one_user_s_damaged_table_leaves_the_staff_all_else(site):
+    first, second, staff = map(site.user, ("nobody", "daemon", site.STAFF))
+    for user in (first, second):
+        user.profile("true")
+        user.perflow("list")
+    (path,) = site.store.glob("nobody/tables/*/runs.*")
+    with path.open("r+b") as file:
+        file.write(bytes(200))
+    result = staff.perflow("sql", WHOSE, "--format=csv")
+    assert (result.stdout.split()[1:], path.name in result.stderr) == (["daemon,true"], True)
+    first.perflow("process")
+    assert ask(staff, WHOSE) == [("daemon", "true"), ("nobody", "true")]

@@ -1,10 +1,10 @@
 """The findings that need an allocation or several nodes, and waits between nodes."""
 
 import pytest
-from pytest import approx
 
 from harness.mpi import build
 from harness.nodefiles import rewrite
+from harness.steal import timed, timing
 from harness.user import needs_two_cpus
 
 pytestmark = [needs_two_cpus, pytest.mark.undisturbed]
@@ -18,9 +18,10 @@ def troubles(apps):
 def test_idle_cores(cluster, apps):
     cluster.srun("-c2", "--perflow", apps.crowd, 1, 0.8)
     assert cluster.findings()["idle_cores"].message == "1 of 2 allocated cores were idle."
-    assert cluster.value("select unused_cores from verdicts") == approx(0.5, abs=0.1)
+    assert cluster.value("select unused_cores from verdicts") == timed(0.5, abs=0.1)
     cluster.srun("-c2", "--perflow", apps.crowd, 2, 0.8)
-    assert cluster.findings() == {}
+    with timing():
+        assert cluster.findings() == {}
 
 
 def test_copies_of_a_one_rank_job(cluster, apps):
@@ -42,15 +43,18 @@ def test_memory_near_the_limit(cluster, apps):
 def test_a_slow_node_is_told_from_more_work_in_one_function(cluster, troubles):
     cluster.srun("-N2", "--perflow", troubles, "slow_node", 0.8)
     findings = cluster.findings()
-    assert "imbalance" not in findings
+    with timing():
+        assert "imbalance" not in findings
     host = cluster.value("select host from ranks where rank = 1")
     assert f"--exclude={host}" in findings["slow_node"].next_step
     listed = cluster.perflow("sql", "--name", "slow-nodes", "--format=csv").stdout.splitlines()
     assert [line.partition(",")[0] for line in listed[1:]] == [host]
     cluster.srun("-N2", "--perflow", troubles, "uneven", 0.8)
-    assert {"imbalance", "slow_node"} & cluster.findings().keys() == {"imbalance"}
+    with timing():
+        assert {"imbalance", "slow_node"} & cluster.findings().keys() == {"imbalance"}
     cluster.srun("-N2", "--perflow", troubles, "slow_node", 0)
-    assert not {"imbalance", "slow_node"} & cluster.findings().keys()
+    with timing():
+        assert not {"imbalance", "slow_node"} & cluster.findings().keys()
 
 
 def moved(rows, offset_ns):
@@ -66,10 +70,10 @@ def moved(rows, offset_ns):
 def test_waits_are_corrected_for_a_wrong_clock(cluster, troubles, offset_s):
     result = cluster.srun("-N2", "--perflow=waits", troubles, "late", 1, "work", "MPI_Recv")
     rewrite(cluster.node_files()[1], lambda _, rows: moved(rows, int(offset_s * 1e9)))
-    planted_s = approx(float(result.stdout), rel=0.1)
+    planted_s = timed(float(result.stdout), rel=0.1)
     assert cluster.sql("select clock_offset_s from hosts order by host") == [
         (0,),
-        (approx(offset_s, abs=0.005),),
+        (timed(offset_s, abs=0.005),),
     ]
     query = "select rank, kind, culprit, wall_s from waits order by wall_s desc limit 1"
     assert cluster.row(query) == (0, "late_sender", 1, planted_s)

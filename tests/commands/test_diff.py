@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from harness.mpi import mpirun
-from harness.steal import stolen_s
+from harness.steal import stolen_s, timed, timing
 from harness.user import needs_two_cpus
 
 pytestmark = [needs_two_cpus, pytest.mark.undisturbed]
@@ -36,16 +36,20 @@ def first_cause(user):
 def test_a_slower_function_in_a_rebuilt_program(user, apps):
     profile(user, apps)
     profile(user, apps, *INLINED, spec="freq=300", SLOWER=0.8, OMP_PLACES="cores")
-    assert first_cause(user) == ("function", "solve", approx(0.8, rel=0.15))
+    with timing():
+        assert first_cause(user) == ("function", "solve", timed(0.8, rel=0.15))
     result = diff(user)
-    assert [cause["name"] for cause in result["causes"] if cause["kind"] == "function"] == ["solve"]
+    with timing():
+        assert [cause["name"] for cause in result["causes"] if cause["kind"] == "function"] == [
+            "solve"
+        ]
     changes = {(change["kind"], change["name"]): change["b"] for change in result["changes"]}
     assert changes.keys() == {
         ("build", "app"),
         ("environment", "OMP_PLACES"),
         ("run", "requested_hz"),
     }
-    assert diff(user, "last", "last~1")["causes"][0]["delta_s"] == approx(-0.8, rel=0.15)
+    assert diff(user, "last", "last~1")["causes"][0]["delta_s"] == timed(-0.8, rel=0.15)
 
     assert "solve" in user.perflow("diff", "last~1", "last", "--fail-above", "10%", code=3).stdout
     user.perflow("diff", "last~1", "last", "--fail-above", "5s")
@@ -66,8 +70,9 @@ def test_a_slower_function_in_a_rebuilt_program(user, apps):
 def test_each_kind_of_change(user, apps, planted, ranks, kind, name):
     profile(user, apps, ranks=ranks)
     profile(user, apps, ranks=ranks, **{planted: 1})
-    assert first_cause(user) == (kind, name, approx(1, rel=0.15))
-    assert diff(user)["causes"][0]["ranks"] == ([1] if kind == "imbalance" else [])
+    with timing():
+        assert first_cause(user) == (kind, name, timed(1, rel=0.15))
+        assert diff(user)["causes"][0]["ranks"] == ([1] if kind == "imbalance" else [])
 
 
 def test_a_stray_process_on_the_core(user, apps):
@@ -78,7 +83,8 @@ def test_a_stray_process_on_the_core(user, apps):
             profile(user, apps, wrapper=pinned)
         finally:
             stray.kill()
-    assert first_cause(user) == ("waiting_for_cpu", "waiting for a CPU", approx(1.25, rel=0.15))
+    with timing():
+        assert first_cause(user) == ("waiting_for_cpu", "waiting for a CPU", timed(1.25, rel=0.15))
 
 
 def test_two_runs_of_one_binary_differ_by_noise(user, apps):
@@ -89,7 +95,8 @@ def test_two_runs_of_one_binary_differ_by_noise(user, apps):
     result = diff(user)
     # Time that a virtual machine's host takes is a real change, and reads as blocked.
     causes = [c for c in result["causes"] if c["kind"] != "blocked" or abs(c["delta_s"]) > taken_s]
-    assert ([cause["kind"] for cause in causes], result["changes"]) == (["noise"], [])
+    with timing():
+        assert ([cause["kind"] for cause in causes], result["changes"]) == (["noise"], [])
 
 
 def test_a_group_s_own_spread_is_noise(user):
@@ -97,6 +104,7 @@ def test_a_group_s_own_spread_is_noise(user):
         user.profile("sleep", seconds, spec="tag=baseline")
     user.profile("sleep", 0.6)
     result = diff(user, "tag:baseline", "last")
-    assert (len(result["a"]["run_ids"]), result["delta_s"]) == (3, approx(0.3, abs=0.05))
-    assert [cause["kind"] for cause in result["causes"]] == ["noise"]
-    assert diff(user, "last~2", "last")["causes"][0]["kind"] == "blocked"
+    assert (len(result["a"]["run_ids"]), result["delta_s"]) == (3, timed(0.3, abs=0.05))
+    with timing():
+        assert [cause["kind"] for cause in result["causes"]] == ["noise"]
+        assert diff(user, "last~2", "last")["causes"][0]["kind"] == "blocked"

@@ -2,8 +2,8 @@ import json
 import sys
 
 import pytest
-from pytest import approx
 
+from harness.steal import timed, timing
 from harness.user import needs_two_cpus
 
 pytestmark = pytest.mark.undisturbed
@@ -22,18 +22,20 @@ def test_a_step_is_found_with_its_cause_and_what_changed(user):
         user.profile(*nap, env={"OMP_NAP": seconds})
     user.execute("perflow", "run", "--", "sh", "-c", 'exec "$@" 2>/dev/null', "sh", *nap, code=1)
     result = history(user, app)
+    with timing():
+        assert len(result["steps"]) == 1
     (step,) = result["steps"]
     assert (len(result["runs"]), step["run_id"]) == (6, result["runs"][3]["run_id"])
     assert (step["causes"][0]["kind"], step["causes"][0]["delta_s"]) == (
         "blocked",
-        approx(0.3, rel=0.15),
+        timed(0.3, rel=0.15),
     )
     assert {"kind": "environment", "name": "OMP_NAP", "a": ["0.2"], "b": ["0.5"]} in step["changes"]
-    assert result["level_s"] == approx(0.52, abs=0.05)
+    assert result["level_s"] == timed(0.52, abs=0.05)
     assert step["run_id"] in user.perflow("history", app).stdout
     assert app in user.perflow("history", "unknown", code=1).stderr
     (row,) = json.loads(user.perflow("sql", "--name", "regressions", "--format=json").stdout)
-    assert (row["app"], row["now_s"] - row["before_s"]) == (app, approx(0.3, rel=0.15))
+    assert (row["app"], row["now_s"] - row["before_s"]) == (app, timed(0.3, rel=0.15))
 
 
 @needs_two_cpus
@@ -45,8 +47,8 @@ def test_scaling_names_the_serial_part(user, apps):
     result = history(user, "regions", "--scaling")
     assert [(size["cores"], size["speedup"]) for size in result["sizes"]] == [
         (1, 1),
-        (2, approx(1.4, rel=0.1)),
+        (2, timed(1.4, rel=0.1)),
     ]
     first = result["laggards"][0]
-    assert (first["name"], first["lost_s"]) == ("serial", approx(0.3, rel=0.2))
+    assert (first["name"], first["lost_s"]) == ("serial", timed(0.3, rel=0.2))
     assert "serial" in user.perflow("history", "regions", "--scaling").stdout

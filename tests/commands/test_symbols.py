@@ -3,9 +3,9 @@
 import subprocess
 
 import pytest
-from pytest import approx
 
 from harness.apps import SOURCES, compile_app, line_of, need
+from harness.steal import timed
 
 HEAVY_LINE = ("three_quarters", str(SOURCES / "split.c"), line_of("split.c", "the heavy line"))
 
@@ -83,7 +83,7 @@ def test_debug_symbols_that_are_installed_later_are_found_by_build_id(user):
     user.profile(program, 0.4)
     query = "select function, self_s from functions order by 2 desc limit 1"
     name, seconds = user.row(query)
-    assert (name[:6], seconds) == ("app+0x", approx(0.3, rel=0.15))
+    assert (name[:6], seconds) == ("app+0x", timed(0.3, rel=0.15))
     user.perflow("process", "--again", "last", env={"PERFLOW_DEBUG_DIRS": user.folder / "debug"})
     assert user.row(query) == ("three_quarters", seconds)
     assert hottest_line(user) == HEAVY_LINE

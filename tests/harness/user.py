@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 import perflow
+from harness.steal import timing
 from perflow.grammar import probe_event
 from perflow.process.fresh import fresh_catalog
 from perflow.resources import runtime_library
@@ -38,7 +39,8 @@ def wait_until(condition, timeout=60):
     began = time.monotonic()
     while not (result := condition()):
         waited = time.monotonic() - began
-        assert waited < timeout, "the condition never held"
+        if waited > timeout:
+            pytest.fail("the condition never held")
         time.sleep(min(0.3, 0.05 + waited / 10))
     return result
 
@@ -78,8 +80,11 @@ class User:
                 stdout, stderr = process.communicate(timeout=timeout)
             finally:
                 process.kill()
-        assert code is None or process.returncode == code, f"{stdout}\n{stderr}"
-        assert not re.search(r"Traceback|\.py:\d+: \w+Warning", stderr), stderr
+        # Not by `assert`, which a `timing` block would take for a missed timing and retry.
+        if code not in (None, process.returncode):
+            pytest.fail(f"it exited with {process.returncode}, not {code}:\n{stdout}\n{stderr}")
+        if re.search(r"Traceback|\.py:\d+: \w+Warning", stderr):
+            pytest.fail(stderr)
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
     def perflow(self, *arguments, **options):
@@ -128,7 +133,8 @@ class User:
         for *parts, elapsed_s in self.sql(f"select {', '.join(PARTS)}, elapsed_s from verdicts"):
             assert sum(parts) == pytest.approx(elapsed_s)
             assert min(parts) > -1e-9
-            assert parts[PARTS.index("unexplained_s")] < 0.05 * elapsed_s
+            with timing():
+                assert parts[PARTS.index("unexplained_s")] < 0.05 * elapsed_s
 
     def assert_all_sent_was_received(self):
         pairs = self.sql("select messages, bytes, messages_received, bytes_received from messages")

@@ -11,6 +11,7 @@ from pytest import approx
 from harness.apps import line_of
 from harness.instrument import APPS, C_CALLS, EVERYTHING, Lab, only
 from harness.mpi import mpirun, on_each_mpi
+from harness.steal import timed
 from perflow.errors import PerFlowError
 
 HOSTILE = "<img src=x onerror=alert(1)>\x1b[31m"
@@ -126,7 +127,7 @@ def test_loops_and_then_the_functions_that_mattered(lab):
     loops = {loop["line"]: loop for loop in json.loads(lab.show("--loops", "--format=json"))}
     assert (loops[hot]["function"], loops[hot]["file"]) == ("spins", str(APPS / "loops.c"))
     sampled_s = lab.value("select cpu_s from runs")
-    assert loops[hot]["self_s"] == loops[hot]["total_s"] == approx(sampled_s, rel=0.15)
+    assert loops[hot]["self_s"] == loops[hot]["total_s"] == timed(sampled_s, rel=0.15)
     assert (
         loops[outer]["self_s"] < 0.1 * sampled_s < loops[hot]["total_s"] <= loops[outer]["total_s"]
     )

@@ -10,6 +10,7 @@ import pytest
 from pytest import approx
 
 from harness.apps import ROOT, SOURCES, line_of, need
+from harness.steal import timed
 from harness.user import wait_until
 
 MIB = 1 << 20
@@ -149,7 +150,7 @@ perflow.snapshot("end")
     user.execute(sys.executable, "marked.py")
     user.profile(sys.executable, "marked.py", spec="heap=exact")
     query = "select name, calls, grown_bytes / 1e6, total_wall_s / self_wall_s from regions"
-    assert user.row(query) == ("é", 3, approx(3, abs=0.05), approx(1))
+    assert user.row(query) == ("é", 3, timed(3, abs=0.05), approx(1))
     assert user.sql("select distinct name from heap_snapshots") == [("end",)]
 
 

@@ -7,6 +7,7 @@ from pytest import approx
 
 from harness.mpi import build, mpirun
 from harness.nodefiles import rewrite
+from harness.steal import timed, timing
 from harness.user import needs_two_cpus
 
 pytestmark = [needs_two_cpus, pytest.mark.undisturbed]
@@ -22,11 +23,12 @@ def test_imbalance_names_the_rank_and_the_function(user, troubles):
     planted_s = float(user.profile(*troubles, "uneven", 0.8).stdout)
     finding = user.findings()["imbalance"]
     assert (finding.ranks, finding.function) == ([1], "planted_work")
-    assert finding.cost_s == approx(planted_s / 2, rel=0.25)
+    assert finding.cost_s == timed(planted_s / 2, rel=0.25)
     query = "select load_balance, communication_efficiency, parallel_efficiency from verdicts"
     balance, communication, parallel = user.row(query)
-    assert balance == approx(0.75, abs=0.06)
-    assert communication > 0.85
+    assert balance == timed(0.75, abs=0.06)
+    with timing():
+        assert communication > 0.85
     assert parallel == approx(balance * communication)
     user.assert_parts_add_up()
     first_screen = user.perflow("report").stdout.splitlines()[:24]
@@ -35,8 +37,9 @@ def test_imbalance_names_the_rank_and_the_function(user, troubles):
 
 def test_a_healthy_run_has_none(user, troubles):
     user.profile(*troubles, "uneven", 0, spec="waits,io")
-    assert user.findings() == {}
-    assert user.value("select parallel_efficiency from verdicts") > 0.85
+    with timing():
+        assert user.findings() == {}
+        assert user.value("select parallel_efficiency from verdicts") > 0.85
 
 
 def test_an_imbalance_that_moves_is_seen_in_the_waits(user, troubles):
@@ -48,7 +51,8 @@ def test_tiny_messages(user, troubles):
     user.profile(*troubles, "pieces", 8)
     assert user.findings()["tiny_messages"].function == "MPI_Sendrecv"
     user.profile(*troubles, "pieces", 65536)
-    assert "tiny_messages" not in user.findings()
+    with timing():
+        assert "tiny_messages" not in user.findings()
 
 
 def test_tiny_io(user, apps):
@@ -56,20 +60,24 @@ def test_tiny_io(user, apps):
     assert "pieces.dat" in user.findings()["tiny_io"].message
     user.assert_parts_add_up()
     user.profile(apps.files, "pieces", 1 << 20, spec="io")
-    assert user.findings() == {}
+    with timing():
+        assert user.findings() == {}
 
 
 def test_oversubscription(user, apps):
     user.profile(apps.crowd, 3 * len(CPUS), 0.3)
-    assert list(user.findings()) == ["oversubscription"]
+    with timing():
+        assert list(user.findings()) == ["oversubscription"]
     user.assert_parts_add_up()
     user.profile(apps.crowd, 2, 0.8)
-    assert user.findings() == {}
+    with timing():
+        assert user.findings() == {}
 
 
 def test_bad_binding(user, apps):
     user.profile("taskset", "-c", CPUS[0], apps.crowd, 2, 0.4)
-    assert list(user.findings()) == ["bad_binding"]
+    with timing():
+        assert list(user.findings()) == ["bad_binding"]
 
 
 def test_another_process_on_the_cores(user, apps):
@@ -79,17 +87,20 @@ def test_another_process_on_the_cores(user, apps):
             user.profile(*pinned, 0.5)
         finally:
             intruder.kill()
-    assert list(user.findings()) == ["interference"]
+    with timing():
+        assert list(user.findings()) == ["interference"]
     query = "select waiting_for_cpu_s / compute_s from verdicts"
-    assert user.value(query) == approx(1, abs=0.3)
+    assert user.value(query) == timed(1, abs=0.3)
     user.profile(*pinned, 0.5)
-    assert user.findings() == {}
+    with timing():
+        assert user.findings() == {}
 
 
 def test_a_sleeping_program_is_blocked(user):
     user.profile("sleep", 0.5)
-    assert user.value("select blocked_s / elapsed_s from verdicts") > 0.9
-    assert user.findings() == {}
+    with timing():
+        assert user.value("select blocked_s / elapsed_s from verdicts") > 0.9
+        assert user.findings() == {}
 
 
 @pytest.mark.parametrize(
@@ -107,10 +118,11 @@ def test_stalls_from_counts_written_into_a_real_run(user, apps, ipc, misses_per_
                 for i, rate in enumerate(per_us.values()):
                     row[f"count_{i}"] = int(row["weight_us"] * rate)
             elif table == "counter":
-                row.update(value=int(500_000 * per_us[row["event"]]), status="ok")
+                row.update(value=int(500_000 * per_us[row["event"]]), status="counted")
 
     (path,) = user.store.glob("*/nodes/*/*.parquet")
     rewrite(path, count)
     findings = user.findings()
-    assert list(findings) == kinds
+    with timing():
+        assert list(findings) == kinds
     assert all(finding.function == "work" for finding in findings.values())

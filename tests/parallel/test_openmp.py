@@ -9,6 +9,7 @@ import pytest
 from pytest import approx
 
 from harness.apps import line_of
+from harness.steal import timed, timing
 from harness.user import needs_two_cpus
 
 pytestmark = needs_two_cpus
@@ -40,13 +41,13 @@ def test_an_uneven_region_has_its_waits_and_a_finding(user, regions):
     assert function.startswith("shares")
     assert (line, calls, threads) == (line_of("regions.c", "step < 8") + 1, 8, 2)
     assert work_s + barrier_s == approx(2 * wall_s)
-    assert barrier_s / wall_s == approx(0.75, abs=0.1)
-    assert imbalance_s / wall_s == approx(0.375, abs=0.06)
+    assert barrier_s / wall_s == timed(0.75, abs=0.1)
+    assert imbalance_s / wall_s == timed(0.375, abs=0.06)
     assert user.findings()["thread_imbalance"].function == function
     # The waiting thread spun all along, and none of that is work.
     seconds = dict(user.sql("select category, sum(cpu_s) from stacks group by 1"))
-    assert seconds["compute"] == approx(1.0, abs=0.08)
-    assert user.value("select load_balance from verdicts") == approx(0.625, abs=0.06)
+    assert seconds["compute"] == timed(1.0, abs=0.08)
+    assert user.value("select load_balance from verdicts") == timed(0.625, abs=0.06)
     user.assert_parts_add_up()
 
 
@@ -54,8 +55,9 @@ def test_an_uneven_region_has_its_waits_and_a_finding(user, regions):
 @on_each_runtime
 def test_an_even_region_has_no_finding(user, regions):
     user.profile(regions, "shares", 1)
-    assert "thread_imbalance" not in user.findings()
-    assert user.value("select load_balance from verdicts") > 0.9
+    with timing():
+        assert "thread_imbalance" not in user.findings()
+        assert user.value("select load_balance from verdicts") > 0.9
 
 
 @pytest.mark.undisturbed
@@ -63,15 +65,15 @@ def test_an_even_region_has_no_finding(user, regions):
 def test_waiting_for_a_critical_section_is_not_work(user, regions):
     user.profile(regions, "critical")
     query = "select work_s / wall_s, lock_s / wall_s, barrier_s / wall_s from parallel_regions"
-    assert user.row(query) == approx((1, 0.5, 0.5), abs=0.12)
+    assert user.row(query) == tuple(timed(share, abs=0.12) for share in (1, 0.5, 0.5))
 
 
 @pytest.mark.undisturbed
 @on_each_runtime
 def test_tasks_that_run_inside_a_barrier_are_work(user, regions):
     user.profile(regions, "tasks")
-    assert user.value("select work_s / wall_s from parallel_regions") == approx(2, abs=0.15)
-    assert user.value("select sum(cpu_s) from stacks where category = 'compute'") == approx(
+    assert user.value("select work_s / wall_s from parallel_regions") == timed(2, abs=0.15)
+    assert user.value("select sum(cpu_s) from stacks where category = 'compute'") == timed(
         1, abs=0.08
     )
 
@@ -102,10 +104,12 @@ def test_idle_openblas_threads_are_spinning(user):
     query = "select category, sum(cpu_s) from stacks where thread > 0 group by 1"
     seconds = dict(user.sql(query))
     helper_s = user.value("select sum(user_s + system_s) from threads where thread > 0")
-    assert helper_s > 0.3
-    assert seconds.get("compute", 0) < 0.15 * helper_s
+    with timing():
+        assert helper_s > 0.3
+        assert seconds.get("compute", 0) < 0.15 * helper_s
     spin_s, system_s = user.row("select spin_s, system_s from verdicts")
-    assert spin_s > system_s
+    with timing():
+        assert spin_s > system_s
     user.assert_parts_add_up()
 
 

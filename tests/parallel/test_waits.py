@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 
 from harness.mpi import build, mpirun
+from harness.steal import timed
 from harness.user import needs_two_cpus
 
 pytestmark = [needs_two_cpus, pytest.mark.undisturbed]
@@ -25,7 +26,7 @@ CAUSES = """select culprit, list_filter(frames, lambda name: name like 'planted_
 def test_a_planted_delay(user, apps, mpi, way, call, kind):
     program = build(apps, mpi, "troubles.c")
     result = user.profile(*mpirun(mpi, 2), program, "late", 1, way, call, spec="waits")
-    planted_s = approx(float(result.stdout), rel=0.1)
+    planted_s = timed(float(result.stdout), rel=0.1)
     query = "select rank, call, kind, culprit, wall_s from waits order by wall_s desc limit 1"
     assert user.row(query) == (0, call, kind, 1, planted_s)
     assert user.row(CAUSES) == (1, f"planted_{way}", planted_s)
@@ -40,10 +41,10 @@ def test_a_rank_that_only_passes_a_delay_on_is_not_blamed(user, apps):
     planted_s = float(user.profile(*mpirun("openmpi", 3), program, "chain", 1, spec="waits").stdout)
     query = "select rank, peer, culprit, wall_s from waits where wall_s > 0.3 order by rank"
     assert user.sql(query) == [
-        (0, 1, 2, approx(planted_s, rel=0.1)),
-        (1, 2, 2, approx(planted_s, rel=0.1)),
+        (0, 1, 2, timed(planted_s, rel=0.1)),
+        (1, 2, 2, timed(planted_s, rel=0.1)),
     ]
-    assert user.row(CAUSES) == (2, "planted_sleep", approx(2 * planted_s, rel=0.1))
+    assert user.row(CAUSES) == (2, "planted_sleep", timed(2 * planted_s, rel=0.1))
 
 
 def test_without_the_option_the_command_says_how_to_get_them(user, apps):

@@ -5,9 +5,9 @@ import struct
 from pathlib import Path
 
 import pytest
-from pytest import approx
 
 from harness.apps import compile_app, need
+from harness.steal import timed
 from harness.user import User, wait_until
 from perflow.resources import runtime_library
 
@@ -42,12 +42,12 @@ def test_each_rank_leaves_a_pflw_and_a_libmap_of_the_documented_layout(output, a
         spans[data[at + 32 : at + 32 + length].decode()] = range(start, end)
         at += 32 + length
     assert at == len(data)
-    assert sum(leaf in spans[str(apps.mpi_split())] for leaf in leaves) == approx(1500, rel=0.1)
+    assert sum(leaf in spans[str(apps.mpi_split())] for leaf in leaves) == timed(1500, rel=0.1)
 
 
 def test_the_folder_imports_as_one_run_however_often(user, output):
     run_id = user.perflow("import", output).stdout.strip()
-    assert user.splits("rank") == [(0, approx(75, abs=3)), (1, approx(75, abs=3))]
+    assert user.splits("rank") == [(0, timed(75, abs=3)), (1, timed(75, abs=3))]
     assert (
         user.perflow("import", shutil.copytree(output, user.folder / "copy")).stdout.strip()
         == run_id
@@ -65,9 +65,9 @@ def test_the_folder_imports_as_one_run_however_often(user, output):
 
 def test_pflw_and_libmap_files_alone(user, output):
     user.perflow("import", *output.glob("*.pflw"))
-    assert user.splits("rank") == [(0, approx(75, abs=3)), (1, approx(75, abs=3))]
+    assert user.splits("rank") == [(0, timed(75, abs=3)), (1, timed(75, abs=3))]
     assert user.stacks_of("one_quarter") == [["main", "work", "one_quarter"]]
-    assert user.self_seconds()["three_quarters"] == approx(2.25, rel=0.1)
+    assert user.self_seconds()["three_quarters"] == timed(2.25, rel=0.1)
     assert user.row("select app, ranks, elapsed_s, sampled_event from runs") == (
         "split_openmpi",
         2,
@@ -99,7 +99,7 @@ def test_a_libmap_of_the_kernel_s_own_mappings(user, flags):
     header = struct.pack("<IH2xIIQ40x", 0x504C4D50, 1, 0, len(entries), 0)
     (user.folder / "out/perflow_mpi_rank_0.libmap").write_bytes(header + b"".join(entries))
     user.perflow("import", "out/perflow_mpi_rank_0.pflw")
-    assert user.splits() == [(approx(75, abs=4),)]
+    assert user.splits() == [(timed(75, abs=4),)]
 
 
 def test_a_wrapper_s_helpers_do_not_overwrite_the_program_s_file(user, apps):
@@ -119,7 +119,7 @@ def test_a_killed_program_s_folder_still_imports(user, apps):
     user.preload(apps.lives, "dies", 9, code=-9)
     user.perflow("import", "out")
     assert user.value("select clean_exit from runs") is False
-    assert user.self_seconds()["early"] == approx(0.4, rel=0.15)
+    assert user.self_seconds()["early"] == timed(0.4, rel=0.15)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,9 @@ PROGRAMS = {
     "frames": ["frames.c", "-mbranch-protection=standard"],
     "frames_fp": ["frames.c", "-fno-omit-frame-pointer"],
     "lives": ["lives.c"],
+    "signal_stacks": ["signal_stacks.c"],
+    "skid": ["skid.c"],
+    "confined": ["confined.c"],
 }
 # The CPU has six counters beside that of cycles. Raw 8 is instructions, and raw 0x11 is cycles;
 # a bit that the kernel ignores makes each a distinct event.
@@ -26,6 +29,12 @@ COMMANDS = {
     "garbage": ("cycles", "frames garbage"),
     "fp": ("cycles,unwind=fp", "frames_fp recursion 5"),
     "family": ("cycles", "lives family"),
+    # These check themselves, and `run_in_guest` fails unless each exits with 0.
+    "small signal stack": ("cycles", "signal_stacks small"),
+    "nested handlers": ("cycles", "signal_stacks one_handler_in_another"),
+    "registers": ("cycles", "signal_stacks registers thread"),
+    "skid": ("cycles", "skid sample"),
+    "seccomp": ("cycles", "confined allow_list"),
 }
 
 
@@ -137,3 +146,14 @@ def test_through_fork_and_exec(user, imported):
     names = "in_parent", "in_child", "after_exec", "after_exec"
     # The kernel tells user from system time by its ticks, of which each has only 50 to 75.
     assert user.sql(query) == [(name, approx(1, abs=0.2)) for name in names]
+
+
+@pytest.mark.parametrize("name", ["small signal stack", "nested handlers", "registers"])
+def test_a_program_with_signal_stacks_is_sampled(user, imported, name):
+    imported(name)
+    assert user.self_seconds()["work"] > 0.1
+
+
+def test_the_runtime_steps_aside_for_a_seccomp_filter(user, imported):
+    imported("seccomp")
+    assert user.value("select omissions from runs") == ["seccomp"]

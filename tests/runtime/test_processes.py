@@ -5,14 +5,14 @@ import signal
 import subprocess
 
 import pytest
-from pytest import approx
 
 from harness.apps import compile_app, need
+from harness.steal import timed
 from harness.user import needs_root, wait_until
 
 
 def near(seconds):
-    return approx(seconds, rel=0.15, abs=0.02)
+    return timed(seconds, rel=0.15, abs=0.02)
 
 
 def test_through_fork_exec_spawn_and_vfork(user, apps):
@@ -112,7 +112,7 @@ def test_a_crash_keeps_the_samples_up_to_it(user, apps, number):
         "FAILED",
     )
     assert user.self_seconds()["late"] == near(0.2)
-    assert user.value("select user_s from ranks") == approx(0.6, abs=0.12)
+    assert user.value("select user_s from ranks") == timed(0.6, abs=0.12)
 
 
 def test_a_crash_behind_a_wrapper_is_not_clean(user, apps):

@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 from elftools.elf.elffile import ELFFile
-from pytest import approx
 
 from harness.apps import need
+from harness.steal import timed
 
 
 def test_a_stack_of_200_frames_is_whole(user, apps):
@@ -49,7 +49,7 @@ def test_out_of_the_vdso(user, apps):
     assert stacks
     assert all("main" in frames for (frames,) in stacks)
     assert user.value("select readable from modules where module = '[vdso]'")
-    assert user.complete_share() == approx(1, abs=0.01)
+    assert user.complete_share() == timed(1, abs=0.01)
 
 
 def test_through_libc_to_a_callback(user, apps):
@@ -65,7 +65,7 @@ def test_through_a_stripped_library_with_no_neighbour_s_name(user, apps):
     subprocess.run([need("strip"), library], check=True)
     user.profile(apps.lives, "libraries", library, library)
     name = f"libstripped.so+{start:#x}"
-    assert user.self_seconds()[name] == approx(0.4, rel=0.15)
+    assert user.self_seconds()[name] == timed(0.4, rel=0.15)
     assert user.stacks_of(name) == [["main", "libraries", "call_library", "entry", name]]
     assert "innocent_neighbour" not in user.self_seconds()
 
@@ -98,7 +98,7 @@ def test_garbage_in_the_frame_pointer_ends_a_walk_and_nothing_else(user, apps, u
 
 def test_a_small_coroutine_stack_is_not_overrun(user, apps):
     user.profile(apps.frames, "coroutine")
-    assert user.self_seconds()["leaf"] == approx(0.15, rel=0.25)
+    assert user.self_seconds()["leaf"] == timed(0.15, rel=0.25)
 
 
 def test_generated_code_is_unknown_and_has_its_callers(user, apps):
@@ -114,7 +114,7 @@ def test_a_full_table_of_paths_keeps_the_leaf_and_the_root(user, apps):
     assert elided
     assert all("endless_paths" in frames and frames[-2] == "[elided]" for (frames,) in elided)
     seconds = user.self_seconds()
-    assert seconds["left"] + seconds["right"] == approx(0.5, rel=0.15)
+    assert seconds["left"] + seconds["right"] == timed(0.5, rel=0.15)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -129,4 +129,4 @@ def test_scrambled_unwind_tables_never_crash_the_program(user, apps, seed):
     program.write_bytes(content)
     program.chmod(0o755)
     user.profile(program, "shapes", spec="freq=10000")
-    assert user.self_seconds()["leaf"] == approx(0.15, rel=0.25)
+    assert user.self_seconds()["leaf"] == timed(0.15, rel=0.25)
