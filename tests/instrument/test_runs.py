@@ -223,3 +223,9 @@ def test_mpirun_makes_one_run(lab, mpi):
         assert "245760 B" in lab.call("mpi")
         tree = json.loads(lab.show("--format=json", "--rank=2"))
         assert [row["calls"] for row in tree if row["path"] == ["main", "work"]] == [3]
+
+
+def test_a_program_whose_tmpdir_is_emptied_keeps_its_run(lab):
+    copy = lab.instrument(lab.build("lives.c", "-lm"), EVERYTHING)
+    lab.execute(copy.path, "tidies")
+    assert (calls_by_name(lab)["step"], spooled(lab)) == (12, [])

@@ -54,6 +54,12 @@ static void forks(void) {
     take_steps(100);
 }
 
+static void tidies(void) {
+    take_steps(5);
+    if (system("find \"${TMPDIR:?}\" -mindepth 1 -delete") == 0)
+        take_steps(7);
+}
+
 WHOLE void waits_to_be_killed(void) {
     while (clock() < CLOCKS_PER_SEC / 10)
         take_steps(20000);
@@ -100,6 +106,8 @@ int main(int count, char **words) {
         storm();
     else if (strcmp(name, "fork") == 0)
         forks();
+    else if (strcmp(name, "tidies") == 0)
+        tidies();
     else if (strcmp(name, "wait") == 0)
         waits_to_be_killed();
     else if (strcmp(name, "registers") == 0)
