@@ -18,39 +18,36 @@ add_compile_options(${PF_OPTIMIZE} -Wall -Wextra -U_FORTIFY_SOURCE -fno-stack-pr
 add_link_options(LINKER:-z,now LINKER:-z,defs LINKER:--build-id)
 
 add_library(grammar OBJECT
-  runtime/grammar/events.c runtime/grammar/spec.c runtime/grammar/text.c
-  runtime/core/objects.c runtime/sampling/perf.c)
+  runtime/base/objects.c runtime/base/text.c runtime/grammar/events.c
+  runtime/grammar/perf_events.c runtime/grammar/spec.c)
 
-add_library(perflow_grammar SHARED
-  runtime/grammar/bindings.c runtime/grammar/config.c $<TARGET_OBJECTS:grammar>)
+add_library(perflow_grammar SHARED runtime/grammar/bindings.c runtime/grammar/config.c
+  runtime/grammar/libraries.c $<TARGET_OBJECTS:grammar>)
 
-file(GLOB sampler_sources CONFIGURE_DEPENDS
-  runtime/access/*.c runtime/core/*.c runtime/core/*.S runtime/heap/*.c runtime/io/*.c
-  runtime/limits/*.c runtime/markers/*.c runtime/mpi/*.c runtime/openmp/*.c runtime/probes/*.c
-  runtime/probes/*.S runtime/sampling/*.c runtime/signals/*.c runtime/signals/*.S runtime/spool/*.c
-  runtime/unwind/*.c)
-list(FILTER sampler_sources EXCLUDE REGEX "/(objects|perf)\\.c$")
+# A subfolder of a source is a library of its own.
+file(GLOB sampler_sources CONFIGURE_DEPENDS runtime/*/*.[cS] runtime/sources/*/*.[cS])
+list(FILTER sampler_sources EXCLUDE REGEX "/runtime/(grammar/[^/]*|base/objects.c|base/text.c)$")
 add_library(perflow_mpi_sampler SHARED ${sampler_sources} $<TARGET_OBJECTS:grammar>)
 target_link_options(perflow_mpi_sampler PRIVATE LINKER:-z,nodelete
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/versions.map)
 
-add_subdirectory(runtime/trace)
+add_subdirectory(tools/trace)
 
 # A probe saves only the general registers, so it must call no helper of the compiler's.
-set_source_files_properties(runtime/probes/calls.c PROPERTIES
+set_source_files_properties(runtime/sources/probes/calls.c PROPERTIES
   COMPILE_OPTIONS "-O2;-mgeneral-regs-only;-fno-sanitize=all;-fno-builtin")
 
-add_library(perflow_early SHARED runtime/probes/early/early.c runtime/probes/plan.c
-  runtime/core/libc.c runtime/core/objects.c)
+add_library(perflow_early SHARED runtime/sources/probes/early/early.c runtime/sources/probes/plan.c
+  runtime/base/libc.c runtime/base/objects.c)
 target_link_options(perflow_early PRIVATE LINKER:-z,initfirst LINKER:--no-as-needed)
 target_link_libraries(perflow_early PRIVATE perflow_mpi_sampler)
 set_target_properties(perflow_early PROPERTIES SKIP_BUILD_RPATH ON)
 
-add_library(perflow_io SHARED runtime/io/wrappers/wrappers.c runtime/core/objects.c)
+add_library(perflow_io SHARED runtime/sources/io/wrappers/wrappers.c runtime/base/objects.c)
 target_link_options(perflow_io PRIVATE LINKER:-z,nodelete)
 
-add_library(perflow_heap SHARED runtime/heap/wrappers/blocks.c runtime/heap/wrappers/mappings.c
-  runtime/heap/wrappers/operators.c runtime/core/objects.c)
+add_library(perflow_heap SHARED runtime/sources/heap/wrappers/blocks.c runtime/sources/heap/wrappers/mappings.c
+  runtime/sources/heap/wrappers/operators.c runtime/base/objects.c)
 target_compile_options(perflow_heap PRIVATE -fno-builtin)
 target_link_options(perflow_heap PRIVATE LINKER:-z,nodelete)
 

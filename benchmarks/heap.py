@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bench import Bench, said
 from figures import Figure, ratios
-from perflow.resources import heap_library
+from perflow.resources import source_library
 
 _PEERS = {"heaptrack": ["heaptrack", "-o", "heaptrack"], "Massif": ["valgrind", "--tool=massif"]}
 
@@ -15,7 +15,7 @@ def figures(bench: Bench) -> Iterator[Figure]:
     def pair_ns(spec: str | None, *tool: str) -> float:
         variables = bench.environment(spec)
         if spec:
-            variables["LD_PRELOAD"] = f"{heap_library()}:{variables['LD_PRELOAD']}"
+            variables["LD_PRELOAD"] = f"{source_library('heap')}:{variables['LD_PRELOAD']}"
         return said("pair_ns", bench.cost(*tool, program, 41, variables=variables).output)[0]
 
     added: dict[str, list[float]] = {name: [] for name in ("heap", "heap=exact", *_PEERS)}

@@ -146,8 +146,8 @@ def _shares(tallies: Tallies, check_s: float) -> tuple[float, float]:
 
 def _balancing(bench: Bench, files: list[Path]) -> Iterator[Figure]:
     """Workers that take whole threads make no checks at all, so they are the floor."""
-    runtime = HERE.parent / "runtime"
-    program = bench.build("checks", "-pthread", f"-I{runtime}", str(runtime / "trace/balance.c"))
+    tools = HERE.parent / "tools"
+    program = bench.build("checks", "-pthread", f"-I{tools}", str(tools / "trace/balance.c"))
     for ratio, count, target in ((2.5, _PAIRS, 1), (1.1, 1, None), (1.0, 1, None)):
         checks_s = [float(bench.cost(program, ratio).output) for _ in range(bench.rounds)]
         check_s = statistics.median(checks_s)

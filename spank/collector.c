@@ -99,7 +99,8 @@ void collector_run(spank_t spank) {
     } else if (!step->is_asked && is_brief()) {
         step->outcome = OUTCOME_BRIEF;
     }
-    /* Nothing of the job's environment: PYTHONPATH or LD_PRELOAD there would break the collector.
+    /*
+     * Nothing of the job's environment: PYTHONPATH or LD_PRELOAD there would break the collector.
      */
     struct launch launch = {.environment = {"PATH=/usr/bin:/bin", "LC_ALL=C.UTF-8"}};
     if (getenv("SLURM_CONF")) {

@@ -1,7 +1,9 @@
-/* Runs as the user. The step's folder in the spool: made by its first task, ended after its last.
+/*
+ * Runs as the user. The step's folder in the spool: made by its first task, ended after its last.
  */
 #include "plugin.h"
 
+#include "grammar/libraries.h"
 #include "spool/format.h"
 
 #include <dirent.h>
@@ -102,14 +104,19 @@ static bool name_libraries(void) {
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "%.*s/$PLATFORM%s", folder, runtime, runtime + folder);
     const char *platform = access(path, R_OK) == 0 ? "/$PLATFORM" : "";
-    int used = snprintf(step->preload, sizeof step->preload, "%.*s%s%s", folder, runtime, platform,
-                        runtime + folder);
-    snprintf(path, sizeof path, "%.*s%s/libperflow_io.so", folder, runtime, platform);
-    if (step->wraps_io && access(path, R_OK) == 0)
-        snprintf(step->preload + used, sizeof step->preload - (size_t)used, ":%s", path);
-    snprintf(path, sizeof path, "%.*s%s/libperflow_heap.so", folder, runtime, platform);
-    if (step->wraps_heap && access(path, R_OK) == 0)
-        snprintf(step->first_preload, sizeof step->first_preload, "%s:", path);
+    snprintf(step->preload, sizeof step->preload, "%.*s%s%s", folder, runtime, platform,
+             runtime + folder);
+    struct pf_spec spec;
+    char error[PF_MESSAGE_MAX];
+    pf_spec_parse(step->spec, NULL, "", &spec, error); /* the policy has accepted it */
+    for (const struct pf_source_library *each = NULL; (each = pf_next_library(&spec, each));) {
+        snprintf(path, sizeof path, "%.*s%s/%s", folder, runtime, platform, each->file);
+        if (access(path, R_OK) != 0)
+            continue;
+        char *list = each->comes_first ? step->first_preload : step->preload;
+        const size_t used = strlen(list);
+        snprintf(list + used, sizeof step->preload - used, each->comes_first ? "%s:" : ":%s", path);
+    }
     return access(runtime, R_OK) == 0;
 }
 
@@ -189,7 +196,8 @@ void folder_prepare(spank_t spank) {
         give_up();
 }
 
-/* step.ended has the form of step.facts. Its name tells any later collector that the step is over.
+/*
+ * step.ended has the form of step.facts. Its name tells any later collector that the step is over.
  */
 void folder_end(void) {
     int fd = open("step.ending", O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);

@@ -51,9 +51,9 @@ struct step {
     char partition[128], account[128];
     char folder[PATH_MAX];
     enum preparation preparation; /* of the folder */
-    bool wraps_io, wraps_heap, is_in_container;
-    char preload[2 * PATH_MAX + 128];
-    char first_preload[PATH_MAX + 64]; /* before the user's own, which may hold an allocator */
+    bool is_in_container;
+    char preload[4 * PATH_MAX];
+    char first_preload[4 * PATH_MAX]; /* before the user's own, which may hold an allocator */
     uid_t uid;
     gid_t gid;
     pid_t stepd;

@@ -58,7 +58,5 @@ enum outcome policy_decide(struct step *new) {
     }
     if (spec.switches[PF_OFF])
         return OUTCOME_OPTED_OUT;
-    new->wraps_io = spec.switches[PF_IO] || spec.switches[PF_WAITS];
-    new->wraps_heap = spec.switches[PF_HEAP] || spec.switches[PF_MEM];
     return new->is_asked ? OUTCOME_REQUESTED : OUTCOME_AUTOMATIC;
 }

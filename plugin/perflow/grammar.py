@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from perflow.errors import PerFlowError, UsageError
-from perflow.resources import packaged
+from perflow.resources import RUNTIME_NAME, packaged
 
 MAX_TAG_BYTES = 256
 _ANSWER_BYTES = 128 * 1024
@@ -20,6 +20,9 @@ class Spec:
     hz: int
     unwind: str
     tag: str | None
+    # The file names of the libraries to preload before the user's own preloads, and after them.
+    first_libraries: tuple[str, ...]
+    last_libraries: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,8 @@ def parse_spec(text: str, frequency: str | None = None, origin: str = "") -> Spe
         hz=int(single["hz"]),
         unwind=single["unwind"],
         tag=single["tag"] or None,
+        first_libraries=tuple(value for key, value in pairs if key == "first"),
+        last_libraries=(RUNTIME_NAME, *(value for key, value in pairs if key == "last")),
     )
 
 

@@ -1,15 +1,13 @@
 """The files that ship beside the Python code: libraries, C sources, workflows and templates."""
 
+import re
+from functools import cache
 from pathlib import Path
 
 import perflow
 from perflow.errors import PerFlowError
 
 RUNTIME_NAME = "libperflow_mpi_sampler.so"
-# These two are always beside the runtime.
-IO_NAME = "libperflow_io.so"
-HEAP_NAME = "libperflow_heap.so"
-LIBRARY_NAMES = (RUNTIME_NAME, IO_NAME, HEAP_NAME)
 # Never preloaded: only an instrumented program links to it.
 EARLY_NAME = "libperflow_early.so"
 
@@ -28,9 +26,17 @@ def runtime_library() -> Path:
     return packaged(f"lib/{RUNTIME_NAME}")
 
 
-def io_library() -> Path:
-    return packaged(f"lib/{IO_NAME}")
+@cache
+def source_libraries() -> dict[str, str]:
+    """The file names of the libraries that are beside the runtime, by their source's name."""
+    table = packaged("runtime/sources.def").read_text()
+    return dict(re.findall(r'(?m)^SOURCE\((\w+),.*?\.file = "([^"]+)"', table))
 
 
-def heap_library() -> Path:
-    return packaged(f"lib/{HEAP_NAME}")
+def source_library(source: str) -> Path:
+    return packaged(f"lib/{source_libraries()[source]}")
+
+
+def library_names() -> tuple[str, ...]:
+    """Of all that may be preloaded."""
+    return RUNTIME_NAME, *source_libraries().values()

@@ -3,8 +3,9 @@
  * that no structure is declared twice. A function that refuses its input writes the reason instead.
  */
 #include "grammar/config.h"
+#include "grammar/libraries.h"
+#include "grammar/perf_events.h"
 #include "grammar/spec.h"
-#include "sampling/perf.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -27,6 +28,8 @@ EXPORT bool perflow_explain_spec(const char *text, const char *frequency, const 
         if (spec.switches[i])
             fprintf(out, "switch\t%s%s\n", pf_switch_names[i],
                     i == PF_HEAP && spec.exact_heap ? "=exact" : "");
+    for (const struct pf_source_library *each = NULL; (each = pf_next_library(&spec, each));)
+        fprintf(out, "%s\t%s\n", each->comes_first ? "first" : "last", each->file);
     fprintf(out, "hz\t%u\nunwind\t%s\ntag\t%s\n", spec.hz, spec.frame_pointers ? "fp" : "dwarf",
             spec.tag);
     return fclose(out) == 0;

@@ -1,7 +1,7 @@
 /* perflow.conf: lines of `key = value`. site-config/perflow.conf explains each key. */
 #pragma once
 
-#include "grammar/text.h"
+#include "base/text.h"
 
 #include <limits.h>
 

@@ -1,7 +1,7 @@
 /* The names of events, and what each means to perf_event_open. */
 #pragma once
 
-#include "grammar/text.h"
+#include "base/text.h"
 
 enum { PF_EVENT_NAME_MAX = 128, PF_MAX_EVENTS = 8 };
 

@@ -4,7 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
-const char *const pf_switch_names[PF_SWITCH_COUNT] = {"off", "nompi", "waits", "io", "mem", "heap"};
+const char *const pf_switch_names[PF_SWITCH_COUNT] = {
+#define SWITCH(name, word) word,
+#define SOURCE(name, ...)
+#include "sources.def"
+};
 
 struct parser {
     struct pf_spec *spec;

@@ -10,8 +10,13 @@ enum {
     PF_MAX_HZ = 10000,
 };
 
-/* The items that stand alone. Their order is that of pf_switch_names. */
-enum pf_switch { PF_OFF, PF_NOMPI, PF_WAITS, PF_IO, PF_MEM, PF_HEAP, PF_SWITCH_COUNT };
+/* The items that stand alone. */
+enum pf_switch {
+#define SWITCH(name, word) PF_##name,
+#define SOURCE(name, ...)
+#include "sources.def"
+    PF_SWITCH_COUNT
+};
 extern const char *const pf_switch_names[PF_SWITCH_COUNT];
 
 struct pf_spec {

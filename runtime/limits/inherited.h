@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "core/system.h"
-#include "grammar/text.h"
+#include "base/system.h"
+#include "base/text.h"
 
 #include <string.h>
 

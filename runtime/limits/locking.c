@@ -1,13 +1,13 @@
 #include "limits/locking.h"
 
-#include "core/libc.h"
-#include "core/lifecycle.h"
-#include "core/maps.h"
-#include "core/objects.h"
-#include "core/system.h"
-#include "core/threads.h"
-#include "grammar/text.h"
-#include "signals/signals.h"
+#include "base/libc.h"
+#include "base/maps.h"
+#include "base/objects.h"
+#include "base/signal_mask.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "process/state.h"
+#include "sampling/threads.h"
 #include "spool/spool.h"
 
 #include <limits.h>
@@ -63,7 +63,8 @@ static bool lock_current(int flags) {
         return false;
     const uintptr_t page = pf_page_bytes();
     struct pass pass = {{us.start & -page, (us.end + page - 1) & -page}, 0, 0};
-    /* Past the limit only a privileged process may lock. Locking on fault asks, and fills nothing.
+    /*
+     * Past the limit only a privileged process may lock. Locking on fault asks, and fills nothing.
      */
     if (!visit_mappings(&pass) || (pass.program_bytes > pf_limit(RLIMIT_MEMLOCK).rlim_cur &&
                                    lock_all(MCL_CURRENT | ON_FAULT) != 0))

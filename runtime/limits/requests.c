@@ -1,10 +1,12 @@
 #include "limits/requests.h"
 
-#include "core/lifecycle.h"
-#include "core/objects.h"
-#include "core/system.h"
+#include "base/objects.h"
+#include "base/signal_mask.h"
+#include "base/system.h"
 #include "limits/locking.h"
 #include "limits/seccomp.h"
+#include "limits/step_aside.h"
+#include "process/state.h"
 #include "signals/altstack.h"
 #include "signals/restart.h"
 #include "spool/spool.h"
@@ -64,10 +66,24 @@ static long call_seccomp(word operation, word flags, word program) {
     return result;
 }
 
+static void fit_address_space(void) {
+    static bool lock;
+    if (pf_limit(RLIMIT_AS).rlim_cur == RLIM_INFINITY)
+        return;
+    const int saved = errno;
+    const uint64_t mask = pf_signals_block();
+    pf_lock(&lock);
+    pf_spool_keep();
+    pf_spool_fit();
+    PF_UNLOCK(lock);
+    pf_signals_restore(mask);
+    errno = saved;
+}
+
 /* The spool must not use up a limit on address space that the program sets for itself. */
 static int after_limit(word resource, int result) {
     if ((int)resource == RLIMIT_AS && result == 0 && pf_is_sampling())
-        pf_fit_address_space();
+        fit_address_space();
     return result;
 }
 
@@ -84,6 +100,18 @@ WRAP_LIMIT(setrlimit64, a)
 WRAP_LIMIT(prlimit, b)
 WRAP_LIMIT(prlimit64, b)
 
+static bool change_altstack(const stack_t *stack, stack_t *old, int *result) {
+    if (pf_altstack_cannot_share(stack))
+        pf_step_aside(PF_PROCESS_OWN_STACK);
+    return pf_altstack_change(stack, old, result);
+}
+
+PF_EXPORT int sigaltstack(const stack_t *stack, stack_t *old) {
+    __typeof__(sigaltstack) *real = PF_NEXT("sigaltstack");
+    int result;
+    return change_altstack(stack, old, &result) ? result : real(stack, old);
+}
+
 __attribute__((noinline)) static long call_watched(word number, word a, word b, word c, word d,
                                                    word e, word f) {
     int result;
@@ -99,7 +127,7 @@ __attribute__((noinline)) static long call_watched(word number, word a, word b, 
     case SYS_mlockall:
         return pf_lock_program_memory((int)a);
     case SYS_sigaltstack:
-        return pf_altstack_change((const stack_t *)a, (stack_t *)b, &result)
+        return change_altstack((const stack_t *)a, (stack_t *)b, &result)
                    ? result
                    : libc_syscall()(number, a, b, c, d, e, f);
     default:

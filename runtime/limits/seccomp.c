@@ -1,11 +1,12 @@
 #include "limits/seccomp.h"
 
-#include "core/environment.h"
-#include "core/lifecycle.h"
-#include "core/memory.h"
+#include "base/environment.h"
+#include "base/memory.h"
+#include "base/signal_mask.h"
 #include "limits/filter.h"
 #include "limits/inherited.h"
-#include "signals/signals.h"
+#include "limits/step_aside.h"
+#include "process/state.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* Runs in a signal handler. */
 #include "sampling/counters.h"
 
-#include "core/system.h"
+#include "base/system.h"
 
 bool pf_counters_open(struct pf_counters *counters, uint64_t period) {
     for (unsigned column = 0; column < pf_plan.columns; column++) {

@@ -1,10 +1,10 @@
 /* Runs in a signal handler. */
 #include "sampling/descriptor.h"
 
-#include "core/system.h"
-#include "core/threads.h"
-#include "core/usage.h"
-#include "signals/signals.h"
+#include "base/signal_mask.h"
+#include "base/system.h"
+#include "process/usage.h"
+#include "sampling/threads.h"
 
 #include <sched.h>
 #include <sys/wait.h>
@@ -14,9 +14,12 @@ enum {
     SELECT_LIMIT = 1024,
     /* Under a limit this low, a program may need every number. */
     TIGHT_LIMIT = 4096,
+    /* Higher numbers take thousands of threads, and are not hidden from the program. */
+    HIDDEN_NUMBERS = 16384,
 };
 
 static unsigned open_count;
+static uint64_t ids[HIDDEN_NUMBERS]; /* of the events that are open, by descriptor */
 
 static int duplicate(int fd, uint64_t lowest) {
     return (int)pf_syscall(fcntl, fd, F_DUPFD_CLOEXEC, lowest);
@@ -107,6 +110,8 @@ bool pf_descriptor_open(struct pf_descriptor *descriptor, struct perf_event_attr
     }
     PF_ADD(open_count, 1);
     descriptor->fd = fd;
+    if (fd < HIDDEN_NUMBERS)
+        PF_STORE(ids[fd], descriptor->id);
     return true;
 }
 
@@ -114,6 +119,17 @@ bool pf_descriptor_is_ours(const struct pf_descriptor *descriptor) {
     uint64_t id = 0;
     return descriptor->fd && pf_syscall(ioctl, descriptor->fd, PERF_EVENT_IOC_ID, &id) == 0 &&
            id == descriptor->id;
+}
+
+bool pf_is_own_descriptor(int fd) {
+    const uint64_t id = fd > 0 && fd < HIDDEN_NUMBERS ? PF_LOAD(ids[fd]) : 0;
+    if (!id)
+        return false;
+    /* The program may have closed ours, and opened a file of its own under the same number. */
+    const int saved = errno;
+    const bool is_ours = pf_descriptor_is_ours(&(struct pf_descriptor){.fd = fd, .id = id});
+    errno = saved;
+    return is_ours;
 }
 
 void pf_descriptor_enable(const struct pf_descriptor *leader, bool enabled) {
@@ -127,6 +143,9 @@ void pf_descriptor_set_period(const struct pf_descriptor *descriptor, uint64_t p
 void pf_descriptor_close(struct pf_descriptor *descriptor) {
     if (!descriptor->fd)
         return;
+    uint64_t id = descriptor->id;
+    if (descriptor->fd < HIDDEN_NUMBERS)
+        PF_SWAP_IF(ids[descriptor->fd], id, 0);
     if (pf_descriptor_is_ours(descriptor))
         pf_close(descriptor->fd);
     PF_ADD(open_count, -1U);

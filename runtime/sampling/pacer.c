@@ -1,8 +1,8 @@
 /* Runs in a signal handler. */
 #include "sampling/pacer.h"
 
-#include "core/system.h"
-#include "signals/signals.h"
+#include "base/signal_mask.h"
+#include "base/system.h"
 
 enum {
     /* The calling thread's user time, in the kernel's encoding of CPU clocks. */
@@ -246,7 +246,7 @@ static void adjust_period(struct pf_pacer *pacer, uint64_t user_ns) {
  * in a virtual machine. That would halve the speed of ranks that share a core and yield to each
  * other. The CPU-time timer costs a switch nothing, so it stands in while there are many.
  */
-static void spare_switches(struct pf_pacer *pacer, const struct pf_thread_usage *usage) {
+static void avoid_switch_overhead(struct pf_pacer *pacer, const struct pf_thread_usage *usage) {
     uint64_t cpu_ns = usage->user_ns + usage->system_ns;
     uint64_t spent_ns = cpu_ns - pacer->switches_cpu_ns;
     if (pacer->switches_cpu_ns && spent_ns < JUDGED_NS)
@@ -274,13 +274,13 @@ void pf_pacer_review(struct pf_pacer *pacer, uint64_t interval_ns,
     }
     if (pacer->period)
         adjust_period(pacer, usage->user_ns);
-    spare_switches(pacer, usage);
+    avoid_switch_overhead(pacer, usage);
 }
 
-enum pf_source pf_pacer_source(const struct pf_pacer *pacer) {
+enum pf_sample_trigger pf_pacer_trigger(const struct pf_pacer *pacer) {
     if (pacer->period)
-        return PF_SOURCE_EVENT;
+        return PF_TRIGGER_EVENT;
     if (pacer->pace == PF_PACE_STOPPED)
-        return PF_SOURCE_NONE;
-    return pacer->pace == PF_PACE_TIMER ? PF_SOURCE_TIMER : PF_SOURCE_TASK_CLOCK;
+        return PF_TRIGGER_NONE;
+    return pacer->pace == PF_PACE_TIMER ? PF_TRIGGER_TIMER : PF_TRIGGER_TASK_CLOCK;
 }

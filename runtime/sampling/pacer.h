@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "core/usage.h"
+#include "process/usage.h"
 #include "sampling/counters.h"
 
 #include <signal.h>
 
-/* The best first. A thread moves down the list when a source is missing or stays silent. */
+/* The best first. A thread moves down the list when a trigger is missing or stays silent. */
 enum pf_pace { PF_PACE_CYCLES, PF_PACE_TASK_CLOCK, PF_PACE_TIMER, PF_PACE_STOPPED };
 
 struct pf_pacer {
@@ -51,7 +51,7 @@ enum pf_tick pf_pacer_tick(struct pf_pacer *pacer, const siginfo_t *info, uint64
 void pf_pacer_review(struct pf_pacer *pacer, uint64_t interval_ns,
                      const struct pf_thread_usage *usage);
 
-enum pf_source pf_pacer_source(const struct pf_pacer *pacer);
+enum pf_sample_trigger pf_pacer_trigger(const struct pf_pacer *pacer);
 
 /* Whether a signal came from some thread's pacer. */
 bool pf_pacer_sent(const siginfo_t *info);

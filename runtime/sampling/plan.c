@@ -1,6 +1,7 @@
+/* Runs in a signal handler. */
 #include "sampling/plan.h"
 
-#include "core/system.h"
+#include "base/system.h"
 
 struct pf_plan pf_plan PF_HOT_DATA;
 static bool forbids_overflow;

@@ -1,8 +1,8 @@
 /* Which of the SPEC's events this machine has, and how they share its counters. Made once. */
 #pragma once
 
+#include "grammar/perf_events.h"
 #include "grammar/spec.h"
-#include "sampling/perf.h"
 
 /* What the SPEC's first event does besides being counted. It is then column 0. */
 enum pf_lead {

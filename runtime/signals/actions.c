@@ -1,14 +1,12 @@
 /* Runs in a signal handler. */
 #include "signals/actions.h"
 
-#include "core/lifecycle.h"
-#include "core/modules.h"
-#include "core/next.h"
-#include "core/objects.h"
-#include "core/system.h"
-#include "core/threads.h"
-#include "include/perflow.h"
-#include "markers/markers.h"
+#include "base/objects.h"
+#include "base/real_libc.h"
+#include "base/system.h"
+#include "process/modules.h"
+#include "process/state.h"
+#include "sampling/threads.h"
 #include "signals/restart.h"
 #include "signals/signals.h"
 
@@ -108,7 +106,7 @@ static int install_sample_handler(struct sigaction *old) {
                              .sa_flags = SA_SIGINFO | SA_ONSTACK | (interrupts ? 0 : SA_RESTART)};
     /* With every signal blocked, no handler of the program's can jump out of a sample. */
     pf_signal_set_bits(&ours.sa_mask, UINT64_MAX);
-    return pf_next()->sigaction(PF_SAMPLE_SIGNAL, &ours, old);
+    return pf_real_libc()->sigaction(PF_SAMPLE_SIGNAL, &ours, old);
 }
 
 static int install_stand_in(int number, const struct sigaction *action, struct sigaction *old) {
@@ -119,7 +117,7 @@ static int install_stand_in(int number, const struct sigaction *action, struct s
         ours.sa_flags |= SA_SIGINFO;
         pf_signal_set_bits(&ours.sa_mask, UINT64_MAX); /* until it has left the runtime's stack */
     }
-    return pf_next()->sigaction(number, &ours, old);
+    return pf_real_libc()->sigaction(number, &ours, old);
 }
 
 /* A child of vfork has our memory, but handlers of its own. */
@@ -141,7 +139,7 @@ static int change_action(int number, const struct sigaction *action, struct siga
         result = number == PF_SAMPLE_SIGNAL ? install_sample_handler(old)
                                             : install_stand_in(number, action, old);
     } else {
-        result = pf_next()->sigaction(number, action, old);
+        result = pf_real_libc()->sigaction(number, action, old);
     }
     if (result == 0 && old)
         reveal(old, &before);
@@ -151,13 +149,14 @@ static int change_action(int number, const struct sigaction *action, struct siga
 /* For a handler that the kernel was given directly. */
 static void adopt(int number) {
     struct sigaction action;
-    if (pf_next()->sigaction(number, NULL, &action) == 0 && is_function((void *)action.sa_handler))
+    if (pf_real_libc()->sigaction(number, NULL, &action) == 0 &&
+        is_function((void *)action.sa_handler))
         change_action(number, &action, NULL);
 }
 
 bool pf_actions_install(void) {
     struct sigaction before;
-    if (!pf_next()->sigaction || install_sample_handler(&before) != 0)
+    if (!pf_real_libc()->sigaction || install_sample_handler(&before) != 0)
         return false;
     PF_STORE(is_installed, true);
     if (before.sa_handler != SIG_DFL)
@@ -173,12 +172,13 @@ void pf_actions_uninstall(void) {
         return;
     for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
-        if (pf_next()->sigaction(number, NULL, &action) != 0 || !is_ours((void *)action.sa_handler))
+        if (pf_real_libc()->sigaction(number, NULL, &action) != 0 ||
+            !is_ours((void *)action.sa_handler))
             continue;
         if (number == PF_SAMPLE_SIGNAL) /* ignoring a signal drops those that are pending */
-            pf_next()->sigaction(number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+            pf_real_libc()->sigaction(number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
         reveal(&action, &actions[number]);
-        pf_next()->sigaction(number, &action, NULL);
+        pf_real_libc()->sigaction(number, &action, NULL);
     }
 }
 
@@ -186,13 +186,26 @@ PF_EXPORT int sigaction(int number, const struct sigaction *action, struct sigac
     return change_action(number, action, old);
 }
 
+static struct {
+    int number;
+    pf_plain_handler function;
+} offer;
+
+void pf_actions_offer(int number, void (*function)(void)) {
+    offer.function = (pf_plain_handler)function;
+    offer.number = number;
+}
+
 typedef pf_plain_handler set_handler(int, pf_plain_handler);
 
 /* libc's older functions choose an action's flags. `flags` is what `real` would choose. */
 static pf_plain_handler change_handler(set_handler *real, int flags, int number,
                                        pf_plain_handler handler) {
-    if (number == PERFLOW_MARKERS_1)
-        return (pf_plain_handler)(void (*)(void))pf_mark;
+    if (number < 0) {
+        pf_start(); /* a library's constructor may ask before the runtime's has run */
+        if (number == offer.number)
+            return offer.function;
+    }
     if (number <= 0 || number >= NSIG || handler == SIG_ERR)
         return real(number, handler);
     if (number == PF_SAMPLE_SIGNAL) {
@@ -208,12 +221,12 @@ static pf_plain_handler change_handler(set_handler *real, int flags, int number,
 }
 
 PF_EXPORT pf_plain_handler signal(int number, pf_plain_handler handler) {
-    return change_handler(pf_next()->signal, SA_RESTART, number, handler);
+    return change_handler(pf_real_libc()->signal, SA_RESTART, number, handler);
 }
 
 /* What `signal` compiles to under -std=c99. */
 PF_EXPORT pf_plain_handler __sysv_signal(int number, pf_plain_handler handler) {
-    return change_handler(pf_next()->sysv_signal, (int)(SA_RESETHAND | SA_NODEFER), number,
+    return change_handler(pf_real_libc()->sysv_signal, (int)(SA_RESETHAND | SA_NODEFER), number,
                           handler);
 }
 

@@ -1,12 +1,11 @@
 /* Runs in a signal handler. */
 #include "signals/altstack.h"
 
-#include "core/libc.h"
-#include "core/lifecycle.h"
-#include "core/memory.h"
-#include "core/objects.h"
-#include "core/system.h"
-#include "core/threads.h"
+#include "base/libc.h"
+#include "base/memory.h"
+#include "base/system.h"
+#include "process/state.h"
+#include "sampling/threads.h"
 #include "signals/signals.h"
 
 enum {
@@ -58,6 +57,11 @@ static int refusal(const stack_t *stack, bool is_in_use) {
     return stack->ss_flags != SS_DISABLE && stack->ss_size < LEAST_BYTES ? ENOMEM : 0;
 }
 
+/* Such a stack is armed again as its handler returns, which only the kernel sees. */
+bool pf_altstack_cannot_share(const stack_t *stack) {
+    return ours && stack && !pf_would_fault((uintptr_t)stack) && stack->ss_flags & AUTODISARM;
+}
+
 bool pf_altstack_change(const stack_t *stack, stack_t *old, int *result) {
     if (!ours)
         return false;
@@ -66,10 +70,7 @@ bool pf_altstack_change(const stack_t *stack, stack_t *old, int *result) {
         errno = EFAULT;
         return true;
     }
-    /* Such a stack is armed again as its handler returns, which only the kernel sees. */
-    if (stack && stack->ss_flags & AUTODISARM)
-        pf_step_aside(PF_PROCESS_OWN_STACK);
-    if (stack && (!ours || !pf_is_own_process())) {
+    if (stack && !pf_is_own_process()) {
         ours = pf_has_stepped_aside ? NULL : ours;
         return false;
     }
@@ -93,12 +94,6 @@ bool pf_altstack_change(const stack_t *stack, stack_t *old, int *result) {
     return true;
 }
 
-PF_EXPORT int sigaltstack(const stack_t *stack, stack_t *old) {
-    __typeof__(sigaltstack) *real = PF_NEXT("sigaltstack");
-    int result;
-    return pf_altstack_change(stack, old, &result) ? result : real(stack, old);
-}
-
 PF_HOT bool pf_altstack_has_room(const ucontext_t *context) {
     const stack_t *stack = &context->uc_stack;
     return !is_on(stack->ss_sp, pf_min(stack->ss_size, SAMPLE_BYTES), (uintptr_t)context);
@@ -106,7 +101,7 @@ PF_HOT bool pf_altstack_has_room(const ucontext_t *context) {
 
 /* Whether unbroken memory leads from `sp` up to the top of the thread's stack. */
 static bool is_on_thread_stack(uintptr_t sp) {
-    const struct pf_stack_bounds *bounds = &pf_this_sampler()->unwinder.bounds;
+    const struct pf_stack_bounds *bounds = &pf_this_sampler()->capture.unwinder.bounds;
     if (sp >= bounds->low)
         return sp < bounds->high;
     const int saved = errno;

@@ -5,10 +5,8 @@
  */
 #pragma once
 
+#include "sampling/threads.h"
 #include "unwind/machine.h"
-
-/* Address space only. A handler that was set past libc, as Go's and ASan's are, runs there too. */
-enum { PF_ALTSTACK_BYTES = 256 * 1024 };
 
 typedef void pf_signal_handler(int, siginfo_t *, void *);
 
@@ -31,6 +29,9 @@ void pf_altstack_begin(char *memory);
 
 /* Gives the kernel the program's own. False while the thread is running on the runtime's. */
 bool pf_altstack_end(void);
+
+/* Whether the runtime must step aside before the program sets this stack. */
+bool pf_altstack_cannot_share(const stack_t *stack);
 
 /* What sigaltstack does. Returns false if the call is the kernel's to answer. */
 bool pf_altstack_change(const stack_t *stack, stack_t *old, int *result);

@@ -1,10 +1,10 @@
 /*
  * The calls that SA_RESTART does not cover, as signal(7) lists them, and their wrappers. Words
- * carry every argument. Runs in the program's signal handlers.
+ * carry every argument. Runs in a signal handler: the runtime's, or the program's.
  */
-#include "core/objects.h"
-#include "core/system.h"
-#include "core/threads.h"
+#include "base/objects.h"
+#include "base/system.h"
+#include "sampling/threads.h"
 #include "signals/restart.h"
 #include "signals/signals.h"
 

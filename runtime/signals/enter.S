@@ -2,6 +2,7 @@
  * pf_enter_handler(number, info, context, handler, mask, return_address); see altstack.h. It moves
  * to the signal's frame first and opens the mask afterwards, so that no other handler starts on the
  * stack that it leaves. Any register may be used: the frame has all of the program's.
+ * Runs in a signal handler.
  */
 #include <sys/syscall.h>
 

@@ -1,6 +1,6 @@
 /* Runs in a signal handler. It tells a sample from a signal that is meant for the program. */
-#include "core/system.h"
-#include "core/threads.h"
+#include "base/system.h"
+#include "sampling/threads.h"
 #include "signals/actions.h"
 #include "signals/altstack.h"
 #include "signals/restart.h"

@@ -3,10 +3,10 @@
  * a signalfd. So the signal stays open, and the program is told what it asked for.
  * Runs in a signal handler.
  */
-#include "core/lifecycle.h"
-#include "core/next.h"
-#include "core/system.h"
-#include "core/threads.h"
+#include "base/real_libc.h"
+#include "base/system.h"
+#include "process/state.h"
+#include "sampling/threads.h"
 #include "signals/signals.h"
 
 #include <errno.h>
@@ -14,22 +14,10 @@
 static PF_THREAD_LOCAL bool masked;
 /* The signals that were blocked along with it. */
 static PF_THREAD_LOCAL uint64_t companions;
-/* Really blocked, because one of the program's own is pending. The thread is not sampled meanwhile.
+/*
+ * Really blocked, because one of the program's own is pending. The thread is not sampled meanwhile.
  */
 static PF_THREAD_LOCAL bool holding;
-
-uint64_t pf_signals_block(void) {
-    uint64_t all = UINT64_MAX;
-    uint64_t previous = UINT64_MAX; /* if the call is not made. No real mask has SIGKILL. */
-    pf_syscall(rt_sigprocmask, SIG_SETMASK, &all, &previous, sizeof all);
-    return previous;
-}
-
-/* Signals that were blocked are opened again, even if the runtime has stepped aside meanwhile. */
-void pf_signals_restore(uint64_t mask) {
-    if (!(mask & pf_signal_bit(SIGKILL)))
-        pf_bare_syscall(SYS_rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask, 0, 0);
-}
 
 /*
  * A mask also changes past our wrappers: by siglongjmp, a handler's return, or the bare system
@@ -124,11 +112,12 @@ static int change_mask(int (*change)(int, const sigset_t *, sigset_t *), int how
 }
 
 PF_EXPORT int sigprocmask(int how, const sigset_t *set, sigset_t *old) {
-    return change_mask(pf_next()->sigprocmask, how, set, old);
+    return change_mask(pf_real_libc()->sigprocmask, how, set, old);
 }
 
 PF_EXPORT int pthread_sigmask(int how, const sigset_t *set, sigset_t *old) {
-    const struct pf_next *next = pf_next()->pthread_sigmask ? pf_next() : pf_next_again();
+    const struct pf_real_libc *next =
+        pf_real_libc()->pthread_sigmask ? pf_real_libc() : pf_real_libc_refresh();
     if (next->pthread_sigmask)
         return change_mask(next->pthread_sigmask, how, set, old);
     return sigprocmask(how, set, old) == 0 ? 0 : errno;

@@ -1,9 +1,9 @@
 /* Runs in a signal handler, and in the program's. */
 #include "signals/restart.h"
 
-#include "core/memory.h"
-#include "core/objects.h"
-#include "core/system.h"
+#include "base/memory.h"
+#include "base/objects.h"
+#include "base/system.h"
 #include "sampling/pacer.h"
 #include "signals/signals.h"
 #include "signals/transfers.h"

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "core/system.h"
+#include "base/system.h"
 
 #include <signal.h>
 

@@ -1,8 +1,8 @@
-/* Runs in the program's signal handlers. */
+/* Runs in a signal handler: the runtime's, or the program's. */
 #include "signals/transfers.h"
 
-#include "core/objects.h"
-#include "core/system.h"
+#include "base/objects.h"
+#include "base/system.h"
 
 #include <sys/socket.h>
 #include <sys/stat.h>

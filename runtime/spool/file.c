@@ -1,9 +1,9 @@
 /* Runs in a signal handler. */
 #include "spool/file.h"
 
-#include "core/environment.h"
-#include "core/step.h"
-#include "core/system.h"
+#include "base/environment.h"
+#include "base/system.h"
+#include "spool/step.h"
 
 #include <limits.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /*
- * The spool file: one per process image, in the machine's byte order. This is its only definition:
- * perflow.collect.layout reads the enums and structs below, so keep to fixed-width fields, plain
- * arrays, numbered enumerators and explicit padding.
+ * The spool file: one per process image, in the machine's byte order. This file and each
+ * source's records.h are its only definition. perflow.collect.layout reads their enums and structs,
+ * so keep to fixed-width fields, plain arrays, numbered enumerators and explicit padding.
  *
  * A header and a directory of sections open the file. A reader skips kinds that it does not know,
  * and takes record sizes from the directory, so a record may gain fields at its end. Instants are
@@ -75,10 +75,6 @@ enum pf_process_flag {
     PF_PROCESS_VALGRIND = 256,  /* been started under Valgrind */
 };
 
-enum pf_heap_mode { PF_HEAP_OFF = 0, PF_HEAP_SAMPLED = 1, PF_HEAP_EXACT = 2 };
-
-enum pf_access_kind { PF_ACCESS_NONE = 0, PF_ACCESS_PAGE_FAULT = 1, PF_ACCESS_LOAD = 2 };
-
 struct pf_process {
     uint64_t epoch_ns; /* add to an instant to get the Unix time */
     uint64_t started_ns;
@@ -142,11 +138,11 @@ struct pf_module_record {
 };
 
 /* What made most of a thread's samples. */
-enum pf_source {
-    PF_SOURCE_NONE = 0,
-    PF_SOURCE_TIMER = 1,
-    PF_SOURCE_TASK_CLOCK = 2,
-    PF_SOURCE_EVENT = 3, /* the first event of the SPEC */
+enum pf_sample_trigger {
+    PF_TRIGGER_NONE = 0,
+    PF_TRIGGER_TIMER = 1,
+    PF_TRIGGER_TASK_CLOCK = 2,
+    PF_TRIGGER_EVENT = 3, /* the first event of the SPEC */
 };
 
 struct pf_thread_record {
@@ -157,7 +153,7 @@ struct pf_thread_record {
     uint64_t waiting_ns; /* for a CPU */
     uint64_t sampled_ns; /* its samples' weights, at the time that user_ns was read */
     int32_t tid;
-    uint32_t source;
+    uint32_t trigger;
     uint8_t name[16];
     uint64_t cpus[16]; /* its affinity mask, as last read */
 };
@@ -197,15 +193,6 @@ struct pf_sample {
 /* What a thread is doing, as far as timed calls tell. An MPI call's own I/O is MPI. */
 enum pf_state { PF_STATE_OUTSIDE = 0, PF_STATE_MPI = 1, PF_STATE_IO = 2, PF_STATES = 3 };
 
-/* Values of a peer or a tag that are no world rank and no tag. */
-enum {
-    PF_MPI_NONE = -1,
-    PF_MPI_ANY = -2,     /* a wildcard that no message has resolved */
-    PF_MPI_MERGED = -3,  /* one of those that found no room for a row */
-    PF_MPI_NOBODY = -4,  /* MPI_PROC_NULL */
-    PF_MPI_FOREIGN = -5, /* a process of another MPI_COMM_WORLD */
-};
-
 /* A thread that has made a timed call. The arrays are by state. */
 struct pf_activity {
     uint64_t edge_ticks;     /* when `state` began; the time since then is in no total */
@@ -223,69 +210,6 @@ struct pf_activity {
     uint16_t is_file;
 };
 
-enum pf_operation {
-    PF_OPERATION_NONE = 0, /* it moves no data */
-    PF_OPERATION_SEND = 1,
-    PF_OPERATION_RECEIVE = 2,
-    PF_OPERATION_COLLECTIVE = 3,
-    PF_OPERATION_ONE_SIDED = 4,
-    PF_OPERATION_READ = 5,
-    PF_OPERATION_WRITE = 6,
-};
-
-/*
- * Calls with their ticks, and transfers with their bytes. A key has a row in each thread that uses
- * it. One thread may take back what another counted, so only the sum of a key's rows is sound.
- */
-struct pf_mpi_row {
-    int64_t calls;
-    int64_t ticks;
-    uint64_t least_ticks;
-    uint64_t most_ticks;
-    double squared_ticks;
-    int64_t transfers;
-    int64_t bytes;
-    uint64_t least_bytes;
-    uint64_t most_bytes;
-    double squared_bytes;
-    uint32_t call; /* text; written last */
-    uint32_t operation;
-    int32_t peer;
-    int32_t tag;
-    uint32_t next;  /* the writer's hash chain */
-    uint32_t sizes; /* its pf_mpi_sizes, numbered from 1 */
-};
-
-/* Transfers of 0 bytes, then of up to 1, 2, 4, 8 and so on. The last takes all that are larger. */
-struct pf_mpi_sizes {
-    uint32_t call;
-    uint32_t operation;
-    int64_t transfers[40];
-};
-
-enum pf_post_kind {
-    PF_POST_SEND = 1,
-    PF_POST_RECEIVE = 2,
-    PF_POST_PROBE = 3, /* it sees the message that the next receive takes */
-    PF_POST_COLLECTIVE = 4,
-    PF_POST_BARRIER = 5, /* a collective that none leaves before all have come */
-    PF_POST_INIT = 6,
-};
-
-/* With `waits`: an operation, in the order of posting. */
-struct pf_mpi_event {
-    uint64_t posted_ns;
-    uint64_t began_ns; /* the call, or unbroken run of polls, that completed it; 0 if none has */
-    uint64_t ended_ns;
-    uint64_t channel; /* the communicator, by a number that all its members derive */
-    int32_t peer;
-    int32_t tag;   /* of a collective: how many came before it in the channel */
-    uint32_t call; /* text: the one that completed it */
-    uint16_t thread;
-    uint8_t size; /* its place in pf_mpi_sizes */
-    uint8_t kind; /* written last; 0 again if it is cancelled */
-};
-
 /* With `waits`: a sleep, or a long file call, with its stack as in a sample. */
 struct pf_pause {
     uint64_t began_ns;
@@ -294,43 +218,6 @@ struct pf_pause {
     uint32_t caller;
     uint16_t thread;
     uint16_t status; /* written last */
-};
-
-/* One thread's part in an OpenMP parallel region. The rest of a team's time is at barriers. */
-struct pf_parallel {
-    uint64_t frame; /* its outlined function, or the call that starts it; written last */
-    uint64_t calls;
-    uint64_t work_ticks;
-    uint64_t lock_ticks;
-    uint64_t led; /* the calls in which it led the team, which the next three are of */
-    uint64_t wall_ticks;
-    uint64_t team_ticks; /* wall_ticks, times the team's size */
-    uint32_t largest_team;
-    uint32_t thread;
-};
-
-enum pf_file_call {
-    PF_FILE_READ = 0,
-    PF_FILE_WRITE = 1,
-    PF_FILE_OPEN = 2,
-    PF_FILE_CLOSE = 3,
-    PF_FILE_SEEK = 4,
-    PF_FILE_STAT = 5,
-    PF_FILE_SYNC = 6,
-    PF_FILE_CHANGE = 7, /* of a name, a size or a mode */
-};
-
-/* With `io`: a file, through POSIX calls or through stdio. The arrays are by pf_file_call. */
-struct pf_file {
-    uint64_t calls[8];
-    uint64_t ticks[8];
-    uint64_t bytes[2];
-    uint64_t sizes[24]; /* reads, then writes: of up to 4 bytes, 16, 64 and so on, and larger */
-    uint64_t hash;      /* of the path, which the writer finds it by */
-    uint32_t path;      /* none for those that found no room */
-    uint32_t is_stdio;
-    uint32_t next;
-    uint32_t padding;
 };
 
 /* The process's size at the last reading of a stretch of time, and the most in that stretch. */
@@ -343,33 +230,7 @@ struct pf_footprint {
     uint64_t most_heap_bytes;
 };
 
-/* With `heap`: a call path that allocates. Unless the mode is exact, its figures are estimates. */
-struct pf_heap_site {
-    uint64_t allocated_bytes;
-    uint64_t live_bytes;
-    uint64_t peak_bytes; /* at the process's peak if `peaks` is heap_peaks; else see live_bytes */
-    uint64_t peaks;
-    uint64_t most_bytes;
-    uint64_t first_ticks;
-    uint64_t risen_ticks; /* when most_bytes last rose, after a rest of 10 ms */
-    uint64_t rises;
-    double risen_byte_ticks; /* each rise, times how long after first_ticks it came */
-    double allocations;
-    double live_blocks;
-    double brief_allocations; /* freed within 1 ms */
-    uint32_t path;            /* a stack node; 0 for those that found no room */
-    uint32_t is_mapping;
-};
-
-/* A snapshot is one of these for site 0, with its instant, and one for each site, with its bytes.
- */
-struct pf_heap_share {
-    uint64_t value;
-    uint32_t site; /* numbered from 1 */
-    uint32_t name; /* text; written last, and only if the snapshot is whole */
-};
-
-/* A marked region or a probe under its parent, in the threads that had one worker in turn. */
+/* A marked region or a probe under its parent. A thread that starts may continue an ended one's. */
 struct pf_region {
     uint64_t calls;
     uint64_t ticks;
@@ -383,27 +244,6 @@ struct pf_region {
     uint32_t name;   /* text; written last */
     uint32_t probe;  /* in place of a name; numbered from 1. A loop's has only `calls`. */
     uint32_t padding;
-};
-
-/* In an instrumented program: a function, a library call or a loop, in the catalog's order. */
-struct pf_probe {
-    uint64_t untimed; /* the calls that are in no pf_region: too deep, or without room */
-    uint32_t module;  /* 0 if its binary was left alone */
-    uint32_t ran;     /* only where coverage is all that is recorded */
-};
-
-/* With `mem`: a sampled load or page fault. */
-struct pf_access {
-    uint64_t time_ns; /* written last */
-    uint64_t leaf;
-    uint64_t address;
-    uint64_t source; /* the kernel's perf_mem_data_src */
-    uint32_t latency;
-    uint32_t period; /* how many it stands for */
-    uint32_t owner;  /* the stack node that allocated the address, or 0 */
-    uint32_t thread;
-    uint32_t cpu;
-    uint32_t is_on_stack;
 };
 
 /* Why some of a step's programs were not sampled. */

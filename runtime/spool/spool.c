@@ -1,47 +1,45 @@
 /* Runs in a signal handler. */
 #include "spool/spool.h"
 
-#include "core/libc.h"
-#include "core/memory.h"
-#include "core/step.h"
-#include "core/system.h"
+#include "base/libc.h"
+#include "base/memory.h"
+#include "base/system.h"
 #include "spool/file.h"
+#include "spool/step.h"
 
 #include <linux/futex.h>
 #include <string.h>
 
 enum {
-    KINDS = PF_SECTION_CATALOG,
-    /* The smallest page of any machine. The first holds the directory, the facts and the events. */
-    BLOCK = 4096,
-    FACTS_OFFSET = 2048,
-    EVENTS_OFFSET = 3072,
+    KINDS = PF_MAX_SECTIONS,
+    BLOCK = PF_SPOOL_BLOCK,
     BACKED_AHEAD = 64 * 1024,
     SHRINK_MARGIN = 32 * 1024,
     LEAST_BYTES = 128 * 1024,
-    MODULES_BYTES = 4096 * sizeof(struct pf_module_record),
-    /* A stream's records this far behind the newest leave the resident set, and stay in the file.
-     */
+    /* A stream's records leave memory this far behind the newest, and stay in the file. */
     RESIDENT_WINDOW = 256 * 1024,
 };
 
 /* The program can scribble on the file, so no address is ever taken from its directory. */
 struct extent {
-    uint64_t offset, length, record_size, used;
+    uint64_t offset, length, used;
     uint64_t backed; /* bytes that are known to have storage */
+    uint32_t record_size;
+    bool is_stream;
 };
 
 static struct spool {
     char *base;
     uint64_t size;
     uint64_t last_backed; /* the offset of the last block that has storage */
-    struct pf_spool_needs needs;
     bool is_file;
     bool is_frozen; /* it has no file and will get none, so it must not grow */
     bool has_holes; /* the ends of its sections are unmapped, and may be the program's by now */
     struct pf_section *sections;
     struct extent extents[KINDS];
 } spool PF_HOT_DATA;
+
+static struct pf_spool_plan plan;
 
 /*
  * A store to a sparse file on a full disk raises SIGBUS. So the kernel makes the first one, as an
@@ -80,9 +78,7 @@ PF_HOT static void *try_claim(enum pf_section_kind kind, uint64_t bytes) {
     PF_ADD(spool.sections[kind - 1].used, bytes);
 
     uint64_t window = (section->offset + used) / RESIDENT_WINDOW;
-    bool is_stream =
-        kind == PF_SECTION_SAMPLES || kind == PF_SECTION_MPI_EVENT || kind == PF_SECTION_ACCESS;
-    if (is_stream && used >= 2UL * RESIDENT_WINDOW &&
+    if (section->is_stream && used >= 2UL * RESIDENT_WINDOW &&
         window != (section->offset + used + bytes) / RESIDENT_WINDOW)
         pf_syscall(madvise, spool.base + (window - 1) * RESIDENT_WINDOW, RESIDENT_WINDOW,
                    MADV_DONTNEED);
@@ -167,62 +163,26 @@ uint64_t pf_spool_index(enum pf_section_kind kind, const void *record) {
 }
 
 PF_HOT struct pf_process *pf_spool_process(void) {
-    return (struct pf_process *)(spool.base + FACTS_OFFSET);
-}
-
-/* For a section whose size is known beforehand, and which is of no use in part. */
-static uint64_t all_or_none(uint64_t bytes) {
-    return bytes && bytes <= spool.size / 16 ? bytes + BLOCK - 1 : 0;
+    return (struct pf_process *)(spool.base + PF_FACTS_OFFSET);
 }
 
 static void lay_out(void) {
-    const uint64_t size = spool.size;
-    const struct pf_spool_needs needs = spool.needs;
-    const uint64_t roomy = needs.waits ? size / 4 : size;
-    /* In the file's order. The samples take what is left. */
-    const struct {
-        enum pf_section_kind kind;
-        uint64_t record_size, length;
-    } plan[KINDS] = {
-        {PF_SECTION_PROCESS, sizeof(struct pf_process), EVENTS_OFFSET - FACTS_OFFSET},
-        {PF_SECTION_EVENTS, sizeof(struct pf_event_record), BLOCK - EVENTS_OFFSET},
-        {PF_SECTION_STRINGS, 1, pf_min(size / 8, 2UL << 20)},
-        {PF_SECTION_MODULES, sizeof(struct pf_module_record), pf_min(size / 16, MODULES_BYTES)},
-        {PF_SECTION_THREADS,
-         sizeof(struct pf_thread_record) + needs.columns * sizeof(struct pf_count), size / 32},
-        {PF_SECTION_STACKS, sizeof(struct pf_stack_node), size / 16},
-        {PF_SECTION_ACTIVITY, sizeof(struct pf_activity), size / 64},
-        {PF_SECTION_MPI_ROW, sizeof(struct pf_mpi_row), size / 16},
-        {PF_SECTION_MPI_SIZES, sizeof(struct pf_mpi_sizes), size / 128},
-        {PF_SECTION_PARALLEL, sizeof(struct pf_parallel), size / 32},
-        {PF_SECTION_FOOTPRINT, sizeof(struct pf_footprint), pf_min(size / 128, 96UL << 10)},
-        {PF_SECTION_REGION, sizeof(struct pf_region),
-         !needs.probes ? size / 64 : size / (needs.waits ? 32 : 4)},
-        {PF_SECTION_PROBE, sizeof(struct pf_probe),
-         all_or_none(needs.probes * sizeof(struct pf_probe))},
-        {PF_SECTION_CATALOG, 1, all_or_none(needs.catalog_bytes)},
-        {PF_SECTION_HEAP_SITE, sizeof(struct pf_heap_site), needs.heap ? roomy / 8 : 0},
-        {PF_SECTION_HEAP_SHARE, sizeof(struct pf_heap_share), needs.heap ? roomy / 16 : 0},
-        {PF_SECTION_ACCESS, sizeof(struct pf_access), needs.accesses ? roomy / 4 : 0},
-        {PF_SECTION_FILE, sizeof(struct pf_file), needs.io ? size / 16 : 0},
-        {PF_SECTION_PAUSE, sizeof(struct pf_pause), needs.waits ? size / 64 : 0},
-        {PF_SECTION_MPI_EVENT, sizeof(struct pf_mpi_event), needs.waits ? size / 2 : 0},
-        {PF_SECTION_SAMPLES, sizeof(struct pf_sample) + needs.columns * sizeof(uint64_t), size},
-    };
     struct pf_spool_header *header = (struct pf_spool_header *)spool.base;
     spool.sections = (struct pf_section *)(header + 1);
-    uint64_t offset = FACTS_OFFSET;
-    for (unsigned i = 0; i < KINDS; i++) {
-        uint64_t length = pf_min(plan[i].length, size - offset);
-        if (offset >= BLOCK && length)
-            length = pf_max(length / BLOCK, 1) * BLOCK;
-        spool.sections[plan[i].kind - 1] =
-            (struct pf_section){plan[i].kind, (uint32_t)plan[i].record_size, offset, length, 0, 0};
-        spool.extents[plan[i].kind - 1] =
-            (struct extent){offset, length, plan[i].record_size, 0, offset < BLOCK ? length : 0};
-        offset += length;
+    pf_spool_lay_out(&plan, spool.size, spool.sections);
+    unsigned listed = 0;
+    for (unsigned number = 0; number < KINDS; number++) {
+        const struct pf_section *section = &spool.sections[number];
+        listed = section->record_size ? number + 1 : listed;
+        spool.extents[number] = (struct extent){
+            .offset = section->offset,
+            .length = section->length,
+            .backed = section->offset < BLOCK ? section->length : 0,
+            .record_size = section->record_size ?: 1, /* so that a claim in an absent one fails */
+            .is_stream = plan.needs[number + 1].is_stream,
+        };
     }
-    *header = (struct pf_spool_header){0, PF_SPOOL_VERSION, KINDS, sizeof(struct pf_section)};
+    *header = (struct pf_spool_header){0, PF_SPOOL_VERSION, listed, sizeof(struct pf_section)};
     PF_STORE(header->magic, PF_SPOOL_MAGIC);
 }
 
@@ -262,8 +222,8 @@ static char *map_file(uint64_t size) {
     return base; /* if it failed, the collector counts the file that stays as a loss */
 }
 
-static bool create(uint64_t size, struct pf_spool_needs needs) {
-    char *base = needs.may_be_brief ? map_memory(size) : map_file(size);
+static bool create(uint64_t size) {
+    char *base = plan.may_be_brief ? map_memory(size) : map_file(size);
     if (base == MAP_FAILED)
         return false;
     advise(base, size);
@@ -271,8 +231,7 @@ static bool create(uint64_t size, struct pf_spool_needs needs) {
         pf_release(base, size);
         return false;
     }
-    spool =
-        (struct spool){.base = base, .size = size, .needs = needs, .is_file = !needs.may_be_brief};
+    spool = (struct spool){.base = base, .size = size, .is_file = !plan.may_be_brief};
     lay_out();
     return true;
 }
@@ -371,11 +330,12 @@ void pf_spool_detach(void) {
     replace(&spool, pf_page_bytes(), MAP_SHARED);
 }
 
-bool pf_spool_open(const char *folder, uint64_t bytes, struct pf_spool_needs needs) {
+bool pf_spool_open(const char *folder, uint64_t bytes, const struct pf_spool_plan *wanted) {
+    plan = *wanted;
     pf_spool_file_place(folder);
     bytes = within_limits(bytes);
     /* The empty string takes offset 0, which means "none". */
-    return bytes >= LEAST_BYTES && create(bytes, needs) && pf_spool_claim(PF_SECTION_PROCESS) &&
+    return bytes >= LEAST_BYTES && create(bytes) && pf_spool_claim(PF_SECTION_PROCESS) &&
            claim(PF_SECTION_STRINGS, sizeof(uint32_t));
 }
 
@@ -397,8 +357,7 @@ bool pf_spool_reopen(void) {
     const struct spool parent = spool;
     const bool has_calls = pf_spool_count(PF_SECTION_ACTIVITY) > 0;
     uint64_t bytes = within_limits(parent.size);
-    bool whole = !parent.is_frozen && bytes >= LEAST_BYTES && create(bytes, parent.needs) &&
-                 copy_from(&parent);
+    bool whole = !parent.is_frozen && bytes >= LEAST_BYTES && create(bytes) && copy_from(&parent);
     /* A timed call that the fork was made in still holds records, and will write to them. */
     if (has_calls)
         whole &= replace(&parent, 0, MAP_PRIVATE);

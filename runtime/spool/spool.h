@@ -4,20 +4,13 @@
  */
 #pragma once
 
-#include "spool/format.h"
+#include "spool/layout.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 
-struct pf_spool_needs {
-    unsigned columns; /* the counted events */
-    bool waits, io, heap, accesses;
-    bool may_be_brief; /* it stays in memory, with no file, until pf_spool_keep */
-    uint32_t probes, catalog_bytes;
-};
-
 /* Creates this image's file in `folder`, `bytes` long at most. */
-bool pf_spool_open(const char *folder, uint64_t bytes, struct pf_spool_needs needs);
+bool pf_spool_open(const char *folder, uint64_t bytes, const struct pf_spool_plan *plan);
 
 /* In a forked child: moves to a file of its own, keeping the facts, strings and modules. */
 bool pf_spool_reopen(void);

@@ -1,7 +1,7 @@
 /* Runs in a signal handler. */
 #include "spool/stacks.h"
 
-#include "core/system.h"
+#include "base/system.h"
 #include "spool/spool.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Reads DWARF's encodings from memory that may hold anything. After one bad read all give 0. */
 #pragma once
 
-#include "core/memory.h"
+#include "unwind/window.h"
 
 struct pf_cursor {
     struct pf_window *window;

@@ -146,7 +146,7 @@ static void run_operation(struct machine *machine, unsigned operation) {
         push(machine, value);
         break;
     case DEREF:
-        if (!pf_copy(&value, pop(machine), sizeof value))
+        if (!pf_window_read(cursor->window, pop(machine), &value, sizeof value))
             cursor->failed = true;
         push(machine, value);
         break;

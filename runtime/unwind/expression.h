@@ -4,7 +4,9 @@
 #include "unwind/cursor.h"
 #include "unwind/machine.h"
 
-/* Evaluates the length-prefixed expression at `address`. `value` is pushed first, and gets the
- * result. */
+/*
+ * Evaluates the length-prefixed expression at `address`. `value` is pushed first, and gets the
+ * result.
+ */
 bool pf_evaluate(struct pf_window *window, uintptr_t address, const struct pf_registers *registers,
                  uintptr_t *value);

@@ -1,4 +1,7 @@
-/* All that the unwinder knows of x86-64 and aarch64. Registers go by their DWARF numbers. */
+/*
+ * All that the unwinder knows of x86-64 and aarch64. Registers go by their DWARF numbers. Safe in a
+ * signal handler.
+ */
 #pragma once
 
 #include <signal.h>

@@ -1,13 +1,7 @@
 /* Runs in a signal handler. */
 #include "unwind/rules.h"
-#include "core/libc.h"
-
-#include <elf.h>
 
 _Static_assert(sizeof(struct pf_rule) == sizeof(uint64_t), "a rule is stored in one word");
-
-struct pf_cached_rule pf_rule_cache[1U << PF_RULE_CACHE_BITS];
-bool pf_use_frame_pointers;
 
 enum { WORD = 8, SLOT_LIMIT = WORD << 11, CFA_LIMIT = 1 << 23 };
 
@@ -64,8 +58,8 @@ static bool is_sigreturn(struct pf_window *window, uintptr_t pc) {
            memcmp(code, PF_SIGRETURN_CODE, sizeof code) == 0;
 }
 
-static void remember(uint64_t key, struct pf_rule rule) {
-    struct pf_cached_rule *slot = pf_rule_slot(key);
+static void remember(struct pf_address_space *space, uint64_t key, struct pf_rule rule) {
+    struct pf_cached_rule *slot = pf_rule_slot(space->rules, key);
     uint64_t bits;
     memcpy(&bits, &rule, sizeof bits);
     __atomic_store_n(&slot->rule, bits, __ATOMIC_RELAXED);
@@ -74,13 +68,14 @@ static void remember(uint64_t key, struct pf_rule rule) {
 
 struct pf_rule pf_rule_derive(struct pf_window *window, struct pf_cfi *cfi, uintptr_t address,
                               bool interrupted) {
-    uint32_t module = pf_module_at(address);
+    struct pf_address_space *space = window->space;
+    uint32_t module = space->module_at(space, address);
     struct pf_rule rule = {.kind = PF_RULE_GUESS};
     struct pf_fde fde;
     uintptr_t block = address / PF_RULE_BLOCK * PF_RULE_BLOCK;
     bool whole_block = false;
-    if (module && !pf_use_frame_pointers &&
-        pf_fde_find(window, pf_modules[module].frame_index, address, &fde)) {
+    if (module && !space->follows_frame_pointers &&
+        pf_fde_find(window, space->modules[module].frame_index, address, &fde)) {
         if (fde.is_signal_frame) {
             rule.kind = PF_RULE_SIGNAL;
         } else if (pf_cfi_run(cfi, &fde, address)) {
@@ -89,13 +84,13 @@ struct pf_rule pf_rule_derive(struct pf_window *window, struct pf_cfi *cfi, uint
         }
     } else if (is_sigreturn(window, address + !interrupted)) {
         rule.kind = PF_RULE_SIGNAL;
-    } else if (pf_use_frame_pointers) {
+    } else if (space->follows_frame_pointers) {
         rule.kind = PF_RULE_CHAIN;
-    } else if (module && !interrupted && pf_modules[module].header == pf_auxv(AT_BASE)) {
+    } else if (module && !interrupted && space->modules[module].header == space->loader) {
         rule.kind = PF_RULE_ROOT; /* the loader's entry, which runs constructors and has no table */
     }
     rule.module = module;
     if (module)
-        remember(interrupted && whole_block ? pf_block_key(address) : address, rule);
+        remember(space, interrupted && whole_block ? pf_block_key(address) : address, rule);
     return rule;
 }

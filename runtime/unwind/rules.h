@@ -5,8 +5,7 @@
  */
 #pragma once
 
-#include "core/modules.h"
-#include "core/system.h"
+#include "base/system.h"
 #include "unwind/cfi.h"
 
 #include <string.h>
@@ -30,21 +29,13 @@ struct pf_rule {
     int64_t cfa : 24;
 };
 
-/* No lock guards an entry: a torn one fails its check. */
-struct pf_cached_rule {
-    uint64_t check, rule;
-};
-
-enum { PF_RULE_CACHE_BITS = 14 };
-extern struct pf_cached_rule pf_rule_cache[1U << PF_RULE_CACHE_BITS];
-extern bool pf_use_frame_pointers;
-
-static inline struct pf_cached_rule *pf_rule_slot(uint64_t key) {
-    return &pf_rule_cache[pf_mix(key) >> (64 - PF_RULE_CACHE_BITS)];
+static inline struct pf_cached_rule *pf_rule_slot(struct pf_cached_rule *cache, uint64_t key) {
+    return &cache[pf_mix(key) >> (64 - PF_RULE_CACHE_BITS)];
 }
 
-static inline bool pf_rule_cached(uint64_t key, struct pf_rule *rule) {
-    const struct pf_cached_rule *slot = pf_rule_slot(key);
+static inline bool pf_rule_cached(struct pf_cached_rule *cache, uint64_t key,
+                                  struct pf_rule *rule) {
+    const struct pf_cached_rule *slot = pf_rule_slot(cache, key);
     uint64_t bits = __atomic_load_n(&slot->rule, __ATOMIC_RELAXED);
     memcpy(rule, &bits, sizeof bits);
     return (__atomic_load_n(&slot->check, __ATOMIC_RELAXED) ^ pf_mix(bits)) == key;

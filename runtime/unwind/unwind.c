@@ -1,7 +1,6 @@
 /* Runs in a signal handler. */
 #include "unwind/unwind.h"
 
-#include "probes/stubs.h"
 #include "spool/spool.h"
 #include "unwind/expression.h"
 #include "unwind/rules.h"
@@ -14,10 +13,13 @@ enum step { STEPPED, AT_ROOT, STUCK, NEEDS_REGISTERS };
 
 struct walk {
     struct pf_unwinder *unwinder;
+    struct pf_address_space *space;
     uintptr_t pc, sp, fp;
     /* Where all the registers of this frame are, if a signal interrupted it; else 0. */
     uintptr_t context;
-    uintptr_t link; /* the link register, while there is a context or a stub has saved it */
+    bool is_context_ours; /* the first is in the unwinder's own memory, and later ones on the stack
+                           */
+    uintptr_t link;       /* the link register, while there is a context or a stub has saved it */
     bool is_link_saved;
     /* Only a thorough walk, which interprets every frame, keeps these. */
     struct pf_registers *registers;
@@ -32,9 +34,14 @@ word_at(uintptr_t address) {
     return *(const volatile uintptr_t *)address;
 }
 
+/* How many addresses, from `low` on, start a word that can be read directly. */
+static inline uintptr_t direct_reach(const struct pf_stack_bounds *bounds) {
+    return bounds->high ? bounds->high - bounds->low - (WORD - 1) : 0;
+}
+
 static inline bool load(struct walk *walk, uintptr_t address, uintptr_t *value) {
     struct pf_unwinder *unwinder = walk->unwinder;
-    if (address >= unwinder->bounds.low && address <= unwinder->bounds.high - WORD) {
+    if (address - unwinder->bounds.low < direct_reach(&unwinder->bounds)) {
         *value = word_at(address);
         return true;
     }
@@ -80,6 +87,7 @@ static inline enum step follow_rule(struct walk *walk, struct pf_rule rule) {
 
 static enum step leave_signal(struct walk *walk) {
     walk->context = walk->sp + PF_SIGNAL_CONTEXT;
+    walk->is_context_ours = false;
     if (!load(walk, walk->context + PF_CONTEXT_PC, &walk->pc) ||
         !load(walk, walk->context + pf_context_offset(PF_RA), &walk->link) ||
         !load(walk, walk->context + pf_context_offset(PF_SP), &walk->sp) ||
@@ -122,9 +130,13 @@ static struct pf_registers registers_of(struct walk *walk) {
     struct pf_registers registers = {0};
     if (walk->registers)
         registers = *walk->registers;
-    for (unsigned number = 0; walk->context && number < PF_REGISTERS; number++)
-        if (load(walk, walk->context + pf_context_offset(number), &registers.value[number]))
+    for (unsigned number = 0; walk->context && number < PF_REGISTERS; number++) {
+        const uintptr_t saved = walk->context + pf_context_offset(number);
+        if (walk->is_context_ours)
+            registers.value[number] = word_at(saved);
+        if (walk->is_context_ours || load(walk, saved, &registers.value[number]))
             registers.known |= BIT(number);
+    }
     registers.value[PF_SP] = walk->sp;
     registers.value[PF_FP] = walk->fp;
     registers.known |= BIT(PF_SP) | BIT(PF_FP);
@@ -162,7 +174,8 @@ static enum step interpret(struct walk *walk, uint32_t module) {
     struct pf_unwinder *unwinder = walk->unwinder;
     const struct pf_row *row = &unwinder->cfi.row;
     struct pf_fde fde;
-    if (!pf_fde_find(&unwinder->tables, pf_modules[module].frame_index, address_of(walk), &fde) ||
+    if (!pf_fde_find(&unwinder->tables, walk->space->modules[module].frame_index, address_of(walk),
+                     &fde) ||
         !pf_cfi_run(&unwinder->cfi, &fde, address_of(walk)))
         return STUCK;
     const struct pf_registers callee = registers_of(walk);
@@ -203,9 +216,10 @@ __attribute__((noinline)) static enum step rare_step(struct walk *walk, struct p
 static inline struct pf_rule rule_for(struct walk *walk, uint32_t checked_module) {
     struct pf_rule rule;
     uintptr_t address = address_of(walk);
-    if (((walk->context && pf_rule_cached(pf_block_key(address), &rule)) ||
-         pf_rule_cached(address, &rule)) &&
-        rule.module && (rule.module == checked_module || pf_module_is_loaded(rule.module)))
+    if (((walk->context && pf_rule_cached(walk->space->rules, pf_block_key(address), &rule)) ||
+         pf_rule_cached(walk->space->rules, address, &rule)) &&
+        rule.module &&
+        (rule.module == checked_module || pf_module_is_loaded(walk->space, rule.module)))
         return rule;
     return pf_rule_derive(&walk->unwinder->tables, &walk->unwinder->cfi, address, walk->context);
 }
@@ -217,29 +231,31 @@ static inline struct pf_rule rule_for(struct walk *walk, uint32_t checked_module
 static inline unsigned follow_plain_calls(struct walk *walk, unsigned depth) {
     struct pf_unwinder *unwinder = walk->unwinder;
     const uintptr_t low = unwinder->bounds.low;
-    const uintptr_t span = unwinder->bounds.high - WORD - low;
+    const uintptr_t reach = direct_reach(&unwinder->bounds);
+    struct pf_cached_rule *const rules = walk->space->rules;
     uintptr_t pc = walk->pc, sp = walk->sp, fp = walk->fp;
     uintptr_t bias = 0;
     uint32_t module = 0, record = 0;
-    for (struct pf_rule rule; depth < PF_MAX_DEPTH && pf_rule_cached(pc - 1, &rule); depth++) {
+    for (struct pf_rule rule; depth < PF_MAX_DEPTH && pf_rule_cached(rules, pc - 1, &rule);
+         depth++) {
         uintptr_t cfa = (rule.kind == PF_RULE_FROM_SP ? sp : fp) + (uintptr_t)rule.cfa;
         uintptr_t saved_ra = cfa + (uintptr_t)rule.ra * WORD;
         uintptr_t saved_fp = cfa + (uintptr_t)rule.fp * WORD;
-        if (rule.kind > PF_RULE_FROM_FP || !rule.ra || cfa <= sp || saved_ra - low > span ||
-            saved_fp - low > span)
+        if (rule.kind > PF_RULE_FROM_FP || !rule.ra || cfa <= sp || saved_ra - low >= reach ||
+            saved_fp - low >= reach)
             break;
         if (rule.module != module) {
             module = rule.module;
-            if (!pf_module_is_loaded(module))
+            if (!pf_module_is_loaded(walk->space, module))
                 break;
-            bias = pf_modules[module].bias;
-            record = pf_modules[module].record;
+            bias = walk->space->modules[module].bias;
+            record = walk->space->modules[module].record;
         }
         uintptr_t ra = word_at(saved_ra);
         if (!ra)
             break;
         unwinder->frames[depth] = pf_frame(record, pc - 1 - bias);
-        unwinder->visited[depth].rule = pf_rule_slot(pc - 1);
+        unwinder->visited[depth].rule = pf_rule_slot(rules, pc - 1);
         unwinder->visited[depth].return_address = (const void *)saved_ra;
         pc = pf_code_address(ra);
         fp = rule.fp ? word_at(saved_fp) : fp;
@@ -253,14 +269,13 @@ static inline unsigned follow_plain_calls(struct walk *walk, unsigned depth) {
 
 /* An instrumented function's stub is unwound as the instruction that it stands for. */
 __attribute__((noinline)) static void leave_stub(struct walk *walk) {
-    uintptr_t address;
-    const struct pf_origin *origin = pf_stubs_origin(walk->pc, &address);
-    if (!origin)
+    struct pf_stub_origin origin;
+    if (!walk->space->find_stub_origin(walk->pc, &origin))
         return;
-    if (origin->link)
-        walk->is_link_saved = load(walk, walk->sp + origin->link, &walk->link);
-    walk->pc = address + !walk->context;
-    walk->sp += origin->pushed;
+    if (origin.link)
+        walk->is_link_saved = load(walk, walk->sp + origin.link, &walk->link);
+    walk->pc = origin.address + !walk->context;
+    walk->sp += origin.pushed;
 }
 
 /* Returns STEPPED if the stack is deeper than there is room for. */
@@ -270,7 +285,7 @@ PF_HOT static enum step run(struct walk walk) {
     uint32_t module = 0;
     unsigned depth = 0;
     while (step == STEPPED && depth < PF_MAX_DEPTH) {
-        if (PF_UNLIKELY(pf_stubs_count))
+        if (PF_UNLIKELY(walk.space->find_stub_origin))
             leave_stub(&walk);
         struct pf_rule rule = rule_for(&walk, module);
         module = rule.module;
@@ -281,8 +296,8 @@ PF_HOT static enum step run(struct walk walk) {
         }
         /* Named by its own first instruction: nothing called it. */
         uintptr_t address = rule.kind == PF_RULE_SIGNAL ? walk.pc : address_of(&walk);
-        unwinder->frames[depth++] =
-            pf_frame(pf_modules[module].record, address - pf_modules[module].bias);
+        const struct pf_module *holder = &walk.space->modules[module];
+        unwinder->frames[depth++] = pf_frame(holder->record, address - holder->bias);
         if (rule.kind <= PF_RULE_REALIGNED && !walk.registers)
             step = follow_rule(&walk, rule);
         else
@@ -295,23 +310,26 @@ PF_HOT static enum step run(struct walk walk) {
 }
 
 PF_HOT void pf_unwind_prefetch(const struct pf_unwinder *unwinder) {
-    __builtin_prefetch(&pf_modules[1]);
     for (unsigned depth = 1; depth < unwinder->depth; depth++) {
         __builtin_prefetch(unwinder->visited[depth].rule);
         __builtin_prefetch(unwinder->visited[depth].return_address);
     }
 }
 
-PF_HOT enum pf_stack_status pf_unwind(struct pf_unwinder *unwinder, const ucontext_t *context) {
+PF_HOT enum pf_stack_status pf_unwind(struct pf_unwinder *unwinder, struct pf_address_space *space,
+                                      const ucontext_t *context) {
     struct walk walk = {
         .unwinder = unwinder,
+        .space = space,
         .pc = word_at((uintptr_t)context + PF_CONTEXT_PC),
         .sp = word_at((uintptr_t)context + pf_context_offset(PF_SP)),
         .fp = word_at((uintptr_t)context + pf_context_offset(PF_FP)),
         .context = (uintptr_t)context,
+        .is_context_ours = true,
         .link = word_at((uintptr_t)context + pf_context_offset(PF_RA)),
     };
-    unwinder->stack.filled = unwinder->tables.filled = 0;
+    pf_window_open(&unwinder->stack, space);
+    pf_window_open(&unwinder->tables, space);
     pf_stack_bounds_reach(&unwinder->bounds, walk.sp);
     enum step step = run(walk);
     if (step == NEEDS_REGISTERS) {

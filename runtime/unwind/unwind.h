@@ -4,11 +4,13 @@
  */
 #pragma once
 
+#include "base/memory.h"
 #include "spool/format.h"
 #include "unwind/cfi.h"
 
 /* One thread's working memory. */
 struct pf_unwinder {
+    /* Of a stack in this process, which is then read directly. All zero for any other. */
     struct pf_stack_bounds bounds;
     unsigned depth;
     uint64_t frames[PF_MAX_DEPTH]; /* the result, innermost first */
@@ -20,9 +22,11 @@ struct pf_unwinder {
 };
 
 /*
- * Each read of a walk waits for the one before, and the program has pushed them all out of the
- * cache. Most are the previous walk's, so those can be fetched together, and early.
+ * Each read of a walk depends on the one before, and by the next sample they are all cache misses.
+ * Most are at the addresses that the previous walk read, so this prefetches those together.
  */
 void pf_unwind_prefetch(const struct pf_unwinder *unwinder);
 
-enum pf_stack_status pf_unwind(struct pf_unwinder *unwinder, const ucontext_t *context);
+/* `context` has the registers to start from, and is in the caller's own memory. */
+enum pf_stack_status pf_unwind(struct pf_unwinder *unwinder, struct pf_address_space *space,
+                               const ucontext_t *context);

@@ -1,6 +1,6 @@
 /* The event of `mem` and its ring, against the kernel's own header. */
-#include "access/event.h"
 #include "cases.h"
+#include "sources/heap/access_event.h"
 
 static void event(char **arguments) {
     struct perf_event_attr attr;

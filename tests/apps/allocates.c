@@ -76,7 +76,8 @@ static void mappings(char **arguments) {
     free(inherited);
 }
 
-/* 128 MB each from blocks of 32, 1,000 and 40,000 bytes, by turns. The first are freed elsewhere.
+/*
+ * 128 MB each from blocks of 32, 1,000 and 40,000 bytes, by turns. The first are freed elsewhere.
  */
 static void *interleave(void *kept) {
     for (size_t round = 0; round < 1600; round++) {
@@ -103,7 +104,8 @@ static void many(char **arguments) {
     }
 }
 
-/* 40 events, in each of which "tracking" leaks 100,000 bytes. With an argument it is then killed.
+/*
+ * 40 events, in each of which "tracking" leaks 100,000 bytes. With an argument it is then killed.
  */
 static void events(char **arguments) {
     void *table = steady(5UL * MIB);

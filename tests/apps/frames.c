@@ -39,7 +39,8 @@ KEEP static void huge_frame(void) {
     NO_TAIL_CALL();
 }
 
-/* Its frame's address is in a register that only a full unwinder follows, as in OpenBLAS's kernels.
+/*
+ * Its frame's address is in a register that only a full unwinder follows, as in OpenBLAS's kernels.
  */
 void odd_register(void (*callee)(void));
 #if defined(__x86_64__)

@@ -1,4 +1,5 @@
-/* Programs that a profiler could upset. Each prints what it saw, for comparison with a plain run.
+/*
+ * Programs that a profiler could upset. Each prints what it saw, for comparison with a plain run.
  */
 #include "cases.h"
 

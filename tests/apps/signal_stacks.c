@@ -1,4 +1,5 @@
-/* Uses of the alternate signal stack. A second argument, "thread", runs the case in a new thread.
+/*
+ * Uses of the alternate signal stack. A second argument, "thread", runs the case in a new thread.
  */
 #include "cases.h"
 

@@ -9,10 +9,10 @@ import pytest
 
 from harness.apps import ROOT, need
 
-GRAMMAR = [f"grammar/{name}.c" for name in ("config", "events", "spec", "text")]
+GRAMMAR = ["base/text.c", *(f"grammar/{name}.c" for name in ("config", "events", "spec"))]
 UNWINDER = [
-    "core/memory.c",
-    *(f"unwind/{name}.c" for name in ("cfi", "cursor", "expression", "fde")),
+    "base/memory.c",
+    *(f"unwind/{name}.c" for name in ("cfi", "cursor", "expression", "fde", "window")),
 ]
 
 

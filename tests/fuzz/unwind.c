@@ -1,4 +1,5 @@
 /* The input is a function's call-frame instructions, behind its .eh_frame_hdr, CIE and FDE. */
+#include "base/memory.h"
 #include "unwind/cfi.h"
 #include "unwind/expression.h"
 
@@ -6,13 +7,19 @@
 
 enum { ROOM = 4096 };
 
+static bool read_memory(struct pf_address_space *space, void *to, uintptr_t from, size_t length) {
+    (void)space;
+    return pf_copy(to, from, length);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static unsigned char table[ROOM] __attribute__((aligned(ROOM)));
     static struct pf_window window;
     static struct pf_cfi cfi;
     memset(table, 0, sizeof table);
     memcpy(table, data, size < ROOM ? size : ROOM);
-    window.filled = 0;
+    static struct pf_address_space space = {.read = read_memory};
+    pf_window_open(&window, &space);
     struct pf_fde fde;
     const uintptr_t address = (uintptr_t)table + ROOM + 100;
     if (!pf_fde_find(&window, (uintptr_t)table, address, &fde) || !pf_cfi_run(&cfi, &fde, address))

@@ -102,7 +102,7 @@ def test_a_wrong_number_is_refused_with_its_line(user):
 def test_the_load_latency_event_and_its_records_follow_the_kernel_s_abi(user, apps):
     (user.folder / "pmu/events").mkdir(parents=True)
     (user.folder / "pmu/type").write_text("4\n")
-    sources = ROOT / "runtime/access/event.c", ROOT / "runtime/grammar/text.c"
+    sources = ROOT / "runtime/sources/heap/access_event.c", ROOT / "runtime/base/text.c"
     program = apps.build("access_abi", "access_abi.c", f"-I{ROOT}/runtime", *sources)
     assert user.execute(program, "event", "pmu").stdout == "none\n"
     (user.folder / "pmu/events/mem-loads").write_text("event=0xcd,umask=0x1,ldlat=3\n")

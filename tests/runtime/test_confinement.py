@@ -119,3 +119,21 @@ def test_the_program_keeps_all_of_its_descriptors(user, apps, limit):
 def test_under_valgrind(user, apps):
     user.assert_unchanged(need("valgrind"), "-q", "--tool=none", apps.signal_stacks, "small")
     assert_stepped_aside(user, "valgrind", "under Valgrind")
+
+
+SCAN = """import fcntl, os, resource
+def is_open(probe, fd):
+    try:
+        return bool([probe(fd)])
+    except OSError:
+        return False
+for probe in (os.fstat, lambda fd: fcntl.fcntl(fd, fcntl.F_GETFD)):
+    print([fd for fd in range(5000) if is_open(probe, fd)])
+resource.setrlimit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2)
+print(is_open(os.fstat, os.dup2(1, 1024)))"""
+
+
+@pytest.mark.parametrize("spec", ["task-clock", "task-clock,io"])
+def test_a_search_for_open_descriptors_finds_only_the_program_s(user, spec):
+    command = "sh", "-c", 'ulimit -Sn 1024; exec "$@"', "sh", sys.executable, "-c", SCAN
+    assert user.assert_unchanged(*command, spec=spec).stdout == "[0, 1, 2]\n" * 2 + "True\n"

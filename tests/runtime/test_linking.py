@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from harness.apps import compile_app, need
-from perflow.resources import heap_library, io_library, runtime_library
+from perflow.resources import library_names, packaged, runtime_library
 
 # What ISO C reserves, beside names that start with an underscore, of all that is imported.
 RESERVED = re.compile(r"_|str[a-z]|mem[a-z]|(v?snprintf|abort|atexit|ftell|stdout|environ)$")
@@ -34,9 +34,9 @@ def test_the_runtime_needs_only_an_old_libc():
     assert not re.search(r"_chk\b|malloc|__tls_get_addr", imported)
 
 
-@pytest.mark.parametrize("library", [runtime_library, io_library, heap_library])
+@pytest.mark.parametrize("library", library_names())
 def test_no_library_imports_a_name_that_a_program_may_use(library):
-    imported = names(library(), "--undefined-only")
+    imported = names(packaged(f"lib/{library}"), "--undefined-only")
     assert {name for name in imported if not (RESERVED.match(name) or "perflow" in name)} == set()
 
 

@@ -8,7 +8,8 @@ import pytest
 from harness.apps import ROOT, need
 from harness.mpi import build, mpirun
 from perflow.collect.spool import open_spool
-from perflow.resources import heap_library, runtime_library
+from perflow.resources import runtime_library, source_library
+from perflow.site.plugin import SHARED_SOURCES
 
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
@@ -56,7 +57,7 @@ def test_the_runtime(user, apps, preload, name):
 
 @pytest.mark.parametrize("case", ["known", "mappings", "events", "touches"])
 def test_the_heap_and_its_accesses(user, apps, preload, case):
-    heap = heap_library()  # it comes before ASan, so it cannot itself be built with it
+    heap = source_library("heap")  # it comes before ASan, so it cannot itself be built with it
     variables = (
         f"LD_PRELOAD={heap}:{preload}",
         "PERFLOW_SPEC=heap=exact,mem",
@@ -80,8 +81,7 @@ def test_the_heap_and_its_accesses(user, apps, preload, case):
 )
 def test_the_plugin(user, apps, spec, settings, runs, said):
     need("srun")
-    sources = [*ROOT.glob("spank/*.c"), *ROOT.glob("runtime/grammar/*.c")]
-    sources = [path for path in sources if path.stem != "bindings"]
+    sources = [*ROOT.glob("spank/*.c"), *(ROOT / "runtime" / name for name in SHARED_SOURCES)]
     host = apps.build("spank_host", "spank_host.c", *SANITIZE, f"-I{ROOT}/runtime", *sources)
     config = user.folder / "perflow.conf"
     config.write_text(

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from harness.apps import ROOT
 from perflow.errors import PerFlowError, UsageError
 from perflow.grammar import MAX_TAG_BYTES, Spec, known_events, parse_config, parse_spec, probe_event
+from perflow.resources import RUNTIME_NAME
 from perflow.site.install import with_settings
 
 NAMES = {alias: event.name for event in known_events() for alias in (event.name, *event.aliases)}
@@ -22,7 +23,7 @@ def test_the_defaults():
     assert (
         parse_spec("")
         == parse_spec(" , ")
-        == Spec(("cycles", "instructions", "l1dcm"), (), 1000, "dwarf", None)
+        == Spec(("cycles", "instructions", "l1dcm"), (), 1000, "dwarf", None, (), (RUNTIME_NAME,))
     )
 
 
@@ -36,6 +37,8 @@ def test_every_item():
         20,
         "fp",
         "A=b c",
+        ("libperflow_heap.so",),
+        (RUNTIME_NAME, "libperflow_io.so"),
     )
 
 
@@ -200,7 +203,7 @@ def test_the_shipped_file_shows_every_key_with_its_default():
 @pytest.fixture(scope="module")
 def is_listed(apps):
     path = apps.build(
-        "libtext.so", ROOT / "runtime/grammar/text.c", "-shared", "-fPIC", f"-I{ROOT}/runtime"
+        "libtext.so", ROOT / "runtime/base/text.c", "-shared", "-fPIC", f"-I{ROOT}/runtime"
     )
     function = ctypes.CDLL(str(path)).pf_is_listed
     function.restype = ctypes.c_bool

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from harness.apps import ROOT, need
 from harness.user import User
-from perflow.collect.layout import CONSTANTS, RECORDS
+from perflow.collect.layout import CONSTANTS, HEADERS, RECORDS
 from perflow.errors import PerFlowError
 from perflow.formats.folder import import_files
 from perflow.process.batch import Batch
@@ -30,7 +30,7 @@ def test_python_reads_the_header_as_the_compiler_does():
             f"offsetof(struct pf_{name}, {f}) == {at}" for f, (_, at) in record.fields.items()
         ]
     assert len(checks) > 100
-    source = '#include <stddef.h>\n#include "spool/format.h"\n'
+    source = "".join(f'#include "{header}"\n' for header in ("stddef.h", *HEADERS))
     source += "".join(f'_Static_assert({check}, "");\n' for check in checks)
     subprocess.run(
         [need("gcc"), "-fsyntax-only", f"-I{ROOT}/runtime", "-xc", "-"],

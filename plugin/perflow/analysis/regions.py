@@ -8,7 +8,7 @@ from typing import TypeVar
 from perflow.analysis.query import Connection, fetch, select
 from perflow.analysis.report import Scope, check_scope
 from perflow.errors import PerFlowError
-from perflow.resources import LIBRARY_NAMES
+from perflow.resources import library_names
 from perflow.store.schema import UNTIMED
 from perflow.symbols.names import SYSTEM_MODULES
 
@@ -134,7 +134,7 @@ def hot_functions(connection: Connection, run_id: str) -> dict[str, set[str]]:
     for module, function, build_id in connection.execute(query, [run_id, _HOT_SHARE]).fetchall():
         if build_id and function.startswith(f"{module}+0x"):
             function = build_id + function.removeprefix(module)
-        if module and module not in (*SYSTEM_MODULES, *LIBRARY_NAMES):
+        if module and module not in (*SYSTEM_MODULES, *library_names()):
             hot[module].add(function)
     if not hot:
         raise PerFlowError(

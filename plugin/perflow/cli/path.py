@@ -1,11 +1,10 @@
 import click
 
-from perflow.resources import HEAP_NAME, IO_NAME, RUNTIME_NAME, packaged
+from perflow.resources import RUNTIME_NAME, packaged, source_libraries
 
 _PACKAGED = {
     "runtime": f"lib/{RUNTIME_NAME}",
-    "io": f"lib/{IO_NAME}",
-    "heap": f"lib/{HEAP_NAME}",
+    **{source: f"lib/{name}" for source, name in source_libraries().items()},
     "include": "runtime/include",
     "workflow": "workflows/Snakefile",
     "slurm-profile": "workflows/profiles/slurm",

@@ -1,6 +1,6 @@
 """The folder that an instrumented program's processes on one node share, where there is no plugin.
 
-runtime/probes/group.h has the rules. The last of those processes runs `main`.
+runtime/sources/probes/group.h has the rules. The last of those processes runs `main`.
 """
 
 import fcntl

@@ -1,6 +1,7 @@
-"""The spool's records as numpy types, read from the C header that defines them."""
+"""The spool's records as numpy types, read from the C headers that define them."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ def _record(body: str) -> np.dtype[Any]:
     return np.dtype([(name, kind, (int(n),) if n else ()) for kind, name, n in fields])
 
 
-def read_layout(header: str) -> tuple[dict[str, np.dtype[Any]], dict[str, int]]:
-    """The structs and the enumerators of one of the runtime's headers, without their prefix."""
-    source = re.sub(r"/\*.*?\*/", "", packaged(header).read_text(), flags=re.DOTALL)
+def read_layout(*headers: Path) -> tuple[dict[str, np.dtype[Any]], dict[str, int]]:
+    """The structs and the enumerators of the runtime's headers, without their prefix."""
+    text = "".join(header.read_text() for header in headers)
+    source = re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)
     structs = re.findall(r"struct pf_(\w+) \{(.*?)\}", source, re.DOTALL)
     constants = re.findall(r"\bPF_(\w+) = (-?\w+)", source)
     return (
@@ -24,7 +26,8 @@ def read_layout(header: str) -> tuple[dict[str, np.dtype[Any]], dict[str, int]]:
     )
 
 
-RECORDS, CONSTANTS = read_layout("runtime/spool/format.h")
+HEADERS = packaged("runtime/spool/format.h"), *packaged("runtime").glob("sources/*/records.h")
+RECORDS, CONSTANTS = read_layout(*HEADERS)
 
 
 def names_of(prefix: str) -> dict[int, str]:

@@ -20,13 +20,14 @@ from perflow.errors import PerFlowError, explain
 from perflow.foreground import run_in_foreground
 from perflow.grammar import parse_spec
 from perflow.proc import boot_id, pid_namespace, seccomp_filters
-from perflow.resources import LIBRARY_NAMES, heap_library, io_library, runtime_library
+from perflow.resources import library_names, packaged
 from perflow.store.paths import Store
 
 logger = logging.getLogger(__name__)
 
 
-def _preloadable(library: Path, folder: Path) -> str:
+def _preloadable(name: str, folder: Path) -> str:
+    library = packaged(f"lib/{name}")
     if re.search(r"[ :$]", str(library)):  # LD_PRELOAD has no way to quote these
         (folder / library.name).symlink_to(library)
         return str(folder / library.name)
@@ -46,14 +47,15 @@ def _runtime_survives_seccomp(spec: str) -> bool:
 
 
 def _environment(folder: Path, spec: str, trusted_filters: int) -> dict[str, str]:
-    switches = {switch.partition("=")[0] for switch in parse_spec(spec).switches}
-    # The heap's wrappers come before the user's own preloads, which may hold an allocator.
-    first = [_preloadable(heap_library(), folder)] if {"heap", "mem"} & switches else []
-    last = [runtime_library(), *([io_library()] if {"io", "waits"} & switches else [])]
+    parsed = parse_spec(spec)
+    first = [_preloadable(name, folder) for name in parsed.first_libraries]
+    last = [_preloadable(name, folder) for name in parsed.last_libraries]
     inherited = re.split("[ :]", os.environ.get("LD_PRELOAD", ""))
-    preloads = [each for each in inherited if each and os.path.basename(each) not in LIBRARY_NAMES]
+    preloads = [
+        each for each in inherited if each and os.path.basename(each) not in library_names()
+    ]
     environment = os.environ | {
-        "LD_PRELOAD": ":".join([*first, *preloads, *(_preloadable(path, folder) for path in last)]),
+        "LD_PRELOAD": ":".join([*first, *preloads, *last]),
         "PERFLOW_SPOOL_DIR": str(folder),
         "PERFLOW_SPEC": spec,
         "PERFLOW_SECCOMP_FILTERS": f"{trusted_filters:05}",

@@ -19,10 +19,7 @@ Records = NDArray[Any]
 ADDRESS_BITS = CONSTANTS["ADDRESS_BITS"]
 _MAX_RECORD_BYTES = 1 << 16
 # The sections whose records are the struct of the same name.
-_PLAIN_SECTIONS = (
-    "activity", "mpi_row", "mpi_sizes", "mpi_event", "pause", "parallel", "file", "footprint",
-    "heap_site", "heap_share", "region", "access", "probe",
-)  # fmt: skip
+_PLAIN_SECTIONS = [name for name in RECORDS if f"SECTION_{name.upper()}" in CONSTANTS]
 
 
 @dataclass(frozen=True)

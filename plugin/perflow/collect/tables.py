@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 # The kernel tells user from system time by its ticks, so a briefer thread's is too rough to use.
 _ENOUGH_TICKS_NS = 200_000_000
 _LARGEST_COUNT = 1 << 56
-_SOURCES = {CONSTANTS["SOURCE_TIMER"]: "cpu-timer", CONSTANTS["SOURCE_TASK_CLOCK"]: "task-clock"}
+_TRIGGERS = {CONSTANTS["TRIGGER_TIMER"]: "cpu-timer", CONSTANTS["TRIGGER_TASK_CLOCK"]: "task-clock"}
 
 
 @dataclass(frozen=True)
@@ -72,14 +72,14 @@ def _user_shares(threads: Records) -> NDArray[np.float64]:
 def _thread_rows(spool: Spool, threads: Records, process: Row, *, is_whole: bool) -> list[Row]:
     """Where the runtime stepped aside, what its threads did afterwards is not known."""
     in_calls = time_in_calls(spool, threads, process["ended_ns"])
-    sources = _SOURCES | {CONSTANTS["SOURCE_EVENT"]: next(iter(spool.events), "?")}
+    triggers = _TRIGGERS | {CONSTANTS["TRIGGER_EVENT"]: next(iter(spool.events), "?")}
     return [
         {
             "process": process["process"],
             "thread": number,
             "tid": int(thread["tid"]),
             "name": thread["name"].tobytes().partition(b"\0")[0].decode(errors="replace") or None,
-            "sampled_event": sources.get(int(thread["source"])),
+            "sampled_event": triggers.get(int(thread["trigger"])),
             "started_ns": spool.unix_ns(int(thread["started_ns"])),
             "ended_ns": spool.unix_ns(int(thread["seen_ns"])),
             "user_s": int(thread["user_ns"]) / 1e9,

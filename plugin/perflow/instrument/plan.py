@@ -1,4 +1,4 @@
-"""Packs the plan that the runtime applies. runtime/probes/format.h defines it."""
+"""Packs the plan that the runtime applies. runtime/sources/probes/format.h defines it."""
 
 import json
 import os

@@ -17,7 +17,7 @@ from perflow.instrument.libraries import Library, linked_libraries
 from perflow.instrument.plan import Settings, pack_plan
 from perflow.instrument.planner import Outcome, Planned, Planner, Recording
 from perflow.instrument.selection import Selection
-from perflow.resources import EARLY_NAME, HEAP_NAME, IO_NAME, RUNTIME_NAME
+from perflow.resources import EARLY_NAME, RUNTIME_NAME
 from perflow.store.paths import Store
 from perflow.symbols.resolver import Resolver
 
@@ -75,13 +75,7 @@ def settings_for(
 def runtime_libraries(settings: Settings) -> list[str]:
     """In the order that `perflow run` preloads them."""
     spec = parse_spec(settings.defaults.get("PERFLOW_SPEC", ""))
-    switches = {switch.partition("=")[0] for switch in spec.switches}
-    wanted = {
-        HEAP_NAME: {"heap", "mem"} & switches,
-        RUNTIME_NAME: True,
-        IO_NAME: {"io", "waits"} & switches,
-    }
-    return [name for name, is_wanted in wanted.items() if is_wanted]
+    return [*spec.first_libraries, *spec.last_libraries]
 
 
 def _open_libraries(

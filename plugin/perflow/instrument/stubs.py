@@ -5,8 +5,9 @@ from typing import NamedTuple, Protocol
 
 from perflow.collect.layout import read_layout
 from perflow.instrument.code import Function
+from perflow.resources import packaged
 
-RECORDS, CONSTANTS = read_layout("runtime/probes/format.h")
+RECORDS, CONSTANTS = read_layout(packaged("runtime/sources/probes/format.h"))
 ENTER, EXIT, RESUME, ITERATE, COVER = (
     CONSTANTS[f"ACTION_{name}"] for name in ("ENTER", "EXIT", "RESUME", "ITERATE", "COVER")
 )

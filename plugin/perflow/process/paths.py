@@ -9,14 +9,14 @@ import numpy as np
 from perflow.collect.layout import names_of
 from perflow.process.categories import CATEGORIES, category_below, is_yield
 from perflow.process.sums import Integers
-from perflow.resources import LIBRARY_NAMES, RUNTIME_NAME
+from perflow.resources import RUNTIME_NAME, library_names
 
 Function = tuple[str, str | None]  # its name and module; a marker has no module
 
 UNKNOWN: Function = ("[unknown]", "[unknown]")
 STATUS_NAMES = names_of("STACK_")
 
-WRAPPERS = LIBRARY_NAMES
+WRAPPERS = library_names()
 _OVERHEAD: Function = ("[perflow]", RUNTIME_NAME)
 _PROBE = "_thunk"  # what an instrumented function calls
 # What the runtime calls in libc for itself. Any other call is one of the program's, passed on.

@@ -14,7 +14,7 @@ from string import Template
 
 from perflow.errors import UsageError
 from perflow.grammar import parse_config
-from perflow.resources import LIBRARY_NAMES, RUNTIME_NAME, packaged
+from perflow.resources import RUNTIME_NAME, library_names, packaged
 from perflow.site import platforms
 from perflow.site.plugin import PLUGIN_NAME, Slurm, compile_plugin
 from perflow.store.paths import STAFF_STORE_MODE
@@ -54,7 +54,7 @@ def _put_platforms(folder: Path) -> None:
     if not platforms.has_narrow_programs():
         return
     for name in platforms.NARROW:
-        for library in LIBRARY_NAMES:
+        for library in library_names():
             _put(folder / name / library, platforms.empty_i386_library())
     for name in platforms.NATIVE:
         if not (folder / name).is_symlink():
@@ -146,7 +146,7 @@ def install(
     with tempfile.TemporaryDirectory() as directory:
         compile_plugin(slurm, Path(directory, PLUGIN_NAME))
         _put(plugin, Path(directory, PLUGIN_NAME).read_bytes())
-    for name in LIBRARY_NAMES:
+    for name in library_names():
         _put(runtime.with_name(name), packaged(f"lib/{name}").read_bytes())
     _put_platforms(runtime.parent)
     templates = packaged("site-config")

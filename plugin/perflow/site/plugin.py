@@ -13,7 +13,11 @@ from perflow.errors import PerFlowError
 from perflow.resources import packaged
 
 PLUGIN_NAME = "spank_perflow.so"
-_GRAMMAR = ("config.c", "events.c", "spec.c", "text.c")
+# Under runtime/.
+SHARED_SOURCES = (
+    "base/text.c",
+    *(f"grammar/{name}.c" for name in ("config", "events", "libraries", "spec")),
+)
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ def find_slurm(prefix: Path | None = None) -> Slurm:
 
 def compile_plugin(slurm: Slurm, output: Path) -> None:
     spank, runtime = packaged("spank"), packaged("runtime")
-    sources = [*sorted(spank.glob("*.c")), *(runtime / "grammar" / name for name in _GRAMMAR)]
+    sources = [*sorted(spank.glob("*.c")), *(runtime / name for name in SHARED_SOURCES)]
     compiler = shlex.split(os.environ.get("CC") or "cc")
     command = [*compiler, "-std=gnu11", "-D_GNU_SOURCE", "-O1", "-shared", "-fPIC", f"-I{runtime}"]
     command += [

@@ -1,4 +1,4 @@
-"""The functions and structures of runtime/trace."""
+"""The functions and structures of tools/trace."""
 
 import ctypes
 from ctypes import POINTER, c_bool, c_char_p, c_double, c_int64, c_uint64, c_void_p
