@@ -54,6 +54,9 @@ def keep(user, apps, name, change=lambda table, rows: None):
         def edit(table, rows, binaries=binaries, frames=frames, number=number):
             if table == "step":
                 rows[0].update(run_id=name, host=f"n{number}", kernel="6.1.0", cpu_model="A CPU")
+                rows[0].update(microcode=None)
+            elif table == "file":  # the rest are the launcher's, and describe the machine
+                rows[:] = [row for row in rows if row["path"].startswith(str(user.folder))]
             elif table == "module":
                 binaries |= {row["module"]: (row["path"], row["binary"]) for row in rows}
                 for row in rows:
@@ -65,7 +68,9 @@ def keep(user, apps, name, change=lambda table, rows: None):
                 for module, address in sorted(frames):
                     if place := names[binaries[module]].get(address):
                         where = {"module": module, "address": address, "line": place.line}
-                        rows.append(where | {"function": place.functions[-1][0], "file": place.file})
+                        rows.append(
+                            where | {"function": place.functions[-1][0], "file": place.file}
+                        )
             for row in rows:
                 row.update({key: scrub(value) for key, value in row.items()})
             change(table, rows)
@@ -98,6 +103,7 @@ def test_mpi(user, apps, name, spec, arguments):
         ("large_io", "io", lambda apps: [apps.files, "pieces", 1 << 20]),
         ("oversubscription", "", lambda apps: [apps.crowd, 3 * os.cpu_count(), 0.3]),
         ("bad_binding", "", lambda apps: ["taskset", "-c", CPU, apps.crowd, 2, 0.4]),
+        ("two_threads", "", lambda apps: [apps.crowd, 2, 0.8]),
         ("asleep", "", lambda _: ["sleep", 0.5]),
         (
             "thread_imbalance",
@@ -109,6 +115,13 @@ def test_mpi(user, apps, name, spec, arguments):
 def test_one_process(user, apps, name, spec, command):
     user.profile(*command(apps), spec=f"{RATE},{spec}", env={"OMP_WAIT_POLICY": "active"})
     keep(user, apps, name)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_scaling(user, apps, threads):
+    program = apps.build("regions", "regions.c", "-fopenmp")
+    user.profile(program, "amdahl", spec=RATE, env={"OMP_NUM_THREADS": threads})
+    keep(user, apps, f"amdahl_{threads}")
 
 
 def test_interference(user, apps):
@@ -168,8 +181,12 @@ def slurm(tmp_path_factory):
     ("name", "options", "command"),
     [
         ("idle_cores", ["-c2"], lambda apps: [apps.crowd, 1, 0.8]),
+        ("busy_cores", ["-c2"], lambda apps: [apps.crowd, 2, 0.8]),
+        ("memory_fits", ["--mem=200M"], lambda apps: [apps.crowd, 1, 0.1, 100]),
         ("memory", ["--mem=200M"], lambda apps: [apps.crowd, 1, 0.1, 185]),
         ("copies", ["-n2", "--mpi=none"], lambda a: [build(a, "mpich", "troubles.c"), "uneven", 0]),
+        ("uneven_nodes", ["-N2"], lambda a: [build(a, "openmpi", "troubles.c"), "uneven", 0.8]),
+        ("even_nodes", ["-N2"], lambda a: [build(a, "openmpi", "troubles.c"), "slow_node", 0]),
         ("slow_node", ["-N2"], lambda a: [build(a, "openmpi", "troubles.c"), "slow_node", 0.8]),
     ],
 )
@@ -177,3 +194,9 @@ def test_under_slurm(tmp_path, slurm, apps, name, options, command):
     user = ClusterUser(tmp_path, slurm)
     user.srun(*options, f"--perflow={RATE}", *command(apps))
     keep(user, apps, name)
+
+
+def test_waits_between_nodes(tmp_path, slurm, apps):
+    user, program = ClusterUser(tmp_path, slurm), build(apps, "openmpi", "troubles.c")
+    user.srun("-N2", f"--perflow={RATE},waits", program, "late", 1, "work", "MPI_Recv")
+    keep(user, apps, "late_node")
