@@ -19,8 +19,8 @@ from perflow.process.symbolize import symbolize
 from perflow.store import compaction, pending, segments
 from perflow.store.nodefile import NodeFile, write_node
 from perflow.store.paths import Store, UserFolder
-from perflow.store.schema import NODE_TABLES, TABLES
 from perflow.store.tablefile import TableWriter, read_table
+from perflow.tables.catalog import NODE_TABLES, TABLES
 
 RANKS_PER_NODE = 50
 APPS = 100

@@ -51,6 +51,12 @@ def format_cpus(cpus: Iterable[int]) -> str | None:
     return ",".join(f"{a}-{b}" if b > a else str(a) for a, b in spans) or None
 
 
+def parse_cpus(text: str | None) -> frozenset[int]:
+    """What format_cpus was given."""
+    spans = (span.split("-") for span in text.split(",")) if text else ()
+    return frozenset(cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1))
+
+
 def list_ranks(ranks: Iterable[int], most: int = 6) -> str:
     ranks = set(ranks)
     spans = (format_cpus(ranks) or "").split(",")
@@ -60,7 +66,7 @@ def list_ranks(ranks: Iterable[int], most: int = 6) -> str:
 def name_ranks(ranks: Iterable[int]) -> str:
     """rank 3, or ranks 0-3,8."""
     ranks = set(ranks)
-    return f"rank{'s' * (len(ranks) > 1)} {list_ranks(ranks)}"
+    return f"{'ranks' if len(ranks) > 1 else 'rank'} {list_ranks(ranks)}"
 
 
 def _scaled(value: float, base: int, prefixes: tuple[str, ...]) -> str:
@@ -84,7 +90,7 @@ def size(value: float) -> str:
 
 
 def signed_size(value: float) -> str:
-    return ("-" if value < 0 else "+" * (value > 0)) + size(abs(value))
+    return ("-" if value < 0 else "+" if value > 0 else "") + size(abs(value))
 
 
 def plural(number: int, noun: str) -> str:

@@ -1,7 +1,7 @@
 /*
  * The spool file: one per process image, in the machine's byte order. This file and each
- * source's records.h are its only definition. perflow.collect.layout reads their enums and structs,
- * so keep to fixed-width fields, plain arrays, numbered enumerators and explicit padding.
+ * source's records.h are its only definition. perflow.model.spool_layout reads their enums and
+ * structs, so keep to fixed-width fields, plain arrays, numbered enumerators and explicit padding.
  *
  * A header and a directory of sections open the file. A reader skips kinds that it does not know,
  * and takes record sizes from the directory, so a record may gain fields at its end. Instants are

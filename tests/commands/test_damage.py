@@ -13,8 +13,9 @@ from harness.stores import as_released
 from harness.user import User
 from perflow.store import log, segments
 from perflow.store.paths import Store, UserFolder
-from perflow.store.schema import TABLES, from_rows
+from perflow.store.schema import from_rows
 from perflow.store.tablefile import TableWriter
+from perflow.tables.catalog import TABLES
 
 GROUP_ROWS, GROUPS = 1 << 17, 3
 COUNT = "select count(distinct function) from functions"

@@ -13,8 +13,8 @@ from harness.apps import line_of
 from harness.browser import chromium, frames, opened, rows, traces
 from harness.nodefiles import make_slowdown
 from perflow.analysis import cube
-from perflow.analysis.report import Scope
-from perflow.store.schema import PARTS
+from perflow.analysis.scope import Scope
+from perflow.tables.verdicts import PART_COLUMNS
 
 HOTTEST = "kernel_aaaa"
 
@@ -38,7 +38,7 @@ def all_text(path):
 
 def check_numbers(page, ring):
     parts = [float(row[1]) for row in rows(page, "parts")]
-    assert parts == approx(ring.row(f"select {', '.join(PARTS)} from verdicts"))
+    assert parts == approx(ring.row(f"select {', '.join(PART_COLUMNS)} from verdicts"))
     known = {
         row[:2]: row[2:]
         for row in ring.sql("select function, module, self_s, total_s from functions")

@@ -5,7 +5,7 @@ import shutil
 from perflow.store import pending
 from perflow.store.nodefile import NodeFile, NodeWriter
 from perflow.store.paths import UserFolder
-from perflow.store.schema import NODE_TABLES
+from perflow.tables.catalog import NODE_TABLES
 
 DAY_S = 24 * 3600
 

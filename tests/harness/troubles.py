@@ -9,11 +9,12 @@ from click.testing import CliRunner
 
 from harness.apps import ROOT
 from perflow.cli.main import perflow
+from perflow.on_demand import process_now
 from perflow.process.batch import Batch
-from perflow.process.fresh import process_now
 from perflow.store import pending
+from perflow.store.catalog import Catalog
 from perflow.store.paths import Store
-from perflow.store.views import Catalog, views_in
+from perflow.store.views import views_in
 
 TROUBLES = ROOT / "tests/stores/troubles"
 NAMES = sorted(path.name for path in TROUBLES.glob("*/"))

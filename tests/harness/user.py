@@ -13,11 +13,12 @@ import pytest
 import perflow
 from harness.steal import timing
 from perflow.grammar import probe_event
-from perflow.process.fresh import fresh_catalog
+from perflow.on_demand import fresh_catalog
 from perflow.resources import runtime_library
 from perflow.store.paths import Store
-from perflow.store.schema import PARTS, TABLES
 from perflow.store.views import views_in
+from perflow.tables.catalog import TABLES
+from perflow.tables.verdicts import PART_COLUMNS
 
 PERFLOW = Path(sys.executable).with_name("perflow")
 
@@ -130,11 +131,13 @@ class User:
 
     def assert_parts_add_up(self):
         """And not by calling much of the time unexplained."""
-        for *parts, elapsed_s in self.sql(f"select {', '.join(PARTS)}, elapsed_s from verdicts"):
+        for *parts, elapsed_s in self.sql(
+            f"select {', '.join(PART_COLUMNS)}, elapsed_s from verdicts"
+        ):
             assert sum(parts) == pytest.approx(elapsed_s)
             assert min(parts) > -1e-9
             with timing():
-                assert parts[PARTS.index("unexplained_s")] < 0.05 * elapsed_s
+                assert parts[PART_COLUMNS.index("unexplained_s")] < 0.05 * elapsed_s
 
     def assert_all_sent_was_received(self):
         pairs = self.sql("select messages, bytes, messages_received, bytes_received from messages")

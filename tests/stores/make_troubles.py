@@ -16,7 +16,7 @@ from harness.nodefiles import rewrite
 from harness.troubles import TROUBLES
 from harness.user import User
 from perflow.process.batch import Batch
-from perflow.process.places import read_names
+from perflow.process.source_locations import read_names
 from perflow.process.symbolize import NAMES_FILE, symbolize
 from perflow.resources import runtime_library
 from perflow.store.paths import UserFolder
@@ -138,7 +138,7 @@ def test_interference(user, apps):
     ("name", "ipc", "misses"), [("high_ipc", 2, 1), ("low_ipc", 0.3, 1), ("cache_misses", 0.4, 120)]
 )
 def test_stalls(user, apps, name, ipc, misses):
-    """The counts are written in: no program can be relied on to stall, or a machine to have a PMU."""
+    """The counts are written in, since no program can be relied on to stall."""
     user.profile(apps.crowd, 1, 0.5, spec=f"{RATE},cycles,instructions,l1dcm")
     per_us = {"cycles": 2000, "instructions": 2000 * ipc, "l1dcm": 2 * ipc * misses}
 

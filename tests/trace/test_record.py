@@ -16,8 +16,8 @@ from pytest import approx
 from harness.apps import compile_app, line_of, need
 from harness.user import User
 from perflow.errors import PerFlowError, UsageError
+from perflow.store.catalog import Catalog
 from perflow.store.paths import Store
-from perflow.store.views import Catalog
 from perflow.trace.analyze import analyze
 from perflow.trace.blocks import Blocks
 from perflow.trace.lackey import Converter

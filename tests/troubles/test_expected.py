@@ -9,15 +9,15 @@ from collections import defaultdict
 import pytest
 
 from harness.troubles import NAMES, TROUBLES, run_id
-from perflow.store.schema import TABLES
-from perflow.store.views import Catalog
+from perflow.store.catalog import Catalog
+from perflow.tables.catalog import TABLES
 
 # They depend on who copied the files, and when.
 NOT_FIXED = {"run_id", "user_name", "stored_at"}
 
 
 def _text(value):
-    return f"{value:z.6g}" if isinstance(value, float) else str(value)
+    return f"{round(value, 9):z.6g}" if isinstance(value, float) else str(value)
 
 
 def _summary(values):

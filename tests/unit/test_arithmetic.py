@@ -10,9 +10,9 @@ from perflow.collect.frames import representatives
 from perflow.collect.host import cpu_model, memory_facts
 from perflow.errors import DamagedFileError
 from perflow.formats.pflw import Stack, read_pflw
+from perflow.model.sums import Sums
 from perflow.process.outcome import outcome
 from perflow.process.profile import time_step_us
-from perflow.process.sums import Sums
 from perflow.slurm.job import count_cpus, parse_duration, parse_job
 
 

@@ -4,7 +4,7 @@ from pytest import approx
 
 from perflow.analysis.compare.budget import Budget
 from perflow.analysis.compare.causes import find_causes
-from perflow.analysis.compare.steps import find_steps, slope_of
+from perflow.analysis.compare.change_points import find_steps, slope_of
 
 seconds = st.floats(0, 100)
 frames = st.lists(st.sampled_from(["main", "a", "b", "c"]), min_size=1, max_size=4).map(tuple)

@@ -11,10 +11,12 @@ from pathlib import Path
 import pytest
 
 from perflow.store import compaction, deletion, log, pending, segments
+from perflow.store.catalog import Catalog
 from perflow.store.paths import Store
-from perflow.store.schema import TABLES, from_rows
+from perflow.store.schema import from_rows
 from perflow.store.tablefile import TableWriter, read_table, run_ids_in, without_runs
-from perflow.store.views import Catalog, views_in
+from perflow.store.views import views_in
+from perflow.tables.catalog import TABLES
 
 KILLED = 9
 

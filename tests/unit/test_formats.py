@@ -16,9 +16,10 @@ from perflow.formats.named import Circumstances, TextFile
 from perflow.formats.perf_script import read_perf_script
 from perflow.formats.pprof import varint
 from perflow.formats.valgrind import callgrind, dhat, massif, memcheck
-from perflow.process.memory import growth_of
+from perflow.process.growth import growth_of
 from perflow.store.nodefile import NodeWriter
-from perflow.store.schema import NODE_TABLES, from_rows
+from perflow.store.schema import from_rows
+from perflow.tables.catalog import NODE_TABLES
 
 functions = st.sampled_from("abc").map(lambda name: (name, None))
 paths = st.lists(

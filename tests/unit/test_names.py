@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflow.collect.app import app_of
 from perflow.errors import DamagedFileError
-from perflow.process.categories import category_below
+from perflow.model.app import app_of
+from perflow.model.categories import category_below
 from perflow.symbols.elf import Elf
 from perflow.symbols.names import demangle, module_name, short_name
 

@@ -1,7 +1,7 @@
 """The unwinder walks another process's stack, given only a way to read its memory."""
 
 from harness.apps import ROOT, need
-from perflow.collect.layout import CONSTANTS
+from perflow.model.spool_layout import CONSTANTS
 
 
 def test_a_child_s_stack(user, apps):

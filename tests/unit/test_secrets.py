@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perflow.collect.arguments import kept_arguments
+from perflow.store.catalog import Catalog
 from perflow.store.paths import Store
 from perflow.store.secrets import mask_arguments, mask_command, sql_masked
-from perflow.store.views import Catalog
 
 MASKED = [
     ("--password=hunter", "--password=MASKED"),

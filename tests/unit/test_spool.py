@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from harness.apps import ROOT, need
 from harness.user import User
-from perflow.collect.layout import CONSTANTS, HEADERS, RECORDS
 from perflow.errors import PerFlowError
 from perflow.formats.folder import import_files
+from perflow.model.spool_layout import CONSTANTS, HEADERS, RECORDS
+from perflow.on_demand import process_now
 from perflow.process.batch import Batch
-from perflow.process.fresh import process_now
+from perflow.store.catalog import Catalog
 from perflow.store.paths import Store
-from perflow.store.views import Catalog
 
 SAMPLES = CONSTANTS["SECTION_SAMPLES"] - 1  # its place in the directory
 

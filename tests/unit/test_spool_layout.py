@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.apps import ROOT
-from perflow.collect.layout import CONSTANTS, RECORDS
+from perflow.model.spool_layout import CONSTANTS, RECORDS
 
 BLOCK, KINDS, SAMPLES = 4096, CONSTANTS["MAX_SECTIONS"], CONSTANTS["SECTION_SAMPLES"]
 OWN = CONSTANTS["SECTION_ACTIVITY"], CONSTANTS["SECTION_FOOTPRINT"]

@@ -13,13 +13,14 @@ from hypothesis import strategies as st
 
 from perflow.analysis.query import select
 from perflow.analysis.runs import Run, find_runs, runs_of_same_job, time_outside_steps_s
-from perflow.store import binaries, log, pending, views
+from perflow.store import binaries, catalog, log, pending
 from perflow.store.compaction import compact, how_many_to_merge
 from perflow.store.log import TableFile
 from perflow.store.paths import Store, whole_file
-from perflow.store.schema import TABLES, from_rows
+from perflow.store.schema import from_rows
 from perflow.store.segments import publish
 from perflow.store.tablefile import TableWriter
+from perflow.tables.catalog import TABLES
 
 
 @pytest.fixture
@@ -54,7 +55,7 @@ def publish_runs(folder, *runs):
         with TableWriter(Path(name, "runs.parquet"), TABLES["runs"]) as writer:
             writer.add(from_rows(TABLES["runs"], runs))
         publish(folder, Path(name))
-    return views.Catalog(Store(folder.path.parent)).connect()
+    return catalog.Catalog(Store(folder.path.parent)).connect()
 
 
 def test_an_older_version_of_a_run_never_replaces_a_newer_one(folder):

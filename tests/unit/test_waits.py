@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from perflow.analysis.hangs import RankState, find_hang
-from perflow.process.sharing import sample_ends, shares
+from perflow.process.thread_overlap import sample_ends, shares
 from perflow.process.waits.charges import charge
 from perflow.process.waits.clocks import align
 from perflow.process.waits.events import BARRIER, PROBE, RECEIVE, SEND, Events

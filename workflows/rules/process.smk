@@ -1,5 +1,5 @@
 # A batch's manifest lists its runs and their node files. Those are no inputs of Snakemake's, so one
-# that another workflow sets aside fails nothing. On a cluster, a batch's first two rules are one job.
+# that another workflow sets aside fails nothing. On a cluster, all but `publish` are one job.
 
 
 rule symbolize:
@@ -38,9 +38,28 @@ rule summarize:
         "{params.python:q} -P -m perflow.workflow summarize {input:q} {output:q} 2> {log:q}"
 
 
+rule findings:
+    input:
+        rules.summarize.output,
+    output:
+        temp(directory(f"{WORK}/findings/{{batch}}")),
+    log:
+        f"{WORK}/logs/findings/{{batch}}.log",
+    group:
+        "perflow"
+    resources:
+        mem_mb=growing(4000),
+        runtime=growing(5),
+    params:
+        python=PYTHON,
+    shell:
+        "{params.python:q} -P -m perflow.workflow findings {input:q} {output:q} 2> {log:q}"
+
+
 rule publish:
     input:
         rules.summarize.output,
+        rules.findings.output,
     output:
         f"{WORK}/published/{{batch}}.txt",
     log:

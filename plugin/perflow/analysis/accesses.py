@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from perflow.analysis.query import Connection, fetch, stream
-from perflow.analysis.report import Scope, check_scope
+from perflow.analysis.scope import Scope, check_scope
 from perflow.errors import PerFlowError
 
 

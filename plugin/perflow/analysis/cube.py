@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from perflow.analysis.flame import Tree, grow_tree
 from perflow.analysis.query import Connection, execute, fetch
-from perflow.analysis.report import Scope
-from perflow.process.categories import CATEGORIES
+from perflow.analysis.scope import Scope
+from perflow.model.categories import CATEGORIES
 
 MOST_ROWS = 128
 MOST_CELLS = 400_000

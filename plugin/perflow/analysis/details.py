@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from perflow.analysis import mpi
 from perflow.analysis.cube import MOST_ROWS, Cube, build_cube
 from perflow.analysis.memory import Memory, build_memory
 from perflow.analysis.query import Connection, fetch
@@ -20,6 +19,7 @@ from perflow.analysis.regions import (
     region_tree,
 )
 from perflow.analysis.report import Report
+from perflow.analysis.sources import mpi
 
 MOST_FUNCTIONS = 400
 MOST_SITES = 20
@@ -126,8 +126,12 @@ def build_details(connection: Connection, report: Report, *, with_source: bool) 
         connection, FunctionDetail, "function_table", **where, top=MOST_FUNCTIONS, few=_FEW
     )
     shown = {(each.function, each.module) for each in functions}
-    whole = run.run_id if scope.is_whole else ""
-    found = fetch(connection, SourceLine, "lines_by_function", run=whole, few=_FEW)
+    # Lines are stored only for a whole run.
+    found = (
+        fetch(connection, SourceLine, "lines_by_function", **where, few=_FEW)
+        if scope.is_whole
+        else []
+    )
     lines = defaultdict(list)
     for line in sorted(found, key=lambda line: line.file):
         if (line.function, line.module) in shown:

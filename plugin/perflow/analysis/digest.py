@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TypeVar
 
 from perflow.analysis import named
 from perflow.analysis.compare.regressions import Regression, find_regressions
-from perflow.analysis.query import Connection, fetch
+from perflow.analysis.query import Connection, T, fetch, typed_rows
+from perflow.store.catalog import Catalog
 from perflow.store.paths import Store
-from perflow.store.views import Catalog, views_in
+from perflow.store.views import views_in
 
-T = TypeVar("T")
 _TOP = 10
 _QUERIES = ("apps", "wasted", "slow-nodes")
 
@@ -65,8 +64,8 @@ class Digest:
 
 
 def _rows(connection: Connection, kind: type[T], name: str, days: int) -> list[T]:
-    rows = connection.execute(named.find_named(name).sql, {"days": days, "top": _TOP}).fetchall()
-    return [kind(*row) for row in rows]
+    result = connection.execute(named.find_named(name).sql, {"days": days, "top": _TOP})
+    return list(typed_rows(result, kind))
 
 
 def build_digest(

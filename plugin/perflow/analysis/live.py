@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from perflow.analysis.hangs import Hang, RankState, find_hang
-from perflow.collect.app import app_of
-from perflow.process.paths import UNKNOWN, CallPath, CallPaths, Function
+from perflow.model.app import app_of
+from perflow.model.call_paths import UNKNOWN, CallPath, CallPaths, Function
 from perflow.store.paths import UserFolder
 from perflow.store.schema import Row
 from perflow.symbols.names import SYSTEM_MODULES, module_name

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from perflow.analysis.query import Connection, fetch
-from perflow.analysis.report import Scope, check_scope
 from perflow.analysis.runs import Run
+from perflow.analysis.scope import Scope, check_scope
 from perflow.errors import UsageError
 
 _ORDERS = {

@@ -2,12 +2,16 @@
 -- rank or all, and leaves out launchers.
 
 -- name: memory_summary
-SELECT max(heap_mode), max(access_kind), coalesce(sum(lost_accesses), 0)::BIGINT,
-    max(max_rss_bytes), arg_max(rank, max_rss_bytes), max(max_virtual_bytes),
-    max(heap_peak_bytes), arg_max(rank, heap_peak_bytes), arg_max(heap_peak_s, heap_peak_bytes),
-    max(grown_bytes), arg_max(rank, grown_bytes), arg_max(grown_from_s, grown_bytes),
+SELECT max(heap_mode) AS heap_mode, max(access_kind) AS access_kind,
+    coalesce(sum(lost_accesses), 0)::BIGINT AS lost_accesses,
+    max(max_rss_bytes) AS resident_bytes, arg_max(rank, max_rss_bytes) AS resident_rank,
+    max(max_virtual_bytes) AS virtual_bytes,
+    max(heap_peak_bytes) AS heap_bytes, arg_max(rank, heap_peak_bytes) AS heap_rank,
+    arg_max(heap_peak_s, heap_peak_bytes) AS heap_at_s,
+    max(grown_bytes) AS grown_bytes, arg_max(rank, grown_bytes) AS grown_rank,
+    arg_max(grown_from_s, grown_bytes) AS grown_from_s,
     coalesce(bool_or(ending IS DISTINCT FROM 'exit' AND ending IS DISTINCT FROM 'exec'
-        AND heap_mode IN ('sampled', 'exact')), false)
+        AND heap_mode IN ('sampled', 'exact')), false) AS has_unended
 FROM processes
 WHERE run_id = $run AND rank = coalesce($rank, rank);
 
@@ -31,13 +35,15 @@ WITH readings AS (
     FROM held
     GROUP BY ALL
 )
-SELECT (at_place + 0.5) * $width, min(bytes), median(bytes), max(bytes), arg_max(rank, bytes), max(heap)
+SELECT (at_place + 0.5) * $width AS time_s, min(bytes) AS least, median(bytes) AS median,
+    max(bytes) AS most, arg_max(rank, bytes) AS most_at_rank, max(heap) AS heap
 FROM by_rank
 GROUP BY at_place
 ORDER BY at_place;
 
 -- name: owners
-SELECT owner, sum(allocated_bytes)::BIGINT, sum(peak_bytes)::BIGINT, sum(leaked_bytes)::BIGINT
+SELECT owner, sum(allocated_bytes)::BIGINT AS allocated_bytes, sum(peak_bytes)::BIGINT AS peak_bytes,
+    sum(leaked_bytes)::BIGINT AS leaked_bytes
 FROM heap_sites
 WHERE run_id = $run AND rank = coalesce($rank, rank)
 GROUP BY owner
@@ -47,10 +53,12 @@ ORDER BY owner != 'program', owner;
 -- What MPI and the runtimes never free is theirs to keep, and is only in `owners`.
 SELECT * EXCLUDE (weight)
 FROM (
-    SELECT frames, function, file, line, kind, owner, count(DISTINCT rank), sum(allocations)::BIGINT,
-        sum(allocated_bytes)::BIGINT, sum(peak_bytes)::BIGINT, sum(leaked_bytes)::BIGINT,
-        sum(leaked_blocks)::BIGINT, sum(growth_bytes_per_s), sum(brief_allocations)::BIGINT,
-        sum(bytes_read)::BIGINT, sum(bytes_written)::BIGINT,
+    SELECT frames, function, file, line, kind, owner, count(DISTINCT rank) AS ranks,
+        sum(allocations)::BIGINT AS allocations, sum(allocated_bytes)::BIGINT AS allocated_bytes,
+        sum(peak_bytes)::BIGINT AS peak_bytes, sum(leaked_bytes)::BIGINT AS leaked_bytes,
+        sum(leaked_blocks)::BIGINT AS leaked_blocks, sum(brief_allocations)::BIGINT AS brief_allocations,
+        sum(bytes_read)::BIGINT AS bytes_read, sum(bytes_written)::BIGINT AS bytes_written,
+        sum(growth_bytes_per_s) AS growth_bytes_per_s,
         sum(CASE $order
             WHEN 'peak_bytes' THEN peak_bytes
             WHEN 'leaked_bytes' THEN if(owner = 'program', leaked_bytes, 0)
@@ -66,7 +74,7 @@ ORDER BY weight DESC, function, line
 LIMIT $top;
 
 -- name: snapshots
-SELECT snapshot, name, min(time_s), count(DISTINCT rank), sum(bytes)::BIGINT
+SELECT snapshot, name, min(time_s) AS time_s, count(DISTINCT rank) AS ranks, sum(bytes)::BIGINT AS bytes
 FROM heap_shares
 WHERE run_id = $run AND rank = coalesce($rank, rank)
 GROUP BY snapshot, name
@@ -80,19 +88,22 @@ WITH shares AS (FROM heap_snapshots WHERE run_id = $run AND rank = coalesce($ran
     FROM shares
     GROUP BY process_id
 )
-SELECT frames, function, file, line, kind, owner,
-    coalesce(sum(bytes) FILTER (snapshot = a), 0)::BIGINT AS before,
-    coalesce(sum(bytes) FILTER (snapshot = b), 0)::BIGINT AS after
-FROM shares JOIN chosen USING (process_id)
-WHERE frames IS NOT NULL AND b IS NOT NULL AND (a IS NOT NULL OR $first IS NULL)
-GROUP BY frames, function, file, line, kind, owner
-HAVING after != before
-ORDER BY abs(after - before) DESC, function, line
+SELECT * RENAME (after_bytes AS bytes)
+FROM (
+    SELECT frames, function, file, line, kind, owner,
+        coalesce(sum(bytes) FILTER (snapshot = a), 0)::BIGINT AS before_bytes,
+        coalesce(sum(bytes) FILTER (snapshot = b), 0)::BIGINT AS after_bytes
+    FROM shares JOIN chosen USING (process_id)
+    WHERE frames IS NOT NULL AND b IS NOT NULL AND (a IS NOT NULL OR $first IS NULL)
+    GROUP BY frames, function, file, line, kind, owner
+    HAVING after_bytes != before_bytes)
+ORDER BY abs(after_bytes - before_bytes) DESC, function, line
 LIMIT $top;
 
 -- name: accessed
-SELECT name, count(*), sum(period)::BIGINT, sum(latency)::BIGINT,
-    sum(period * coalesce(latency, 1)) / sum(sum(period * coalesce(latency, 1))) OVER () AS share, mode(level)
+SELECT name, count(*) AS samples, sum(period)::BIGINT AS accesses, sum(latency)::BIGINT AS latency,
+    sum(period * coalesce(latency, 1)) / sum(sum(period * coalesce(latency, 1))) OVER () AS share,
+    mode(level) AS level
 FROM (
     SELECT *, CASE
         WHEN NOT $by_line THEN coalesce(variable, '[unknown]')
@@ -106,13 +117,14 @@ ORDER BY share DESC, name
 LIMIT $top;
 
 -- name: sampled_accesses
-SELECT count(*), coalesce(list(DISTINCT cpu) FILTER (cpu IS NOT NULL), []),
-    (SELECT first(topology ORDER BY host) FROM hosts WHERE run_id = $run AND topology IS NOT NULL)
+SELECT count(*) AS samples, coalesce(list(DISTINCT cpu) FILTER (cpu IS NOT NULL), []) AS cpus,
+    (SELECT first(topology ORDER BY host) FROM hosts WHERE run_id = $run AND topology IS NOT NULL) AS topology
 FROM memory_accesses
 WHERE run_id = $run AND rank = coalesce($rank, rank) AND ($thread IS NULL OR thread = $thread);
 
 -- name: accesses
-SELECT variable, file, line, coalesce(ip, 0), coalesce(module = regexp_replace(exe, '^.*/', ''), false),
+SELECT variable, file, line, coalesce(ip, 0) AS ip,
+    coalesce(module = regexp_replace(exe, '^.*/', ''), false) AS is_in_program,
     coalesce(clock, (time_s * 1e9)::BIGINT, 0) AS time_ns, latency, data_source, level, address, cpu
 FROM (FROM memory_accesses WHERE run_id = $run) AS own
 JOIN (SELECT process_id, exe FROM processes WHERE run_id = $run) USING (process_id)
@@ -120,12 +132,13 @@ WHERE rank = coalesce($rank, rank) AND ($thread IS NULL OR thread = $thread)
 ORDER BY time_ns;
 
 -- name: valgrind_errors
-SELECT kind, message, owner, frames, function, file, line, list(DISTINCT rank ORDER BY rank),
-    sum(count)::BIGINT, sum(leaked_bytes + indirect_bytes)::BIGINT, sum(leaked_blocks)::BIGINT
+SELECT kind, message, owner, frames, function, file, line, list(DISTINCT rank ORDER BY rank) AS ranks,
+    sum(count)::BIGINT AS count, sum(leaked_bytes + indirect_bytes)::BIGINT AS leaked_bytes,
+    sum(leaked_blocks)::BIGINT AS leaked_blocks
 FROM valgrind_errors
 WHERE run_id = $run AND rank = coalesce($rank, rank)
 GROUP BY kind, message, owner, frames, function, file, line
-ORDER BY owner != 'program', 10 DESC NULLS FIRST, 9 DESC, function, line;
+ORDER BY owner != 'program', leaked_bytes DESC NULLS FIRST, count DESC, function, line;
 
 -- name: massif
 -- Of the process with the largest heap.
@@ -136,19 +149,22 @@ QUALIFY process_id = arg_max(process_id, heap_bytes) OVER ()
 ORDER BY snapshot;
 
 -- name: callgrind_costs
-SELECT function, module, event, sum(calls)::BIGINT, sum(self_value)::BIGINT AS own, sum(total_value)::BIGINT,
-    sum(self_value) / greatest(1, sum(sum(self_value)) OVER ())
+SELECT function, module, event, sum(calls)::BIGINT AS calls, sum(self_value)::BIGINT AS self_value,
+    sum(total_value)::BIGINT AS total_value,
+    sum(self_value) / greatest(1, sum(sum(self_value)) OVER ()) AS share
 FROM callgrind_costs
 WHERE run_id = $run AND rank = coalesce($rank, rank) AND is_first
 GROUP BY function, module, event
-ORDER BY own DESC, function
+ORDER BY self_value DESC, function
 LIMIT $top;
 
 -- name: region_tree
-SELECT path, sum(calls)::BIGINT, sum(total_wall_s) AS total, total / sum(calls) AS mean, min(least_s), max(most_s),
-    sqrt(greatest(0, sum(squared_s) / sum(calls) - mean * mean)),
-    if(total > 0, 100 * (sum(self_wall_s) / total), 100), sum(grown_bytes)::BIGINT, sum(unfinished)::BIGINT
+SELECT path, sum(calls)::BIGINT AS calls, sum(total_wall_s) AS sum_s, sum_s / sum(calls) AS mean_s,
+    min(least_s) AS min_s, max(most_s) AS max_s,
+    sqrt(greatest(0, sum(squared_s) / sum(calls) - mean_s * mean_s)) AS stddev_s,
+    if(sum_s > 0, 100 * (sum(self_wall_s) / sum_s), 100) AS self_percent,
+    sum(grown_bytes)::BIGINT AS grown_bytes, sum(unfinished)::BIGINT AS unfinished
 FROM region_calls
 WHERE run_id = $run AND ($rank IS NULL OR rank = $rank)
 GROUP BY path
-ORDER BY total DESC, path;
+ORDER BY sum_s DESC, path;

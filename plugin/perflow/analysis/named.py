@@ -54,6 +54,21 @@ def find_named(name: str) -> NamedQuery:
     raise UsageError(f'there is no query named "{name}".{close} `perflow sql --list` has them.')
 
 
+def days_of(parameters: dict[str, str]) -> float:
+    try:
+        return float(parameters["days"])
+    except ValueError:
+        raise UsageError(f'days="{parameters["days"]}" is no number. Write days=30.') from None
+
+
+def prepare(connection: Connection, query: NamedQuery, days: float) -> None:
+    """Computes what the query reads that is no view."""
+    if query.name == "regressions":
+        from perflow.analysis.compare.regressions import define_slowdowns  # it needs numpy
+
+        define_slowdowns(connection, days)
+
+
 def coverage(connection: Connection, store: Store, days: float) -> str:
     (seen,) = fetch(connection, _Coverage, "coverage", days=days)
     text = (

@@ -66,19 +66,10 @@ ORDER BY times_as_long DESC, host
 LIMIT $top;
 
 -- name: regressions
--- Setups whose last 3 runs all took 10 % longer than the median of the 3 to 20 before them.
-SELECT user_name, app, ranks, threads, arg_min(arguments, back) AS arguments,
-    median(elapsed_s) FILTER (back > 3) AS before_s, median(elapsed_s) FILTER (back <= 3) AS now_s,
-    now_s / before_s AS times_as_long, arg_min(run_id, back) AS last_run
-FROM (
-    SELECT *, arguments_digest(arguments) AS digest, row_number() OVER (
-        PARTITION BY user_name, app, ranks, threads, digest ORDER BY started_at DESC) AS back
-    FROM runs
-    WHERE state = 'COMPLETED' AND NOT only_launched AND elapsed_s > 0
-    QUALIFY back <= 23
-)
-GROUP BY user_name, app, ranks, threads, digest
-HAVING count(*) >= 6 AND bool_or(run_id IN (SELECT run_id FROM recent))
-    AND min(elapsed_s) FILTER (back <= 3) > before_s * 1.1 + 3 * mad(elapsed_s) FILTER (back > 3)
+-- Setups whose time has stepped up by 10 % or more, and stayed there.
+-- regressions.py fills `slowdowns` from comparable_runs.
+SELECT user_name, app, ranks, threads, arguments, before_s, now_s, now_s / before_s AS times_as_long,
+    last_run
+FROM slowdowns
 ORDER BY now_s - before_s DESC, user_name, app
 LIMIT $top;

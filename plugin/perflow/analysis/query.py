@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 Connection = duckdb.DuckDBPyConnection
-_FILES = ("queries", "stacks", "memory")
 T = TypeVar("T", bound="DataclassInstance")
 
 
@@ -34,9 +33,15 @@ class Rows:
 
 @cache
 def _named_queries() -> dict[str, str]:
-    text = "".join(Path(__file__).with_name(f"{name}.sql").read_text() for name in _FILES)
-    _, *parts = re.split(r"^-- name: (\w+)$", text, flags=re.MULTILINE)
-    return dict(zip(parts[::2], parts[1::2], strict=True))
+    queries: dict[str, str] = {}
+    for path in Path(__file__).parent.glob("**/*.sql"):
+        if path.name == "named.sql":  # the users' own, which named.py reads
+            continue
+        _, *parts = re.split(r"^-- name: (\w+)$", path.read_text(), flags=re.MULTILINE)
+        for name, query in zip(parts[::2], parts[1::2], strict=True):
+            if queries.setdefault(name, query) is not query:
+                raise ValueError(f"two queries in perflow/analysis are named {name}")
+    return queries
 
 
 def execute(connection: Connection, name: str, **parameters: object) -> Connection:
@@ -46,11 +51,30 @@ def execute(connection: Connection, name: str, **parameters: object) -> Connecti
     return connection.execute(query, used)
 
 
-def stream(connection: Connection, kind: type[T], name: str, **parameters: object) -> Iterator[T]:
-    """The query's columns are the fields of `kind`, in order."""
-    result = execute(connection, name, **parameters)
+def typed_rows(result: Connection, kind: type[T]) -> Iterator[T]:
+    """Each column of the last query goes to the field of `kind` that has its name."""
+    names = [column[0] for column in result.description or []]
+    kind_fields = [field.name for field in fields(kind)]
+    if len(set(names)) < len(names) or set(names) - set(kind_fields):
+        raise TypeError(f"the columns {names} do not fit {kind.__name__}'s fields {kind_fields}")
+    is_in_order = names == kind_fields[: len(names)]  # which spares a dictionary for each row
     while rows := result.fetchmany(4096):
-        yield from (kind(*row) for row in rows)
+        for row in rows:
+            yield kind(*row) if is_in_order else kind(**dict(zip(names, row, strict=True)))
+
+
+def named_rows(result: Connection) -> list[dict[str, Any]]:
+    """For a query whose columns follow a table, such as that of the parts of the time."""
+    names = [column[0] for column in result.description or []]
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+
+def named_row(result: Connection) -> dict[str, Any] | None:
+    return next(iter(named_rows(result)), None)
+
+
+def stream(connection: Connection, kind: type[T], name: str, **parameters: object) -> Iterator[T]:
+    yield from typed_rows(execute(connection, name, **parameters), kind)
 
 
 def fetch(connection: Connection, kind: type[T], name: str, **parameters: object) -> list[T]:
@@ -60,9 +84,7 @@ def fetch(connection: Connection, kind: type[T], name: str, **parameters: object
 def select(connection: Connection, kind: type[T], rest: str, *parameters: object) -> list[T]:
     """Select the columns that `kind` has fields for. `rest` starts at FROM."""
     columns = ", ".join(f'"{field.name}"' for field in fields(kind))
-    return [
-        kind(*row) for row in connection.execute(f"SELECT {columns} {rest}", parameters).fetchall()
-    ]
+    return list(typed_rows(connection.execute(f"SELECT {columns} {rest}", parameters), kind))
 
 
 def _failure(error: duckdb.Error) -> PerFlowError:

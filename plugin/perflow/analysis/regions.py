@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from perflow.analysis.query import Connection, fetch, select
-from perflow.analysis.report import Scope, check_scope
+from perflow.analysis.scope import Scope, check_scope
 from perflow.errors import PerFlowError
 from perflow.resources import library_names
-from perflow.store.schema import UNTIMED
 from perflow.symbols.names import SYSTEM_MODULES
+from perflow.tables.sources.markers import UNTIMED
 
 T = TypeVar("T")
 

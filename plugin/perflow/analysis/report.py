@@ -1,25 +1,18 @@
 """What `perflow report` says of one run."""
 
-from dataclasses import dataclass, field, replace
+import math
+from dataclasses import dataclass, field, fields, replace
+from typing import TypeVar
 
-from perflow.analysis.mpi import CallTime, Waiting, call_times, gaps, waiting
 from perflow.analysis.quality import Quality, quality_notes
-from perflow.analysis.query import Connection, fetch
+from perflow.analysis.query import Connection, execute, fetch, named_row
 from perflow.analysis.runs import Run
-from perflow.errors import UsageError
+from perflow.analysis.scope import Scope, check_scope
+from perflow.analysis.section import FLATTENED, Section
+from perflow.sources import source_modules
+from perflow.tables.verdicts import PART_COLUMNS
 
-
-@dataclass(frozen=True)
-class Scope:
-    """A run, or one rank or thread of it."""
-
-    run: str
-    rank: int | None = None
-    thread: int | None = None
-
-    @property
-    def is_whole(self) -> bool:
-        return self.rank is None and self.thread is None
+S = TypeVar("S", bound=Section)
 
 
 @dataclass(frozen=True)
@@ -76,17 +69,10 @@ class Machine:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The parts are wall seconds, averaged over ranks. The last four are fractions."""
+    """`parts` has wall seconds by column, averaged over ranks. The last four are fractions."""
 
     elapsed_s: float
-    compute_s: float
-    mpi_s: float
-    spin_s: float
-    io_s: float
-    system_s: float
-    waiting_for_cpu_s: float
-    blocked_s: float
-    unexplained_s: float
+    parts: dict[str, float] = field(metadata=FLATTENED)
     unused_cores: float | None
     load_balance: float | None
     communication_efficiency: float | None
@@ -105,43 +91,12 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Region:
-    """An OpenMP region. `wall_s` and `imbalance_s` are means over ranks, and the rest sums."""
-
-    function: str
-    file: str | None
-    line: int | None
-    calls: int
-    threads: int
-    wall_s: float
-    work_s: float
-    barrier_s: float
-    lock_s: float
-    imbalance_s: float
-
-
-@dataclass(frozen=True)
-class File:
-    path: str
-    ranks: int
-    reads: int
-    bytes_read: int
-    writes: int
-    bytes_written: int
-    other_calls: int
-    wall_s: float
-
-
-@dataclass(frozen=True)
 class Report:
     run: Run
     scope: Scope
     verdict: Verdict | None
     findings: list[Finding]
-    mpi: list[CallTime]
-    waits: Waiting
-    regions: list[Region]
-    files: list[File]
+    sections: dict[str, Section] = field(metadata=FLATTENED)  # by source
     machine: Machine
     cpu_s: float
     categories: list[Category]
@@ -152,6 +107,9 @@ class Report:
     quality: Quality
     notes: list[str]
 
+    def section(self, kind: type[S]) -> S:
+        return next(each for each in self.sections.values() if isinstance(each, kind))
+
 
 @dataclass(frozen=True)
 class _FunctionEvent:
@@ -159,27 +117,6 @@ class _FunctionEvent:
     module: str
     event: str
     value: int
-
-
-@dataclass(frozen=True)
-class _Parts:
-    first_rank: int | None
-    last_rank: int | None
-    has_rank: bool | None
-    last_thread: int | None
-
-
-def check_scope(connection: Connection, scope: Scope) -> None:
-    if scope.is_whole:
-        return
-    (parts,) = fetch(connection, _Parts, "parts", **vars(scope))
-    if scope.rank is not None and not parts.has_rank:
-        ranks = "none" if parts.last_rank is None else f"{parts.first_rank} to {parts.last_rank}"
-        raise UsageError(f"run {scope.run} has no rank {scope.rank}. Its ranks are {ranks}.")
-    if scope.thread is not None and scope.thread > (last := parts.last_thread or 0):
-        raise UsageError(
-            f"run {scope.run} has no thread {scope.thread}. Its threads are 0 to {last}."
-        )
 
 
 def _functions(
@@ -200,6 +137,21 @@ def _functions(
     ]
 
 
+def _verdict(connection: Connection, scope: Scope) -> Verdict | None:
+    whole = named_row(execute(connection, "verdict", **vars(scope)))
+    if not whole:
+        return None
+    own = (
+        None
+        if scope.rank is None
+        else named_row(execute(connection, "rank_verdict", **vars(scope)))
+    )
+    parts = {column: (own or whole)[column] or 0.0 for column in PART_COLUMNS}
+    return Verdict(
+        parts=parts, **{f.name: whole[f.name] for f in fields(Verdict) if not f.metadata}
+    )
+
+
 def build_report(connection: Connection, run: Run, scope: Scope, top: int) -> Report:
     check_scope(connection, scope)
     where = vars(scope)
@@ -207,19 +159,18 @@ def build_report(connection: Connection, run: Run, scope: Scope, top: int) -> Re
     counters = fetch(connection, Counter, "counters", **where)
     counted = [counter.event for counter in counters if counter.value is not None]
     (quality,) = fetch(connection, Quality, "quality", **where)
-    few = -(-top // 2)
-    # These are kept by rank, and not by thread.
-    by_rank = where | {"run": scope.run if scope.thread is None else ""}
-    calls = call_times(connection, by_rank["run"], scope.rank)
+    few = math.ceil(top / 2)
+    sections = {
+        source: module.report_section(connection, scope, few)
+        for source, module in source_modules("analysis").items()
+    }
+    has_verdict = scope.thread is None  # it is kept by rank
     return Report(
         run=run,
         scope=scope,
-        verdict=next(iter(fetch(connection, Verdict, "verdict", **by_rank)), None),
-        findings=fetch(connection, Finding, "findings", **by_rank),
-        mpi=calls,
-        waits=waiting(connection, by_rank["run"], scope.rank, few),
-        regions=fetch(connection, Region, "parallel_regions", **by_rank, top=few),
-        files=fetch(connection, File, "files", **by_rank, top=few),
+        verdict=_verdict(connection, scope) if has_verdict else None,
+        findings=fetch(connection, Finding, "findings", **where) if has_verdict else [],
+        sections=sections,
         machine=fetch(connection, Machine, "machine", **where)[0],
         cpu_s=sum(category.cpu_s for category in categories),
         categories=categories,
@@ -231,5 +182,5 @@ def build_report(connection: Connection, run: Run, scope: Scope, top: int) -> Re
         else [],
         counters=counters,
         quality=quality,
-        notes=[*quality_notes(run, quality), *gaps(run, calls)],
+        notes=[*quality_notes(run, quality), *(n for s in sections.values() for n in s.notes(run))],
     )

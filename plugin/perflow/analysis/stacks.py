@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from perflow.analysis.query import Connection, fetch, stream
-from perflow.analysis.report import Counter, Scope, check_scope
+from perflow.analysis.report import Counter
 from perflow.analysis.runs import Run
+from perflow.analysis.scope import Scope, check_scope
 
 Function = tuple[str, str | None]  # its name and module
 
@@ -84,8 +85,9 @@ class Stacks:
 
     def lines(self) -> list[Line]:
         """They are stored only for a whole run."""
-        run = self.run.run_id if self.scope.is_whole else ""
-        return fetch(self._connection, Line, "all_lines", run=run)
+        if not self.scope.is_whole:
+            return []
+        return fetch(self._connection, Line, "all_lines", run=self.run.run_id)
 
     def count_moments(self) -> int:
         return fetch(self._connection, _Count, "count_moments", **vars(self.scope))[0].rows

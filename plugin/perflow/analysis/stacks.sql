@@ -21,19 +21,19 @@ WITH parts AS (
     FROM by_event
     GROUP BY 1, 2, 3
 )
-SELECT path_id, own_rank, own_thread, samples, cpu_us,
-    [coalesce(counts[list_position(names, wanted)], 0) FOR wanted IN $events::VARCHAR[]]
+SELECT path_id, own_rank AS rank, own_thread AS thread, samples, cpu_us,
+    [coalesce(counts[list_position(names, wanted)], 0) FOR wanted IN $events::VARCHAR[]] AS events
 FROM summed
 ORDER BY own_rank NULLS LAST, own_thread, path_id;
 
 -- name: all_lines
-SELECT function, module, file, line, round(1e6 * self_s)::BIGINT
+SELECT function, module, file, line, round(1e6 * self_s)::BIGINT AS self_us
 FROM lines
 WHERE run_id = $run
 ORDER BY self_s DESC, function, file, line;
 
 -- name: count_moments
-SELECT count(*)
+SELECT count(*) AS rows
 FROM path_times
 WHERE run_id = $run AND ($rank IS NULL OR rank = $rank) AND ($thread IS NULL OR thread = $thread);
 
@@ -50,8 +50,9 @@ WHERE run_id = $run AND ($rank IS NULL OR rank = $rank)
 ORDER BY process_id, time_s;
 
 -- name: extent
-SELECT min(rank), max(rank), (SELECT max(width_s) FROM path_times WHERE run_id = $run),
-    (SELECT max(time_s) FROM path_times WHERE run_id = $run)
+SELECT min(rank) AS first_rank, max(rank) AS last_rank,
+    (SELECT max(width_s) FROM path_times WHERE run_id = $run) AS step_s,
+    (SELECT max(time_s) FROM path_times WHERE run_id = $run) AS last_s
 FROM ranks
 WHERE run_id = $run AND ($rank IS NULL OR rank = $rank);
 
@@ -112,7 +113,8 @@ WITH part AS (
     GROUP BY path_id
 ), frames AS (
     SELECT path_id, cpu_s, unnest(frames) AS function, unnest(modules) AS module,
-        unnest(list_prepend(NULL, frames[:-2])) AS caller, len(frames) - generate_subscripts(frames, 1) AS height
+        unnest(list_prepend(NULL, frames[:-2])) AS caller,
+        len(frames) - generate_subscripts(frames, 1) AS height
     FROM part JOIN (FROM paths WHERE run_id = $run) USING (path_id)
 ), innermost AS (
     -- So that recursion counts once.
@@ -126,15 +128,16 @@ WITH part AS (
     FROM innermost
     GROUP BY ALL
 ), summed AS (
-    SELECT function, module, sum(self_s) AS own, sum(total_s) AS below,
+    SELECT function, module, sum(self_s) AS self_s, sum(total_s) AS total_s,
         coalesce(list((caller, total_s) ORDER BY total_s DESC, caller) FILTER (caller IS NOT NULL), [])[:$few]
+            AS callers
     FROM by_caller
     GROUP BY function, module
 )
 FROM summed
-QUALIFY row_number() OVER (ORDER BY own DESC, function) <= $top
-    OR row_number() OVER (ORDER BY below DESC, function) <= $top // 4
-ORDER BY own DESC, below DESC, function;
+QUALIFY row_number() OVER (ORDER BY self_s DESC, function) <= $top
+    OR row_number() OVER (ORDER BY total_s DESC, function) <= $top // 4
+ORDER BY self_s DESC, total_s DESC, function;
 
 -- name: lines_by_function
 SELECT function, module, file, line, self_s
@@ -144,8 +147,9 @@ QUALIFY row_number() OVER (PARTITION BY function, module ORDER BY self_s DESC, f
 ORDER BY self_s DESC;
 
 -- name: binned_matrix
-SELECT sender // $ranks_per_row, receiver // $ranks_per_row,
-    sum(coalesce(messages, messages_received))::BIGINT, sum(coalesce(bytes, bytes_received))::BIGINT
+SELECT sender // $ranks_per_row AS sender, receiver // $ranks_per_row AS receiver,
+    sum(coalesce(messages, messages_received))::BIGINT AS messages,
+    sum(coalesce(bytes, bytes_received))::BIGINT AS bytes
 FROM messages
 WHERE run_id = $run AND ($rank IS NULL OR $rank IN (sender, receiver))
 GROUP BY 1, 2

@@ -13,7 +13,7 @@ from perflow.errors import UsageError
 
 if TYPE_CHECKING:
     from perflow.analysis.query import Connection
-    from perflow.analysis.report import Scope
+    from perflow.analysis.scope import Scope
 
 _PATH = click.Path(allow_dash=True, path_type=Path)
 # What opens each.
@@ -58,8 +58,8 @@ def command(
     selector: str, kind: str, path: Path, rank: int | None, thread: int | None, redact: bool
 ) -> None:
     """Write a run for another viewer, or with `--to perflow`, whole for a colleague."""
-    from perflow.analysis.report import Scope
     from perflow.analysis.runs import only_run, refuse_trace
+    from perflow.analysis.scope import Scope
     from perflow.analysis.stacks import Stacks
     from perflow.output import written
 

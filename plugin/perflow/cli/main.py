@@ -11,6 +11,7 @@ import click
 
 from perflow.errors import PerFlowError, explain
 from perflow.imports import hasten_imports
+from perflow.version import VERSION
 
 SECTIONS = {
     "Make a run": {
@@ -98,7 +99,7 @@ def _messages_shown() -> Iterator[None]:
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="perflow", message="%(package)s %(version)s")
+@click.version_option(VERSION, message="perflow %(version)s")
 @click.pass_context
 def perflow(context: click.Context) -> None:
     """Profile jobs, and ask why they are slow.

@@ -52,7 +52,7 @@ def run(path: Path, buffer: int, period: int, cycles: int, words: tuple[str, ...
     """Run a command, as `perflow run -e mem` does, and write its samples."""
     from perflow.analysis.accesses import sampled_accesses
     from perflow.analysis.memory import memory_summary
-    from perflow.analysis.report import Scope
+    from perflow.analysis.scope import Scope
     from perflow.collect.delivery import deliver
     from perflow.collect.local import profile_command
     from perflow.formats.psapi import write_psapi

@@ -29,8 +29,8 @@ _POINTS = 12
 def command(selector: str, names: tuple[str, ...], rank: int | None, top: int, output: str) -> None:
     """Show a run's memory: over time, who held it, what leaked, and what Valgrind found."""
     from perflow.analysis import memory
-    from perflow.analysis.report import Scope
     from perflow.analysis.runs import only_run, refuse_trace
+    from perflow.analysis.scope import Scope
     from perflow.render.data import print_json
     from perflow.render.memory import print_holders, print_memory
     from perflow.render.report import print_title

@@ -64,10 +64,10 @@ def command(
     output: str,
 ) -> None:
     """Show MPI traffic by call, peer and tag. RUN is `last` by default."""
-    from perflow.analysis import mpi
-    from perflow.analysis.report import Scope, check_scope
+    from perflow.analysis.mpi_tree import traffic_tree
     from perflow.analysis.runs import only_run
-    from perflow.analysis.traffic import traffic_tree
+    from perflow.analysis.scope import Scope, check_scope
+    from perflow.analysis.sources import mpi
     from perflow.analysis.units import choose_display
     from perflow.render.mpi_views import MatrixView, TrafficView, View, WaitsView
 

@@ -16,7 +16,7 @@ from perflow.errors import UsageError
 if TYPE_CHECKING:
     from perflow.analysis.query import Connection
     from perflow.analysis.runs import Run
-    from perflow.store.views import Catalog
+    from perflow.store.catalog import Catalog
 
 Command = Callable[..., None]
 
@@ -92,7 +92,7 @@ def begin_for_all_users() -> None:
 
 def open_catalog(user: str | None = None, *, redact: bool = False) -> Catalog:
     """Of all that the caller may read, or of one user."""
-    from perflow.process.fresh import fresh_catalog
+    from perflow.on_demand import fresh_catalog
     from perflow.store.paths import Store
 
     catalog = fresh_catalog(Store.locate(), user, redact=redact)

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from perflow.cli.messages import tell
-from perflow.cli.options import all_users_option, begin_for_all_users, open_runs
+from perflow.cli.options import all_users_option, begin_for_all_users, open_catalog, open_runs
 from perflow.errors import UsageError
 
 
@@ -18,6 +18,22 @@ def _for_all_users() -> None:
     sys.exit(1 if process_for_everyone(Path(site_config()["store"])) else 0)
 
 
+def _find_again(selector: str) -> None:
+    from perflow.findings.stage import find_again
+    from perflow.store.paths import Store, own_name
+    from perflow.text import plural
+
+    run_ids = None
+    if selector == "all":
+        open_catalog(own_name())  # which publishes the newest runs
+    else:
+        runs = open_runs(selector)[1][0]
+        if other := next((run for run in runs if run.user_name != own_name()), None):
+            raise UsageError(f"run {other.run_id} is {other.user_name}'s. Only they can change it.")
+        run_ids = {run.run_id for run in runs}
+    tell(f"looked for findings in {plural(find_again(Store.locate(), run_ids), 'run')}.")
+
+
 @click.command("process")
 @click.option(
     "--again",
@@ -25,17 +41,29 @@ def _for_all_users() -> None:
     help="Process a run once more, or with `all` every one of yours: after installing "
     "debug symbols, for example.",
 )
+@click.option(
+    "--findings",
+    metavar="RUN",
+    help="Only look for findings again, with today's rules, in a run or in `all` of yours. It "
+    "needs no samples.",
+)
 @click.option("--slurm", "on_slurm", is_flag=True, help="Spread the work over Slurm jobs.")
 @all_users_option
 @click.argument("arguments", nargs=-1, metavar="[-- SNAKEMAKE ARGUMENTS...]")
-def command(again: str | None, on_slurm: bool, all_users: bool, arguments: tuple[str, ...]) -> None:
+def command(
+    again: str | None,
+    findings: str | None,
+    on_slurm: bool,
+    all_users: bool,
+    arguments: tuple[str, ...],
+) -> None:
     """Symbolize, summarize and publish your new runs, with Snakemake.
 
     Commands that read runs do this by themselves for the 20 newest. This also restores damaged
     tables, joins Slurm's accounting, applies the site's retention, compacts, looks for regressions,
     and writes a digest each week.
     """
-    from perflow.process.fresh import gather
+    from perflow.on_demand import gather
     from perflow.store import pending
     from perflow.store.paths import Store
     from perflow.text import plural
@@ -43,6 +71,11 @@ def command(again: str | None, on_slurm: bool, all_users: bool, arguments: tuple
     from perflow.workflow.runner import run_workflow
     from perflow.workflow.settings import load_settings
 
+    if findings is not None:
+        if again or on_slurm or all_users or arguments:
+            raise UsageError("--findings takes no other option, and no arguments.")
+        _find_again(findings)
+        return
     if all_users and (again or on_slurm or arguments):
         raise UsageError("--all-users takes no other option, and no arguments.")
     if all_users:

@@ -40,8 +40,8 @@ def command(
         loop_tree,
         region_tree,
     )
-    from perflow.analysis.report import Scope
     from perflow.analysis.runs import only_run
+    from perflow.analysis.scope import Scope
     from perflow.analysis.units import choose_display
     from perflow.render.regions import instrumented_table, loop_table, region_table
     from perflow.render.report import print_title

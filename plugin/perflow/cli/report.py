@@ -23,7 +23,7 @@ from perflow.cli.options import (
 from perflow.errors import UsageError
 
 if TYPE_CHECKING:
-    from perflow.analysis.calls import CallTree
+    from perflow.analysis.call_tree import CallTree
     from perflow.analysis.query import Connection
     from perflow.analysis.report import Report
     from perflow.analysis.runs import Run
@@ -33,7 +33,7 @@ _MOST_DETAILED = 3
 
 
 def _show_calls(run: Run, tree: CallTree, output: str) -> None:
-    from perflow.analysis.calls import Call
+    from perflow.analysis.call_tree import Call
     from perflow.render.data import print_json
     from perflow.render.report import print_calls
 
@@ -164,9 +164,10 @@ def command(
     redact: bool,
 ) -> None:
     """Show where a run's time went, and what to try. RUN is `last` by default."""
-    from perflow.analysis import calls
-    from perflow.analysis.report import Scope, build_report
+    from perflow.analysis import call_tree
+    from perflow.analysis.report import build_report
     from perflow.analysis.runs import only_run, refuse_trace
+    from perflow.analysis.scope import Scope
 
     if tree and callers is not None:
         raise UsageError("--tree and --callers are two views. Ask for one at a time.")
@@ -185,9 +186,11 @@ def command(
     if tree or callers is not None or rank is not None or thread is not None:
         scope = Scope(only_run(selector, runs).run_id, rank, thread)
         if tree:
-            return _show_calls(runs[0], calls.call_tree(store, scope, min_percent), output)
+            return _show_calls(runs[0], call_tree.call_tree(store, scope, min_percent), output)
         if callers is not None:
-            return _show_calls(runs[0], calls.callers(store, scope, callers, min_percent), output)
+            return _show_calls(
+                runs[0], call_tree.callers(store, scope, callers, min_percent), output
+            )
     longest = sorted(runs, key=lambda run: -(run.elapsed_s or 0))[:_MOST_DETAILED]
     detailed = [run for run in runs if run in longest or output != "table"]
     reports = [build_report(store, run, Scope(run.run_id, rank, thread), top) for run in detailed]

@@ -101,8 +101,8 @@ def status_command(days: int, output: str) -> None:
     from perflow.render.data import print_json
     from perflow.render.site import print_status
     from perflow.site.status import site_status
+    from perflow.store.catalog import Catalog
     from perflow.store.paths import Store
-    from perflow.store.views import Catalog
 
     store = Store.locate(site_config()["store"] or None)
     status = site_status(Catalog(store).connect({"runs", "processes"}), store, site_config(), days)

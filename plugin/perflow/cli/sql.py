@@ -104,6 +104,8 @@ def command(
         print(open_catalog().definitions())
         return
     connection = open_catalog().connect(views_in(text))
+    if name is not None:
+        named.prepare(connection, named.find_named(name), named.days_of(parameters))
     if parquet:
         tell(f"wrote {write_parquet(connection, text, parameters, parquet):,} rows to {parquet}.")
     else:
@@ -111,4 +113,4 @@ def command(
         print_rows(output, result.columns, result.rows)
     if name is not None:
         sys.stdout.flush()
-        tell(named.coverage(connection, Store.locate(), float(parameters["days"])))
+        tell(named.coverage(connection, Store.locate(), named.days_of(parameters)))

@@ -34,8 +34,8 @@ def _suggesting(words: Callable[[str], Iterable[str | None]]) -> Suggest:
 
 def _own_runs() -> list[Run]:
     from perflow.analysis.runs import list_runs
+    from perflow.store.catalog import Catalog
     from perflow.store.paths import Store, own_name
-    from perflow.store.views import Catalog
 
     connection = Catalog(Store.locate(), own_name()).connect({"runs"})
     return list_runs(connection, _NEWEST_RUNS, everything=False)

@@ -5,10 +5,11 @@ import pyarrow as pa
 
 from perflow.collect.frames import SpoolPaths
 from perflow.collect.labels import labels
-from perflow.collect.layout import CONSTANTS, RECORDS
 from perflow.collect.levels import level_of
 from perflow.collect.spool import ADDRESS_BITS, Records, Spool
-from perflow.store.schema import NODE_TABLES, Row, from_arrays
+from perflow.model.spool_layout import CONSTANTS, RECORDS
+from perflow.store.schema import Row, from_arrays
+from perflow.tables.catalog import NODE_TABLES
 
 
 def _in_binaries(spool: Spool, paths: SpoolPaths, accesses: Records) -> tuple[Records, Records]:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from perflow.collect.app import app_of
+from perflow.model.app import app_of
 from perflow.store.schema import storable
 from perflow.store.secrets import mask_arguments
 

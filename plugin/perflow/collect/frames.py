@@ -5,10 +5,11 @@ from numpy.typing import NDArray
 
 from perflow.collect.binaries import Binary
 from perflow.collect.images import without_deleted
-from perflow.collect.layout import RECORDS
 from perflow.collect.spool import ADDRESS_BITS, Records, Spool
+from perflow.model.spool_layout import RECORDS
 from perflow.store.nodefile import NodeWriter
-from perflow.store.schema import NODE_TABLES, from_arrays
+from perflow.store.schema import from_arrays
+from perflow.tables.catalog import NODE_TABLES
 
 Ids = NDArray[np.int32]
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from perflow.collect.layout import names_of
 from perflow.collect.spool import Records, Spool, open_spool
 from perflow.errors import DamagedFileError, explain
+from perflow.model.spool_layout import names_of
 from perflow.store.schema import Row
 
 logger = logging.getLogger(__name__)
@@ -64,8 +64,6 @@ def _read_image(spool: Spool) -> Image:
         seen = max([seen, *map(spool.instant, spool.table("activity")["edge_ticks"].tolist())])
     library = spool.text(facts["mpi_library"])
     in_world = library and 0 <= facts["world_rank"] < facts["world_size"]
-    tables = ["ACTIVITY", "MPI_ROW", "MPI_SIZES", "PAUSE", "PARALLEL", "FILE"]
-    tables += ["HEAP_SITE", "HEAP_SHARE", "REGION"]
     role = "launcher" if spool.has_flag("LAUNCHER") else None
     exe = spool.text(facts["exe"])
     row = {
@@ -89,8 +87,7 @@ def _read_image(spool: Spool) -> Image:
         "mpi_library": library,
         "world_size": facts["world_size"] if in_world and not spool.has_flag("FORKED") else None,
         "io_wrapped": spool.has_flag("IO_WRAPPED"),
-        "lost_records": min(facts["untracked_requests"], 1 << 40)
-        + sum(spool.section(table).lost for table in tables),
+        "lost_records": min(facts["untracked_requests"], 1 << 40) + spool.section("ACTIVITY").lost,
         "lost_events": spool.section("MPI_EVENT").lost,
     }
     return Image(

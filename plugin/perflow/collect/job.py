@@ -7,7 +7,8 @@ from contextlib import suppress
 from perflow.collect.host import memory_facts
 from perflow.collect.step import Step
 from perflow.slurm.job import count_cpus, query_job
-from perflow.store.schema import FORMAT_VERSION, NODE_TABLES, Row
+from perflow.store.schema import FORMAT_VERSION, Row
+from perflow.tables.catalog import NODE_TABLES
 
 _KEPT = "step.job"
 _MIB = 1 << 20

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from perflow.collect.layout import RECORDS, names_of
 from perflow.collect.step import Step
+from perflow.model.spool_layout import RECORDS, names_of
 from perflow.store.schema import Row
 
 _PT_INTERP = 3

@@ -15,10 +15,10 @@ from typing import Any
 
 from perflow.collect.binaries import Binary
 from perflow.collect.images import Image, assign_ranks, read_images, without_deleted
-from perflow.collect.layout import CONSTANTS, RECORDS
 from perflow.collect.spool import ADDRESS_BITS, Records, Spool, open_spool
 from perflow.collect.step import FACTS, Step
 from perflow.errors import PerFlowError
+from perflow.model.spool_layout import CONSTANTS, RECORDS
 from perflow.proc import is_locked, stat_of
 from perflow.slurm.live import LINE_START
 from perflow.store.schema import Row

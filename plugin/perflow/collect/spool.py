@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from perflow.collect.layout import CONSTANTS, RECORDS
 from perflow.errors import DamagedFileError, PerFlowError
-from perflow.store.schema import MAX_EVENTS
+from perflow.model.spool_layout import CONSTANTS, RECORDS
+from perflow.tables.samples import MAX_EVENTS
 
 Records = NDArray[Any]
 
 ADDRESS_BITS = CONSTANTS["ADDRESS_BITS"]
+# A spool's counts are cut to this: it is far above any true one, and low enough to be summed.
+LARGEST = 1 << 56
 _MAX_RECORD_BYTES = 1 << 16
 # The sections whose records are the struct of the same name.
 _PLAIN_SECTIONS = [name for name in RECORDS if f"SECTION_{name.upper()}" in CONSTANTS]

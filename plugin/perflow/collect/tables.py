@@ -6,25 +6,25 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from perflow.collect.accesses import access_table
 from perflow.collect.binaries import Keeper
-from perflow.collect.calls import file_rows, parallel_rows, pause_table, time_in_calls
+from perflow.collect.context import Collector, ProcessSpool
+from perflow.collect.footprint import footprint_table
 from perflow.collect.frames import CallTree, SpoolPaths
 from perflow.collect.images import Image, cpus_in
-from perflow.collect.layout import CONSTANTS
-from perflow.collect.memory import footprint_table, site_table, snapshot_rows
-from perflow.collect.mpi import MpiTables
-from perflow.collect.probes import Coverage, Probes
-from perflow.collect.regions import region_rows
-from perflow.collect.spool import Records, Spool, open_spool
+from perflow.collect.probe_catalog import Probes
+from perflow.collect.spool import LARGEST, Records, Spool, open_spool
+from perflow.collect.timed_calls import time_in_calls
+from perflow.model.spool_layout import CONSTANTS
+from perflow.sources import source_modules
 from perflow.store.nodefile import ROWS_PER_GROUP, NodeWriter
-from perflow.store.schema import MAX_EVENTS, NODE_TABLES, Row, from_arrays
+from perflow.store.schema import Row, from_arrays
+from perflow.tables.catalog import NODE_TABLES
+from perflow.tables.samples import MAX_EVENTS
 
 logger = logging.getLogger(__name__)
 
 # The kernel tells user from system time by its ticks, so a briefer thread's is too rough to use.
 _ENOUGH_TICKS_NS = 200_000_000
-_LARGEST_COUNT = 1 << 56
 _TRIGGERS = {CONSTANTS["TRIGGER_TIMER"]: "cpu-timer", CONSTANTS["TRIGGER_TASK_CLOCK"]: "task-clock"}
 
 
@@ -52,7 +52,7 @@ def _scale_counts(spool: Spool, threads: Records, process: int) -> _Counts:
             raw = counts["value"][:, column].astype(np.float64)
             estimate = (raw * scale[:, column]).sum() / share
             exact = share > 0.999 and scale[:, column].max() < 1.001
-            row["value"] = min(round(raw.sum() if exact else estimate), _LARGEST_COUNT)
+            row["value"] = min(round(raw.sum() if exact else estimate), LARGEST)
             row["status"] = "counted" if exact else "scaled"
         rows.append(row)
     return _Counts(scale, rows)
@@ -102,7 +102,9 @@ class NodeTables:
         self.writer = writer
         self._keeper = keeper
         self.tree = CallTree()
-        self._coverage = Coverage()
+        self._sources: list[Collector] = [
+            module.COLLECTOR(writer) for module in source_modules("collect").values()
+        ]
         self.events = list(events)  # count_N of a sample is that of events[N]
 
     def add_images(self, images: list[Image]) -> None:
@@ -111,19 +113,18 @@ class NodeTables:
             image.row | {"process": number, "parent": image.parent and numbers.get(image.parent)}
             for image, number in numbers.items()
         ]
-        mpi = MpiTables(self.writer)
         # A rank's samples stay together, so that a reader need hold only one rank's.
         for done, image in enumerate(sorted(images, key=_rank_order), 1):
             logger.info("Collecting process %d of %d", done, len(images))
             with open_spool(image.path) as spool:
-                self._add_spool(spool, rows[numbers[image]], is_whole=not image.omissions)
-                mpi.add(spool, rows[numbers[image]], image.launch)
+                self._add_spool(spool, rows[numbers[image]], image)
             self._keeper.offer(self.tree.sampled())
         self.writer.add_rows("process", rows)
-        self.writer.add_rows("instrumented", self._coverage.rows())
+        for source in self._sources:
+            source.finish()
         self.tree.write(self.writer)
 
-    def _add_spool(self, spool: Spool, row: Row, *, is_whole: bool) -> None:
+    def _add_spool(self, spool: Spool, row: Row, image: Image) -> None:
         threads = spool.threads()
         counts = _scale_counts(spool, threads, row["process"])
         self.writer.add_rows("counter", counts.rows)
@@ -147,21 +148,14 @@ class NodeTables:
             if len(samples):
                 probes.add_samples(samples)
                 self._add_samples(spool, samples, paths, counts, row)
+        is_whole = not image.omissions
         self.writer.add_rows("thread", _thread_rows(spool, threads, row, is_whole=is_whole))
-        self.writer.add_rows("parallel", parallel_rows(spool, paths, row["process"]))
-        self.writer.add_rows("file", file_rows(spool, row["process"]))
         if spool.section("FOOTPRINT").count:
             self.writer.add("footprint", footprint_table(spool, row["process"]))
-        if row["heap_mode"]:
-            self.writer.add("heap_site", site_table(spool, paths, row))
-            self.writer.add_rows("heap_share", snapshot_rows(spool, row["process"]))
-        if spool.section("ACCESS").count:
-            self.writer.add("access", access_table(spool, paths, row["process"]))
-        self.writer.add_rows("region", region_rows(spool, row, probes))
-        self.writer.add_rows("loop", list(probes.loop_rows(row["process"])))
-        self._coverage.add(probes)
-        if spool.section("PAUSE").count:
-            self.writer.add("pause", pause_table(spool, paths, row["process"]))
+        process = ProcessSpool(spool, row, image.launch, paths, probes)
+        for source in self._sources:
+            source.add_process(process)
+            row["lost_records"] += sum(spool.section(name).lost for name in source.SECTIONS)
 
     def _add_samples(
         self, spool: Spool, samples: Records, paths: SpoolPaths, counts: _Counts, row: Row

@@ -20,15 +20,9 @@ from perflow.collect.step import derive_run_id
 from perflow.errors import DamagedFileError
 from perflow.store import notes, segments
 from perflow.store.paths import UserFolder
-from perflow.store.schema import (
-    FORMAT_VERSION,
-    TABLES,
-    Row,
-    arrow_schema,
-    check_version,
-    from_arrays,
-)
+from perflow.store.schema import FORMAT_VERSION, Row, arrow_schema, check_version, from_arrays
 from perflow.store.tablefile import TableWriter
+from perflow.tables.catalog import TABLES
 
 _MANIFEST = "perflow.json"
 _BATCH_ROWS = 1 << 17
@@ -74,8 +68,8 @@ def _batches(path: Path, table: str, changes: Row) -> Iterator[pa.Table]:
     ):
         raise ValueError(f"its table {table} is too large")
     for batch in file.iter_batches(_BATCH_ROWS):
-        arrays = dict(zip(batch.schema.names, batch.columns, strict=True)) | changes
-        rows = from_arrays(TABLES[table], len(batch), arrays)
+        arrays: Row = {name: batch[name] for name in batch.schema.names if name in TABLES[table]}
+        rows = from_arrays(TABLES[table], len(batch), arrays | changes)
         rows.validate(full=True)
         if any(rows[name].null_count for name in _NEVER_NULL.get(table, "").split()):
             raise ValueError(f"its table {table} lacks values")

@@ -12,15 +12,16 @@ from perflow.collect.binaries import Keeper, keeping_binaries
 from perflow.collect.frames import CallTree
 from perflow.collect.host import host_facts
 from perflow.collect.images import Image, read_images
-from perflow.collect.layout import CONSTANTS
 from perflow.collect.node import write_part
 from perflow.collect.step import derive_run_id
 from perflow.errors import PerFlowError
 from perflow.formats.addresses import AddressSpace
 from perflow.formats.pflw import Stacks, read_libmap, read_pflw
+from perflow.model.spool_layout import CONSTANTS
 from perflow.store.nodefile import write_node
 from perflow.store.paths import UserFolder
-from perflow.store.schema import NODE_TABLES, Row, from_rows
+from perflow.store.schema import Row, from_rows
+from perflow.tables.catalog import NODE_TABLES
 
 logger = logging.getLogger(__name__)
 

@@ -17,7 +17,9 @@ import pyarrow as pa
 
 from perflow.errors import DamagedFileError
 from perflow.store.nodefile import ROWS_PER_GROUP, NodeWriter
-from perflow.store.schema import MAX_EVENTS, NODE_TABLES, Row, from_arrays
+from perflow.store.schema import Row, from_arrays
+from perflow.tables.catalog import NODE_TABLES
+from perflow.tables.samples import MAX_EVENTS
 
 MOST_DEPTH = 4096
 _LONGEST_LINE = 1 << 20
@@ -221,7 +223,8 @@ class NamedProfile:
             part = {
                 name: values[first : first + ROWS_PER_GROUP] for name, values in samples.items()
             }
-            arrays: Row = part | {"status": 0} | ({} if has_times else {"time_us": None})
+            arrays: Row = {name: part[name] for name in part.keys() - {"event", "count"}}
+            arrays |= {"status": 0} if has_times else {"status": 0, "time_us": None}
             for column in range(len(self.events)):
                 arrays[f"count_{column}"] = pa.array(part["count"] * (part["event"] == column))
             node.add("sample", from_arrays(NODE_TABLES["sample"], len(part["frame"]), arrays))

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from perflow.collect.layout import read_layout
 from perflow.instrument.code import Function
+from perflow.model.spool_layout import read_layout
 from perflow.resources import packaged
 
 RECORDS, CONSTANTS = read_layout(packaged("runtime/sources/probes/format.h"))

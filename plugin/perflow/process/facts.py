@@ -6,11 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from perflow.process.app import cpu_seconds, main_process
+from perflow.model.peak_memory import peak_of_lives
+from perflow.process.main_process import cpu_seconds, main_process
 from perflow.process.outcome import outcome
 from perflow.store.nodefile import NodeFile
 from perflow.store.paths import user_name
-from perflow.store.schema import HOST_FACTS, JOB_FACTS, TABLES, Row
+from perflow.store.schema import Row
+from perflow.tables.catalog import TABLES
+from perflow.tables.runs import HOST_FACTS, JOB_FACTS
 from perflow.text import format_cpus
 
 # A script that starts other runs, and uses less CPU than this itself, is no run to look at.
@@ -46,20 +49,10 @@ def _grouped(rows: Iterable[Row], key: str) -> dict[Any, list[Row]]:
     return groups
 
 
-def peak_memory(processes: list[Row]) -> int | None:
-    """Without a cgroup's figure: the most that the peaks of processes alive together add up to."""
-    changes = []
-    for row in processes:
-        if row["max_rss_bytes"]:
-            changes += [
-                (row["started_ns"], row["max_rss_bytes"]),
-                (row["ended_ns"], -row["max_rss_bytes"]),
-            ]
-    total = peak = 0
-    for _, change in sorted(changes):
-        total += change
-        peak = max(peak, total)
-    return peak or None
+def _peak_memory(processes: list[Row]) -> int | None:
+    return peak_of_lives(
+        (row["started_ns"], row["ended_ns"], row["max_rss_bytes"]) for row in processes
+    )
 
 
 class RunFacts:
@@ -80,6 +73,10 @@ class RunFacts:
     @property
     def span_ns(self) -> tuple[int, int] | None:
         return _span_ns([*self.tasks, *self.processes]) or _span_ns(self.steps)
+
+    @property
+    def elapsed_s(self) -> float | None:
+        return (span[1] - span[0]) / 1e9 if (span := self.span_ns) else None
 
     def correct_clocks(self, offsets_ns: dict[str, int]) -> None:
         """Given how far ahead each node's clock was, where that is known."""
@@ -158,7 +155,9 @@ class RunFacts:
             row = {key: _first(steps, key) for key in HOST_FACTS}
             # An mpirun shares its step's cgroup with whatever else the script ran.
             if row["peak_memory_bytes"] is None or steps[0]["kind"] == "mpirun":
-                row["peak_memory_bytes"] = peak_memory(processes[host])
+                row["peak_memory_bytes"] = _peak_memory(processes[host])
+            if steps[0]["kind"] != "mpirun":
+                row["cpus_allocated"] = _first(steps, "cpus")
             if host in self._offsets_ns:
                 row["clock_offset_s"] = self._offsets_ns[host] / 1e9
             rows.append(row)
@@ -238,9 +237,9 @@ class RunFacts:
 
     def _run_row(self, ranks: list[Row]) -> Row:
         copied = (*JOB_FACTS, "kind", "tag", "spec", "unwind", "requested_hz", "mem_limit_bytes")
-        row = {key: _first(self.steps, key) for key in copied}
-        span_ns = self.span_ns
-        elapsed_s = (span_ns[1] - span_ns[0]) / 1e9 if span_ns else None
+        row = {key: _first(self.steps, key) for key in (*copied, "perflow_version")}
+        span_ns, elapsed_s = self.span_ns, self.elapsed_s
+        launched_others = any(_known(self.steps, "launched_others"))
         started_ns = span_ns[0] if span_ns else _first(self.steps, "started_ns")
         submitted_ns = _first(self.steps, "submitted_ns")
         own_s = sum(process["user_s"] or 0 for process in self.processes if not process["role"])
@@ -255,7 +254,8 @@ class RunFacts:
             "started_at": started_ns and started_ns // 1000,
             "elapsed_s": elapsed_s,
             "threads": max(_known(ranks, "threads"), default=None),
-            "only_launched": any(_known(self.steps, "launched_others"))
+            "launched_others": launched_others,
+            "only_launched": launched_others
             and own_s < _LAUNCHING_S + _LAUNCHING_SHARE * (elapsed_s or 0),
         }
         ending = outcome(self.steps, self.tasks, self.processes)

@@ -1,25 +1,24 @@
 """A run's samples, summed by call path, thread and time."""
 
 import itertools
-from collections import Counter, defaultdict
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
 
-from perflow.process.categories import CATEGORIES
-from perflow.process.moments import Moments
-from perflow.process.parallel import ParallelRegions
-from perflow.process.paths import STATUS_NAMES, CallPaths
-from perflow.process.places import NOWHERE, Names, Place, given_places
-from perflow.process.sums import Emit, Integers, Sums, column_of, sum_by
-from perflow.process.totals import FIRST_EVENT, SAMPLES, WEIGHT, function_rows, place_rows
+from perflow.model.call_paths import STATUS_NAMES, CallPaths
+from perflow.model.categories import CATEGORIES
+from perflow.model.sums import Integers, Sums, column_of, sum_by
+from perflow.process.context import NodeContext, NodeFrames, RunWriter
+from perflow.process.source_locations import NOWHERE, Names, SourceLocation, given_locations
+from perflow.process.thread_shares import Pauses, ThreadShares
+from perflow.process.totals import FIRST_EVENT, SAMPLES, WEIGHT, function_rows, location_rows
 from perflow.process.waits.blame import Blame
 from perflow.store.nodefile import NodeFile
-from perflow.store.schema import TABLES, Row, from_arrays, from_rows
 
 _MOST_TIME_STEPS = 200
 _SHORTEST_STEP_US = 10_000
-_COMPUTE = CATEGORIES.index("compute")
+_MPI = CATEGORIES.index("mpi")
 _ELIDED = next(number for number, name in STATUS_NAMES.items() if name == "elided")
 
 
@@ -34,66 +33,60 @@ class Profile:
 
     def __init__(
         self,
-        run_id: str,
+        out: RunWriter,
         names: Names,
         events: list[str],
         span_us: tuple[int, int],
         blame: Blame,
-        emit: Emit,
     ) -> None:
-        self._run_id, self._names, self._events, self._emit = run_id, names, events, emit
-        self._span_us = span_us
+        self._out, self._names, self._events, self._span_us = out, names, events, span_us
         self._step_us = time_step_us((span_us[1] - span_us[0]) / 1e6)
         self.paths = CallPaths()
-        self.moments = Moments(self.paths, blame)
-        self.parallel = ParallelRegions()
-        self.compute_instructions: Counter[int] = Counter()  # by rank
+        self.shares = ThreadShares(self.paths, blame)
         self._by_path = Sums(1, FIRST_EVENT + len(events))
-        self._by_place: Counter[Place] = Counter()
+        self._by_location: Counter[SourceLocation] = Counter()
         self._modules: dict[tuple[str, str | None], str | None] = {}
         self._readable: dict[tuple[str, str | None] | None, bool] = {}
         self.samples_by_process: Counter[int] = Counter()
         self.weight_us_by_process: Counter[int] = Counter()
 
-    def _read_frames(self, node: NodeFile) -> tuple[list[int], list[int], list[Place]]:
-        """For each of the file's frames: its parent, its node among the paths, and its place."""
-        places_in = given_places(node)
+    def read_frames(self, node: NodeFile) -> NodeFrames:
+        locations_in = given_locations(node)
         for row in node.rows("module"):
             binary = row["path"], row["binary"]
             self._modules[binary] = row["build_id"]
-            places_in.setdefault(row["module"], self._names.get(binary, {}))
-        parents, nodes, places = [0], [0], [NOWHERE]
+            locations_in.setdefault(row["module"], self._names.get(binary, {}))
+        parents, nodes, locations = [0], [0], [NOWHERE]
         for batch in node.batches("frame"):
             columns = (batch[name].to_pylist() for name in ("parent", "module", "address"))
             for parent, module, address in zip(*columns, strict=True):
-                place = places_in[module].get(address, NOWHERE)
+                location = locations_in[module].get(address, NOWHERE)
                 parents.append(parent)
-                nodes.append(self.paths.extend(nodes[parent], place.functions))
-                places.append(place)
-        self._readable |= {place.binary: place.readable for place in places}
-        return parents, nodes, places
+                nodes.append(self.paths.extend(nodes[parent], location.functions))
+                locations.append(location)
+        self._readable |= {location.binary: location.readable for location in locations}
+        return NodeFrames(parents, locations, nodes)
 
-    def add_node(
-        self, node: NodeFile, step: Row, processes: list[Row], rank_of: Integers
-    ) -> tuple[list[int], list[Place]]:
-        """Its process N is `processes[N]`, with `rank_of[N]`, which is -1 for none.
-
-        Returns the parent and the place of each of its frames.
-        """
+    def add_node(self, node: NodeContext) -> None:
+        step, first_id, rank_of = node.step, node.first_id, node.rank_of
         events, host = step["events"], step["host"]
-        first_id = processes[0]["process_id"] if processes else 0
-        parents, nodes, places = self._read_frames(node)
+        parents, nodes, locations = (
+            node.frames.parents,
+            node.frames.path_nodes,
+            node.frames.locations,
+        )
+        self._add_pauses(node)
 
         def path_id(frame: int, status: int) -> int:
             if status != _ELIDED:
                 return self.paths.path_id(nodes[frame], status)
-            functions = (("[elided]", None), *places[frame].functions)
+            functions = (("[elided]", None), *locations[frame].functions)
             return self.paths.path_id(self.paths.extend(nodes[parents[frame]], functions), status)
 
         by_thread = Sums(3, FIRST_EVENT + len(self._events))
         by_time = Sums(4, FIRST_EVENT)
         counts = [f"count_{events.index(e)}" if e in events else "" for e in self._events]
-        for batch in node.batches("sample"):
+        for batch in node.file.batches("sample"):
             values = np.stack(
                 [column_of(batch, name) for name in ("samples", "weight_us", *counts)]
             )
@@ -103,61 +96,62 @@ class Profile:
             for leaf, weight in zip(
                 leaves.tolist(), np.bincount(index, values[WEIGHT]), strict=True
             ):
-                self._by_place[places[leaf >> 8]] += int(weight)
+                self._by_location[locations[leaf >> 8]] += int(weight)
             keys = [column_of(batch, "process"), column_of(batch, "thread"), ids[index]]
             by_thread.add(keys, values)
             if not batch["time_us"].null_count:
                 times = column_of(batch, "time_us")
                 placed = [keys[0] + first_id, keys[1], times, values[WEIGHT], keys[2]]
-                self.moments.add_samples(host, rank_of[keys[0]], placed)
+                self.shares.add_samples(host, rank_of[keys[0]], placed)
                 times = (times - step["clock_offset_ns"] // 1000).clip(*self._span_us)
                 by_time.add(
                     [*keys, (times - self._span_us[0]) // self._step_us], values[:FIRST_EVENT]
                 )
-        self.moments.flush(host)
+        self.shares.finish_node(host, self._out)
         self._emit_node(by_thread, by_time, first_id, rank_of)
-        self.parallel.add_node(node.rows("parallel"), places, processes)
-        callers = {(row["process"], row["thread"]) for row in node.rows("thread") if row["mpi_s"]}
-        for batch in node.batches("pause"):
-            self._add_pauses(batch, host, rank_of, nodes, callers)
-        return parents, places
 
-    def _add_pauses(
-        self,
-        batch: pa.RecordBatch,
-        host: str,
-        rank_of: Integers,
-        nodes: list[int],
-        callers: set[tuple[int, int]],
-    ) -> None:
-        keys = column_of(batch, "frame") << 8 | column_of(batch, "status")
-        leaves, index = np.unique(keys, return_inverse=True)
-        ids = np.array(
-            [
-                self.paths.path_id(self.paths.outside_wrappers(nodes[leaf >> 8]), leaf & 0xFF)
-                for leaf in leaves.tolist()
-            ]
-        )
-        self._by_path.add([ids], np.zeros((FIRST_EVENT + len(self._events), len(ids)), np.int64))
-        processes, threads = column_of(batch, "process"), column_of(batch, "thread")
-        spans = np.stack([column_of(batch, "began_ns"), column_of(batch, "ended_ns")])
-        order = np.lexsort((threads, processes))
-        cuts = np.flatnonzero(np.diff(processes[order]) | np.diff(threads[order])) + 1
-        for own in np.split(order, cuts):
-            process, thread = int(processes[own[0]]), int(threads[own[0]])
-            if (rank := int(rank_of[process])) >= 0:
-                calls_mpi = (process, thread) in callers
-                self.moments.add_pauses(
-                    host, rank, spans[:, own], ids[index[own]], calls_mpi=calls_mpi
-                )
+    def _add_pauses(self, node: NodeContext) -> None:
+        callers = None
+        for batch in node.file.batches("pause"):
+            if callers is None:
+                callers = {
+                    (r["process"], r["thread"]) for r in node.file.rows("thread") if r["mpi_s"]
+                }
+            keys = column_of(batch, "frame") << 8 | column_of(batch, "status")
+            leaves, index = np.unique(keys, return_inverse=True)
+            stacks = [(node.frames.path_nodes[leaf >> 8], leaf & 0xFF) for leaf in leaves.tolist()]
+            calls = np.array([self.paths.wrapped_call(inner) for inner, _ in stacks], object)
+            ids = np.array(
+                [self.paths.path_id(self.paths.outside_wrappers(n), status) for n, status in stacks]
+            )
+            self._by_path.add(
+                [ids], np.zeros((FIRST_EVENT + len(self._events), len(ids)), np.int64)
+            )
+            processes, threads = column_of(batch, "process"), column_of(batch, "thread")
+            spans = np.stack([column_of(batch, "began_ns"), column_of(batch, "ended_ns")])
+            order = np.lexsort((threads, processes))
+            # MPI's own pauses, such as its helper threads', hold nobody up.
+            order = order[self.paths.kinds_of(ids[index[order]])[0] != _MPI]
+            cuts = np.flatnonzero(np.diff(processes[order]) | np.diff(threads[order])) + 1
+            for own in np.split(order, cuts) if len(order) else ():
+                process, thread = int(processes[own[0]]), int(threads[own[0]])
+                if (rank := int(node.rank_of[process])) >= 0:
+                    pauses = Pauses(
+                        thread=(node.first_id + process, thread),
+                        calls_mpi=(process, thread) in callers,
+                        spans_ns=spans[:, own],
+                        paths=ids[index[own]],
+                        calls=calls[index[own]].tolist(),
+                    )
+                    self.shares.add_pauses(node.step["host"], rank, pauses)
 
     def _emit_node(self, by_thread: Sums, by_time: Sums, first_id: int, rank_of: Integers) -> None:
         def emit(table: str, keys: Integers, kept: Integers, **columns: object) -> None:
             process, thread, path = keys[:3, kept]
             rank = pa.array(rank_of[process], mask=rank_of[process] < 0)
-            arrays = {"run_id": self._run_id, "rank": rank, "process_id": process + first_id}
+            arrays = {"rank": rank, "process_id": process + first_id}
             arrays |= {"thread": thread, "path_id": path}
-            self._emit(table, from_arrays(TABLES[table], len(kept), arrays | columns))
+            self._out.add_arrays(table, len(kept), arrays | columns)
 
         keys, values = by_thread.result()
         self._by_path.add([keys[2]], values)
@@ -176,12 +170,6 @@ class Profile:
         for event, counted in zip(self._events, values[FIRST_EVENT:], strict=True):
             kept = np.flatnonzero(counted)
             emit("path_events", keys, kept, event=event, value=counted[kept])
-            if event == "instructions":
-                kept = kept[self.paths.kinds_of(keys[2, kept])[0] == _COMPUTE]
-                (ranks,), (sums,) = sum_by(rank_of[keys[:1, kept]], counted[np.newaxis, kept])
-                self.compute_instructions.update(
-                    dict(zip(ranks.tolist(), sums.tolist(), strict=True))
-                )
         keys, values = by_time.result()
         kept = np.flatnonzero(values[SAMPLES])
         emit(
@@ -196,17 +184,10 @@ class Profile:
 
     @property
     def unsymbolized_s(self) -> float:
-        return sum(weight for place, weight in self._by_place.items() if not place.named) / 1e6
-
-    def compute_events(self) -> dict[str, dict[str, float]]:
-        """Each function's own events, on the paths that compute."""
-        functions: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        (ids,), sums = self._by_path.result()
-        counted = (self.paths.kinds_of(ids)[0] == _COMPUTE) & sums[FIRST_EVENT:].any(axis=0)
-        for path, values in zip(ids[counted].tolist(), sums[FIRST_EVENT:, counted].T, strict=True):
-            for event, value in zip(self._events, values.tolist(), strict=True):
-                functions[self.paths.leaf_of(path)][event] += value
-        return functions
+        return (
+            sum(weight for location, weight in self._by_location.items() if not location.named)
+            / 1e6
+        )
 
     def finish(self, counted_events: set[str]) -> None:
         events = {
@@ -216,8 +197,7 @@ class Profile:
         }
         for table, rows in itertools.chain(
             function_rows(self.paths, self._by_path.result()[1], events),
-            place_rows(self._by_place, self._modules, self._readable),
+            location_rows(self._by_location, self._modules, self._readable),
         ):
-            self._emit(
-                table, from_rows(TABLES[table], (row | {"run_id": self._run_id} for row in rows))
-            )
+            self._out.add_rows(table, rows)
+        self._out.add_rows("path_waits", self.shares.charge())

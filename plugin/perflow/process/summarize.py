@@ -1,103 +1,83 @@
 """The second stage: a batch's node files and names become the tables that SQL reads."""
 
 import logging
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from perflow.collect.probes import Coverage
 from perflow.process.batch import Batch
-from perflow.process.carried import NodeRows
+from perflow.process.context import NodeContext, RunContext, RunWriter, Summarizer
 from perflow.process.facts import RunFacts
-from perflow.process.findings.picture import Picture
-from perflow.process.findings.rules import finding_rows
-from perflow.process.memory import add_growth, add_named
-from perflow.process.places import Names, Variables, read_names
+from perflow.process.growth import add_growth
 from perflow.process.profile import Profile
-from perflow.process.sums import Emit
+from perflow.process.source_locations import Names, Variables, read_names
 from perflow.process.symbolize import NAMES_FILE, VARIABLES_FILE
-from perflow.process.traffic import Traffic
-from perflow.process.verdict import can_be_judged, rank_times, verdict_rows
-from perflow.process.waits.blame import Blame, assign_blame
+from perflow.process.verdict import write_verdict
+from perflow.process.waits.blame import assign_blame
+from perflow.sources import source_modules
 from perflow.store import pending
 from perflow.store.nodefile import NodeFile
-from perflow.store.schema import TABLES, Row, from_rows
 from perflow.store.tablefile import TableWriter
+from perflow.tables.catalog import PASSED_THROUGH, TABLES
 
 logger = logging.getLogger(__name__)
 
 
-def _judged(
-    facts: RunFacts, tables: dict[str, list[Row]], profile: Profile, traffic: Traffic, blame: Blame
-) -> dict[str, list[Row]]:
-    """The verdict and the findings."""
-    ranks = rank_times(facts, tables, profile.moments, traffic)
-    verdicts = verdict_rows(tables["runs"][0], facts.processes, ranks)
-    if not verdicts:
-        return {}
-    picture = Picture(
-        run=tables["runs"][0],
-        verdict=verdicts["verdicts"][0],
-        tables=tables,
-        processes=facts.processes,
-        launched_others=any(step["launched_others"] for step in facts.steps),
-        ranks=[rank for rank in ranks if can_be_judged(rank, tables["runs"][0])],
-        traffic=traffic,
-        paths=profile.paths,
-        moments=profile.moments,
-        waits=blame.table,
-        compute_events=profile.compute_events(),
-        compute_instructions=profile.compute_instructions,
-        allocated={step["host"]: step["cpus"] for step in facts.steps if step["kind"] != "mpirun"},
-    )
-    return verdicts | {"findings": finding_rows(picture)}
+def _nodes(run: RunContext, profile: Profile, start_ns: int) -> Iterator[NodeContext]:
+    facts = run.facts
+    ends = [*facts.first_ids[1:], len(facts.processes)]
+    for file, step, first, end in zip(facts.nodes, facts.steps, facts.first_ids, ends, strict=True):
+        logger.info("Summarizing run %s on %s", run.out.run_id, step["host"])
+        processes = facts.processes[first:end]
+        yield NodeContext(
+            file=file,
+            step=step,
+            processes=processes,
+            first_id=first,
+            rank_of=np.array([-1 if p["rank"] is None else p["rank"] for p in processes], np.int64),
+            start_us=(start_ns + step["clock_offset_ns"]) // 1000,
+            frames=profile.read_frames(file),
+            out=run.out,
+        )
 
 
-def _summarize_run(
-    run_id: str, nodes: list[NodeFile], names: Names, variables: Variables, emit: Emit
-) -> None:
-    facts = RunFacts(nodes)
-    blame = assign_blame(run_id, facts)
+def _summarize_run(run: RunContext, names: Names) -> None:
+    facts, out = run.facts, run.out
+    # The waits come first, since matching messages shows how far each node's clock is off.
+    blame = assign_blame(out.run_id, facts)
     facts.correct_clocks(blame.offsets_ns())
     start_ns, end_ns = facts.span_ns or (0, 0)
-    profile = Profile(run_id, names, facts.events, (start_ns // 1000, end_ns // 1000), blame, emit)
-    traffic, coverage = Traffic(run_id, emit), Coverage()
-    ends = [*facts.first_ids[1:], len(facts.processes)]
-    for node, step, first, end in zip(nodes, facts.steps, facts.first_ids, ends, strict=True):
-        logger.info("Summarizing run %s on %s", run_id, step["host"])
-        processes = facts.processes[first:end]
-        rank_of = np.array([-1 if p["rank"] is None else p["rank"] for p in processes], np.int64)
-        parents, places = profile.add_node(node, step, processes, rank_of)
-        traffic.add_node(node, first, rank_of)
-        start_us = (start_ns + step["clock_offset_ns"]) // 1000
-        carried = NodeRows(run_id, first, rank_of, start_us, emit)
-        carried.carry_all(node)
-        for loops in node.batches("loop"):
-            carried.carry("loops", loops)
-        coverage.add_rows(node.rows("instrumented"))
-        add_named(node, carried, parents, places, variables)
-        add_growth(node, processes, start_us)
+    profile = Profile(out, names, facts.events, (start_ns // 1000, end_ns // 1000), blame)
+    sources: list[Summarizer] = [m.SUMMARIZER(run) for m in source_modules("process").values()]
+    for node in _nodes(run, profile, start_ns):
+        profile.add_node(node)
+        add_growth(node)
+        for node_table, table in PASSED_THROUGH.items():
+            for batch in node.file.batches(node_table):
+                node.pass_through(table, batch)
+        for source in sources:
+            source.add_node(node)
+    for source in sources:
+        source.finish()
     profile.finish({row["event"] for row in facts.counters if row["value"] is not None})
     facts.add_samples(profile.samples_by_process, profile.weight_us_by_process)
+    if blame.table is not None:
+        out.write("waits", blame.table)
 
     tables = facts.tables()
-    tables["runs"][0]["unsymbolized_s"] = profile.unsymbolized_s
+    (row,) = tables.pop("runs")
+    row["unsymbolized_s"] = profile.unsymbolized_s
     if blame.until_ns is not None:
-        tables["runs"][0]["waits_until_s"] = (blame.until_ns - start_ns) / 1e9
-    for row in tables["ranks"]:
-        row["mpi_s"] = traffic.ranks[row["rank"]].mpi_s or None
-    tables["parallel_regions"] = profile.parallel.regions
-    tables["parallel_threads"] = profile.parallel.threads
-    tables["instrumented"] = coverage.rows()
-    tables["path_waits"] = profile.moments.charge()
-    if blame.table is not None:
-        emit("waits", blame.table)
-    tables |= _judged(facts, tables, profile, traffic, blame)
-    # `runs` comes last, since only a run that has its row there is published.
-    for table, rows in sorted(tables.items(), key=lambda item: item[0] == "runs"):
-        emit(table, from_rows(TABLES[table], (row | {"run_id": run_id} for row in rows)))
+        row["waits_until_s"] = (blame.until_ns - start_ns) / 1e9
+    for rank in tables["ranks"]:
+        rank["mpi_s"] = run.ranks[rank["rank"]].mpi_s or None
+    for table, rows in tables.items():
+        out.add_rows(table, rows)
+    write_verdict(run, row, tables["ranks"], profile.shares)
+    out.add_rows("runs", [row])  # last, since only a run that has its row there is published
 
 
 def summarize(batch: Batch, symbolized: Path, output: Path) -> None:
@@ -111,14 +91,15 @@ def summarize(batch: Batch, symbolized: Path, output: Path) -> None:
             for table, columns in TABLES.items()
         }
 
-        def emit(table: str, rows: pa.Table) -> None:
+        def write(table: str, rows: pa.Table) -> None:
             writers[table].add(rows)
 
         for run_id, paths in batch.runs.items():
             try:
                 # One that is gone was found damaged, and set aside.
                 if nodes := [NodeFile(path) for path in paths if path.exists()]:
-                    _summarize_run(run_id, nodes, names, variables, emit)
+                    run = RunContext(RunFacts(nodes), variables, RunWriter(run_id, write))
+                    _summarize_run(run, names)
             except FileNotFoundError:
                 logger.info("A file of run %s went while it was read", run_id)
             except (LookupError, ValueError, TypeError, ArithmeticError) as error:

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from perflow.errors import DamagedFileError
+from perflow.model.sums import column_of
 from perflow.process.batch import Batch
-from perflow.process.sums import column_of
 from perflow.store import pending
 from perflow.store.nodefile import NodeFile
-from perflow.store.schema import NAMES, VARIABLES, from_rows
+from perflow.store.schema import from_rows
 from perflow.store.tablefile import TableWriter
 from perflow.symbols.resolver import Resolver
+from perflow.tables.samples import NAMES, VARIABLES
 
 logger = logging.getLogger(__name__)
 

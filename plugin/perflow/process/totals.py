@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from perflow.process.paths import CallPath, CallPaths, Function
-from perflow.process.places import Place
-from perflow.process.sums import Integers
+from perflow.model.call_paths import CallPath, CallPaths, Function
+from perflow.model.sums import Integers
+from perflow.process.source_locations import SourceLocation
 from perflow.store.schema import Row
 from perflow.symbols.names import module_name
 
@@ -63,8 +63,8 @@ def function_rows(paths: CallPaths, sums: Integers, events: dict[int, str]) -> T
     yield "function_events", counts
 
 
-def place_rows(
-    weights_us: Counter[Place],
+def location_rows(
+    weights_us: Counter[SourceLocation],
     build_ids: dict[tuple[str, str | None], str | None],
     readable: dict[tuple[str, str | None] | None, bool],
 ) -> TableRows:
@@ -72,10 +72,10 @@ def place_rows(
     by_line: Counter[tuple[str, str | None, str | None, int | None]] = Counter()
     by_binary: Counter[object] = Counter()
     unnamed: Counter[object] = Counter()
-    for place, weight in weights_us.items():
-        by_line[*place.functions[-1], place.file, place.line] += weight
-        by_binary[place.binary] += weight
-        unnamed[place.binary] += 0 if place.named else weight
+    for location, weight in weights_us.items():
+        by_line[*location.functions[-1], location.file, location.line] += weight
+        by_binary[location.binary] += weight
+        unnamed[location.binary] += 0 if location.named else weight
     lines = [
         {"function": function, "module": module, "file": file, "line": line, "self_s": weight / 1e6}
         for (function, module, file, line), weight in by_line.items()

@@ -14,6 +14,19 @@ from typing import Any
 from perflow.text import as_text, printable
 
 
+def _fields_of(record: Any) -> dict[str, Any]:
+    """A flattened dictionary's items take its place, or their fields if they have any."""
+    found = {}
+    for field in dataclasses.fields(record):
+        value = getattr(record, field.name)
+        if not field.metadata.get("flattened"):
+            found[field.name] = value
+            continue
+        for name, item in value.items():
+            found |= _fields_of(item) if dataclasses.is_dataclass(item) else {name: item}
+    return found
+
+
 def plain(value: Any) -> Any:
     """Only what JSON has. It has no NaN and no infinity, so those are null."""
     if isinstance(value, decimal.Decimal):
@@ -23,7 +36,7 @@ def plain(value: Any) -> Any:
     if value is None or isinstance(value, str | int):
         return value
     if dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        value = _fields_of(value)
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

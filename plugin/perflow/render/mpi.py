@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import astuple
 
-from perflow.analysis.mpi import Pair, Sizes
-from perflow.analysis.traffic import Line
+from perflow.analysis.mpi_tree import Line
+from perflow.analysis.sources.mpi import Pair, Sizes
 from perflow.analysis.units import Display, Unit
 from perflow.render.terminal import heading, print_table, say
 from perflow.text import bar, size

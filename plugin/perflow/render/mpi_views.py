@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
-from perflow.analysis.mpi import CallTime, Pair, Sizes, Wait, Waiting
-from perflow.analysis.report import Scope
+from perflow.analysis.mpi_tree import METRICS, Line
 from perflow.analysis.runs import Run
-from perflow.analysis.traffic import METRICS, Line
+from perflow.analysis.scope import Scope
+from perflow.analysis.sources.mpi import CallTime, Pair, Sizes, Wait, Waiting
 from perflow.analysis.units import Display
 from perflow.render.data import print_json
 from perflow.render.mpi import print_matrix, print_sizes, print_tree, with_unit
-from perflow.render.parallel import call_table, wait_tables
 from perflow.render.report import print_title, title_of
+from perflow.render.sources.mpi import call_table, wait_tables
 from perflow.render.terminal import say, show
 
 

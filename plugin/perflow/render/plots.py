@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from perflow.analysis.mpi import Pair, Sizes
-from perflow.analysis.traffic import Line
+from perflow.analysis.mpi_tree import Line
+from perflow.analysis.sources.mpi import Pair, Sizes
 from perflow.analysis.units import Unit
 from perflow.text import printable, size
 

@@ -5,8 +5,8 @@ import os
 from perflow.analysis.regions import Instrumented, Loop, Region
 from perflow.analysis.units import Display
 from perflow.render.table import Table
-from perflow.store.schema import UNTIMED
 from perflow.symbols.names import short_name
+from perflow.tables.sources.markers import UNTIMED
 from perflow.text import signed_size
 
 _FITTED = Display(None, None, 3)

@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Mapping
 
-from perflow.analysis.calls import CallTree
-from perflow.analysis.report import Machine, Report, Scope
+from perflow.analysis.call_tree import CallTree
+from perflow.analysis.report import Machine, Report
 from perflow.analysis.runs import Run
-from perflow.render.parallel import parallel_tables
+from perflow.analysis.scope import Scope
 from perflow.render.runs import ending, print_runs
+from perflow.render.sections import section_tables
 from perflow.render.terminal import heading, print_table, say, show
 from perflow.render.verdict import print_verdict
 from perflow.symbols.names import short_name
@@ -190,7 +191,7 @@ def print_report(report: Report) -> None:
     if report.functions:
         _print_functions(report)
         _print_lines(report)
-    for table in parallel_tables(report):
+    for table in section_tables(report):
         show(table)
     if report.counters:
         heading("Counters" if report.scope.thread is None else "Counters, of all threads")

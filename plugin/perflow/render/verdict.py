@@ -1,20 +1,10 @@
 """The top of the report: where the time went, and what to try."""
 
 from perflow.analysis.report import Report, Verdict
+from perflow.analysis.sources.mpi import MpiSection
 from perflow.render.terminal import heading, say
-from perflow.store.schema import MPI_SETUP_CALLS
+from perflow.tables.verdicts import PARTS
 from perflow.text import bar, percent, seconds
-
-LABELS = {
-    "compute_s": "compute",
-    "mpi_s": "MPI",
-    "spin_s": "spinning",
-    "io_s": "I/O",
-    "system_s": "system",
-    "waiting_for_cpu_s": "waiting for a CPU",
-    "blocked_s": "blocked",
-    "unexplained_s": "unexplained",
-}
 
 
 def _print_efficiencies(report: Report, verdict: Verdict) -> None:
@@ -33,18 +23,18 @@ def _print_efficiencies(report: Report, verdict: Verdict) -> None:
 
 def _print_parts(report: Report, verdict: Verdict) -> None:
     is_mean = report.scope.is_whole and report.run.ranks > 1
-    heading("Where the time went" + ", averaged over ranks" * is_mean)
-    setup_s = sum(call.mean_s for call in report.mpi if call.call in MPI_SETUP_CALLS)
-    for name, label in LABELS.items():
-        spent_s = getattr(verdict, name)
-        line = f"{label:17} {seconds(spent_s):>12} {percent(spent_s, verdict.elapsed_s):>8}  "
+    heading("Where the time went, averaged over ranks" if is_mean else "Where the time went")
+    setup_s = report.section(MpiSection).setup_s
+    for part in PARTS:
+        spent_s = verdict.parts[part.column]
+        line = f"{part.label:17} {seconds(spent_s):>12} {percent(spent_s, verdict.elapsed_s):>8}  "
         line += bar(spent_s, verdict.elapsed_s)
-        if name == "mpi_s" and setup_s > verdict.elapsed_s / 20:
+        if part.name == "mpi" and setup_s > verdict.elapsed_s / 20:
             line += f"  ({seconds(setup_s)} to start and end)"
         say(line.rstrip(), "" if spent_s >= verdict.elapsed_s / 200 else "dim", indent=2)
     if report.scope.is_whole:
         _print_efficiencies(report, verdict)
-    hidden_s = verdict.system_s + verdict.blocked_s + verdict.io_s
+    hidden_s = sum(verdict.parts[column] for column in ("system_s", "blocked_s", "io_s"))
     if hidden_s > max(0.5, 0.3 * verdict.elapsed_s) and not report.run.io_recorded:
         say("File calls were not timed: --perflow=io tells them from system and blocked.", indent=2)
 

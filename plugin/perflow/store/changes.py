@@ -9,15 +9,18 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pyarrow as pa
 
 from perflow.store import integrity, log, pending, recovery
 from perflow.store.log import Snapshot, TableFile
 from perflow.store.paths import UserFolder
-from perflow.store.schema import ACCOUNTED_FACTS, TABLES, Row
+from perflow.store.schema import Row
 from perflow.store.secrets import mask_table
-from perflow.store.tablefile import TableWriter, read_rows_of, read_table
+from perflow.store.tablefile import TableWriter, later_columns, read_rows_of, read_table
+from perflow.tables.catalog import TABLES
+from perflow.tables.runs import ACCOUNTED_FACTS
 
 logger = logging.getLogger(__name__)
 
@@ -35,9 +38,13 @@ class Change:
     removed: list[TableFile] = field(default_factory=list)
     damaged: list[TableFile] = field(default_factory=list)  # of those removed
 
-    def write(self, segment: str, table: str, batches: Iterable[pa.Table]) -> None:
+    def write(
+        self, segment: str, table: str, batches: Iterable[pa.Table], origins: Iterable[Path] = ()
+    ) -> None:
+        """`origins` are the stored files that the rows come from, whose columns are all kept."""
+        later = later_columns(table, origins)
         name = f"{segment}/{table}.{os.urandom(4).hex()}.parquet"
-        with TableWriter(self.folder.tables / name, TABLES[table]) as writer:
+        with TableWriter(self.folder.tables / name, TABLES.get(table, {}), later=later) as writer:
             for batch in batches:
                 writer.add(batch)
         if (self.folder.tables / name).exists():
@@ -51,8 +58,9 @@ class Change:
             self.damaged.append(file)
         if condition.is_whole or condition.sound_groups:
             groups = None if condition.is_whole else list(condition.sound_groups)
-            batches = read_table(self.folder.tables / file.name, groups=groups)
-            self.write(file.segment, file.table, map(edit, masked(file, batches)))
+            path = self.folder.tables / file.name
+            batches = masked(file, read_table(path, groups=groups))
+            self.write(file.segment, file.table, map(edit, batches), [path])
 
     def find(self, run_ids: Iterable[str]) -> tuple[dict[str, Row], set[str]]:
         """The runs' rows, each with its `file`; and the segments whose `runs` is damaged."""
@@ -101,8 +109,8 @@ def restore(change: Change) -> None:
     """For a log that is lost or out of date: replace its files by all the runs that are on disk."""
     change.removed += change.base.files
     segment = os.urandom(8).hex()
-    for table, batches in recovery.tables_on_disk(change.folder):
-        change.write(segment, table, map(mask_table, batches))
+    for table, paths, batches in recovery.tables_on_disk(change.folder):
+        change.write(segment, table, map(mask_table, batches), paths)
 
 
 def commit(

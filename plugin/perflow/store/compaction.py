@@ -73,7 +73,7 @@ def compact(folder: UserFolder, *, quick: bool = False) -> None:
         for table in dict.fromkeys(file.table for file in change.removed):
             files = [file for file in change.removed if file.table == table]
             batches = (b for f in files for b in masked(f, read_table(folder.tables / f.name)))
-            change.write(segment, table, batches)
+            change.write(segment, table, batches, (folder.tables / f.name for f in files))
 
     def renew(change: Change) -> None:
         for file in _older_files(folder, change.base.files):

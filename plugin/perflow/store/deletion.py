@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from perflow.store import integrity, log, notes, pending, reports, segments
 from perflow.store.paths import UserFolder
-from perflow.store.schema import TABLES
-from perflow.store.tablefile import TableWriter, read_table, run_ids_in, without_runs
+from perflow.store.tablefile import TableWriter, later_columns, read_table, run_ids_in, without_runs
+from perflow.tables.catalog import TABLES
 
 # A temporary file that has not been written to for this long was left by a writer that died.
 _ABANDONED_S = 600
@@ -24,7 +24,9 @@ def _rewrite_without(folder: UserFolder, path: Path, run_ids: set[str]) -> set[s
     if not is_readable:
         path.unlink()
         return left
-    with TableWriter(path, TABLES[path.name.partition(".")[0]], even_if_empty=True) as writer:
+    table = path.name.partition(".")[0]
+    later = later_columns(table, [path])
+    with TableWriter(path, TABLES.get(table, {}), later=later, even_if_empty=True) as writer:
         for batch in read_table(path):
             writer.add(rows := without_runs(batch, run_ids))
             left |= run_ids_in(rows)
@@ -33,7 +35,7 @@ def _rewrite_without(folder: UserFolder, path: Path, run_ids: set[str]) -> set[s
 
 def _purge(folder: UserFolder, path: Path, run_ids: set[str]) -> None:
     """A query may still be about to read a replaced file, so it stays, less those runs' rows."""
-    if path.name.partition(".")[0] not in TABLES:
+    if path.name.startswith(".") or path.suffix != ".parquet":
         if path.stat().st_mtime < time.time() - _ABANDONED_S:
             path.unlink()
         return

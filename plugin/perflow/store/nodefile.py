@@ -19,9 +19,6 @@ from perflow.store.paths import UserFolder, whole_file
 from perflow.store.schema import (
     FORMAT_KEY,
     FORMAT_VERSION,
-    MAX_EVENTS,
-    NODE_TABLES,
-    Columns,
     Row,
     arrow_schema,
     check_version,
@@ -29,6 +26,10 @@ from perflow.store.schema import (
     nulls,
 )
 from perflow.store.secrets import mask_row, masked_columns
+from perflow.tables.catalog import NODE_TABLES
+from perflow.tables.columns import Columns
+from perflow.tables.samples import MAX_EVENTS
+from perflow.version import VERSION
 
 # Each group costs some 40 KB in the file, and each row that is held some 400 bytes of memory.
 ROWS_PER_GROUP = 1 << 17
@@ -85,6 +86,8 @@ class NodeWriter:
 
     def add_rows(self, name: str, rows: list[Row]) -> None:
         """Credentials are masked here, so that none leaves the node by any way of making a run."""
+        if name == "step":
+            rows = [{"perflow_version": VERSION} | row for row in rows]
         self._rows[name] += map(mask_row, rows) if masked_columns(NODE_TABLES[name]) else rows
         self._hold(len(rows) * 10)
 

@@ -11,7 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from perflow.store.paths import UserFolder, whole_file
-from perflow.store.schema import FORMAT_VERSION, TABLES, Row
+from perflow.store.schema import FORMAT_VERSION, Row
+from perflow.tables.catalog import TABLES
 
 # Each has a file of its own, since `perflow tag` and the workflow may write at the same time.
 _KINDS = ("tag", "accounting")

@@ -14,7 +14,6 @@ import pyarrow as pa
 
 from perflow.store import integrity, log, notes
 from perflow.store.paths import UserFolder
-from perflow.store.schema import TABLES
 from perflow.store.tablefile import amended, only_runs, read_table, run_ids_in
 
 logger = logging.getLogger(__name__)
@@ -50,13 +49,13 @@ def _newest_rows(folder: UserFolder, paths: list[Path], wanted: set[str]) -> Ite
         wanted = wanted - found
 
 
-def tables_on_disk(folder: UserFolder) -> Iterator[tuple[str, Iterator[pa.Table]]]:
-    """Each table's name and rows."""
+def tables_on_disk(folder: UserFolder) -> Iterator[tuple[str, list[Path], Iterator[pa.Table]]]:
+    """Each table's name, files and rows. That includes the tables of a later PerFlow."""
     paths = _newest_first(folder)
     listed = {r for path in paths["runs"] for b in _batches(folder, path) for r in run_ids_in(b)}
     run_ids = listed - notes.deleted_among(folder, listed)
-    for table in TABLES:
-        rows = _newest_rows(folder, paths[table], run_ids)
+    for table, own in paths.items():
+        rows = _newest_rows(folder, own, run_ids)
         if table == "runs":
             rows = (amended(batch, notes.amendments(folder, run_ids_in(batch))) for batch in rows)
-        yield table, rows
+        yield table, own, rows

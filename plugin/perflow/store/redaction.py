@@ -1,57 +1,62 @@
-"""What --redact replaces. It is done in the views, so no page or export can miss a place."""
+"""What --redact replaces, by each text column's declared privacy.
+
+It is done in the views, so no page or export can miss a place.
+"""
+
+from collections.abc import Callable
+
+from perflow.tables.columns import Column, Columns, Privacy
 
 
-def _base_name(column: str) -> str:
-    return f"regexp_replace({column}, '^.*/', '', 's')"
+def _base_name(text: str) -> str:
+    return f"regexp_replace({text}, '^.*/', '', 's')"
 
 
-def _in_name(name: str) -> str:
+def _code_name(text: str) -> str:
     """Compilers put a file in some names: (lambda at /home/…/f.cpp:3:9)."""
-    return rf"regexp_replace({name}, '(\(| at )[^()]*/', '\1', 'g')"
+    return rf"regexp_replace({text}, '(\(| at )[^()]*/', '\1', 'g')"
 
 
-def _in_sentence(column: str) -> str:
-    return _in_name(f"regexp_replace({column}, ' on /.*', ' on one file.', 's')")
+def _sentence(text: str) -> str:
+    """A path may have spaces in it, so all that follows its start goes too."""
+    # The folders in a function's name go first, which spares the rest of the sentence.
+    named = rf"regexp_replace({text}, '( at )/[^()]*/([^()/]*:\d+:\d+\))', '\1\2', 'g')"
+    return rf"""regexp_replace({named}, '(^|[\s(=:"''`])(~|\.\.?)?/\S.*', '\1one file.', 's')"""
 
 
-_FUNCTION = {"function": _in_name("function")}
-_SOURCE = _FUNCTION | {"file": _base_name("file")}
-_FRAMES = {"frames": f"[{_in_name('frame')} FOR frame IN frames]"}
-# A number in place of arguments or a path keeps different ones apart.
-_REPLACED = {
-    "runs": {
-        "command": "NULL::VARCHAR",
-        "environment": "NULL::VARCHAR[]",
-        "arguments": """if(len(arguments) > 0,
-            ['[arguments ' || dense_rank() OVER (PARTITION BY app
-                ORDER BY arguments_digest(arguments)) || ']'],
-            arguments)""",
-        "job_name": _base_name("job_name"),
-    },
-    "processes": {"command": "NULL::VARCHAR", "exe": _base_name("exe")},
-    "modules": {"path": _base_name("path")},
-    "functions": _FUNCTION,
-    "function_events": _FUNCTION,
-    "lines": _SOURCE,
-    "parallel_regions": _SOURCE,
-    "paths": _FRAMES,
-    "heap_sites": _SOURCE | _FRAMES,
-    "valgrind_errors": _SOURCE | _FRAMES,
-    "region_calls": {"path": f"[{_in_name('part')} FOR part IN path]"},
-    "instrumented": {"name": _in_name("name"), "file": _base_name("file")},
-    "loops": _SOURCE,
-    "memory_accesses": _SOURCE,
-    "callgrind_costs": _SOURCE,
-    "callgrind_calls": {name: _in_name(name) for name in ("caller", "callee")},
-    "trace_analyses": {"path": _base_name("path")},
-    "trace_misses": _SOURCE,
-    "files": {"path": "'[file ' || dense_rank() OVER (PARTITION BY run_id ORDER BY path) || ']'"},
-    "findings": _FUNCTION | {c: _in_sentence(c) for c in ("message", "evidence", "next_step")},
+def _data_file(text: str) -> str:
+    return f"'[file ' || dense_rank() OVER (PARTITION BY run_id ORDER BY {text}) || ']'"
+
+
+def _arguments(words: str) -> str:
+    number = f"dense_rank() OVER (PARTITION BY app ORDER BY arguments_digest({words}))"
+    return f"if(len({words}) > 0, ['[arguments ' || {number} || ']'], {words})"
+
+
+# These work on each item of a list, too.
+_BY_ITEM: dict[Privacy, Callable[[str], str]] = {
+    Privacy.CODE: _code_name,
+    Privacy.PATH: _base_name,
+    Privacy.SENTENCE: _sentence,
 }
 
 
-def redacted(table: str, select: str) -> str:
-    if table not in _REPLACED:
-        return select
-    columns = ", ".join(f'{value} AS "{name}"' for name, value in _REPLACED[table].items())
-    return f"SELECT * REPLACE ({columns}) FROM ({select})"
+def _replacement(name: str, column: Column, columns: Columns) -> str:
+    """Where a privacy has no meaning for a column's shape, nothing of the column is left."""
+    quoted, is_list = f'"{name}"', column.sql_type.endswith("[]")
+    if replace := _BY_ITEM.get(column.privacy):
+        return f"[{replace('item')} FOR item IN {quoted}]" if is_list else replace(quoted)
+    if column.privacy is Privacy.DATA_FILE and not is_list:
+        return _data_file(quoted)
+    if column.privacy is Privacy.ARGUMENTS and is_list and "app" in columns:
+        return _arguments(quoted)
+    return f"NULL::{column.sql_type}"
+
+
+def redacted(columns: Columns, select: str) -> str:
+    replacements = ", ".join(
+        f'{_replacement(name, column, columns)} AS "{name}"'
+        for name, column in columns.items()
+        if column.privacy is not Privacy.PUBLIC
+    )
+    return f"SELECT * REPLACE ({replacements}) FROM ({select})" if replacements else select

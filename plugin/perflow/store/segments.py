@@ -1,6 +1,7 @@
 """Adding, replacing, amending and removing runs in the published tables."""
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import pyarrow as pa
 from perflow.store import log, notes, pending
 from perflow.store.changes import Change, commit, whole_runs_files
 from perflow.store.paths import UserFolder
-from perflow.store.schema import ACCOUNTED_FACTS, TABLES, Row, from_rows, storable
+from perflow.store.schema import Row, from_rows, storable
 from perflow.store.secrets import mask_table
 from perflow.store.tablefile import amended, only_runs, read_table, without_runs
+from perflow.tables.catalog import TABLES
+from perflow.tables.runs import ACCOUNTED_FACTS
 
 
 def _added_later(row: Row) -> Row:
@@ -23,10 +26,10 @@ def _added_later(row: Row) -> Row:
     return {name: row[name] for name in names}
 
 
-def publish(folder: UserFolder, summary: Path) -> list[str]:
-    """Commit the tables in the folder `summary`, in place of earlier versions of their runs."""
-    sources = {table: summary / f"{table}.parquet" for table in TABLES}
-    sources = {table: path for table, path in sources.items() if path.exists()}
+def publish(folder: UserFolder, *outputs: Path) -> list[str]:
+    """Commit the tables in the folders `outputs`, in place of earlier versions of their runs."""
+    paths = ((table, output / f"{table}.parquet") for table in TABLES for output in outputs)
+    sources = {table: path for table, path in paths if path.exists()}
     if "runs" not in sources:
         return []
     runs = pa.concat_tables(read_table(sources["runs"], ["run_id", "parts"])).to_pylist()
@@ -55,6 +58,39 @@ def publish(folder: UserFolder, summary: Path) -> list[str]:
     for run_id, names in parts.items():
         pending.unmark(folder, run_id, names)
     return list(parts)
+
+
+def replace_findings(
+    folder: UserFolder,
+    parts: Mapping[str, list[str]],
+    decided: list[tuple[str, str]],
+    findings: pa.Table,
+) -> None:
+    """`findings` take the place of the stored ones of each run and kind in `decided`.
+
+    `parts` has the node files of each run that was judged. One that has gained another since then
+    has newer findings already.
+    """
+
+    def prepare(change: Change) -> None:
+        by_segment = defaultdict(set)
+        for run_id, row in change.find(parts)[0].items():
+            if row["parts"] == parts[run_id]:
+                by_segment[row["file"].segment].add(run_id)
+        judged = set().union(*by_segment.values())
+        stale = {(run_id, kind) for run_id, kind in decided if run_id in judged}
+
+        def without_stale(rows: pa.Table) -> pa.Table:
+            own = zip(rows["run_id"].to_pylist(), rows["kind"].to_pylist(), strict=True)
+            return rows.filter(pa.array([key not in stale for key in own], pa.bool_()))
+
+        for file in change.base.files:
+            if file.table == "findings" and file.segment in by_segment:
+                change.rewrite(file, without_stale)
+        for segment, run_ids in by_segment.items():
+            change.write(segment, "findings", [only_runs(findings, run_ids)])
+
+    commit(folder, prepare)
 
 
 def amend(folder: UserFolder, amendments: Mapping[str, Row]) -> None:

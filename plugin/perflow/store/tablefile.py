@@ -1,7 +1,8 @@
 """One table as one Parquet file, read and written a row group at a time."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,18 +11,56 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from perflow.store.paths import whole_file
-from perflow.store.schema import FORMAT_KEY, FORMAT_VERSION, Columns, Row, arrow_schema
+from perflow.store.schema import FORMAT_KEY, FORMAT_VERSION, Row, arrow_schema, padded
+from perflow.tables.catalog import TABLES
+from perflow.tables.columns import Columns
 
 _ROWS_PER_GROUP = 1 << 17
+
+
+def _declared(path: Path) -> pa.Schema:
+    """The columns that this PerFlow has for a file's table, which the file's name starts with."""
+    return _declared_for(path.name.partition(".")[0])
+
+
+@cache
+def _declared_for(table: str) -> pa.Schema:
+    return arrow_schema(TABLES.get(table, {}))
+
+
+def _with_columns_of(schema: pa.Schema, other: pa.Schema) -> pa.Schema:
+    known = set(schema.names)
+    return pa.schema([*schema, *(field for field in other if field.name not in known)])
+
+
+def later_columns(table: str, paths: Iterable[Path]) -> "list[pa.Field[Any]]":
+    """Those that a later PerFlow has added to these files. Rewriting their rows must keep them."""
+    schema = declared = _declared_for(table)
+    for path in paths:
+        # A file that cannot be read gives no rows either, and its reader says so.
+        with suppress(OSError, pa.ArrowException, UnicodeError), open(path, "rb") as raw:
+            schema = _with_columns_of(schema, pq.read_schema(raw))
+    return list(schema)[len(declared) :]
+
+
+def _read_group(
+    path: Path, file: pq.ParquetFile, group: int, columns: list[str] | None
+) -> pa.Table:
+    rows = file.read_row_group(group, columns, use_threads=False)
+    if rows.num_columns == len(columns or ()):
+        return rows
+    schema = _with_columns_of(_declared(path), rows.schema)
+    return padded(rows, pa.schema(map(schema.field, columns)) if columns else schema)
 
 
 def read_table(
     path: Path, columns: list[str] | None = None, groups: list[int] | None = None
 ) -> Iterator[pa.Table]:
+    """A column that its table has gained since the file was written is NULL."""
     with open(path, "rb") as raw:
         file = pq.ParquetFile(raw)
         for group in range(file.num_row_groups) if groups is None else groups:
-            yield file.read_row_group(group, columns, use_threads=False)
+            yield _read_group(path, file, group, columns)
 
 
 def run_ids_in(table: pa.Table) -> set[str]:
@@ -60,17 +99,25 @@ def read_rows_of(path: Path, run_ids: list[str], columns: list[str]) -> Iterator
         for group in range(file.num_row_groups):
             ids = file.read_row_group(group, ["run_id"], use_threads=False)["run_id"]
             if pc.any(is_wanted := pc.is_in(ids, wanted)).as_py():
-                rows = file.read_row_group(group, columns, use_threads=False)
-                yield from rows.filter(is_wanted).to_pylist()
+                yield from _read_group(path, file, group, columns).filter(is_wanted).to_pylist()
 
 
 class TableWriter:
     """Gathers small tables into row groups. By default it leaves no file without rows."""
 
-    def __init__(self, path: Path, columns: Columns, *, even_if_empty: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path,
+        columns: Columns,
+        *,
+        later: "Iterable[pa.Field[Any]]" = (),
+        even_if_empty: bool = False,
+    ) -> None:
         self._even_if_empty = even_if_empty
         self._path = path
-        self._schema = arrow_schema(columns)
+        self._schema = pa.schema(
+            [*arrow_schema(columns), *later], {FORMAT_KEY: str(FORMAT_VERSION)}
+        )
         self._stack = ExitStack()
         self._writer: pq.ParquetWriter | None = None
         self._held: list[pa.Table] = []
@@ -80,6 +127,10 @@ class TableWriter:
         return self
 
     def add(self, rows: pa.Table) -> None:
+        if rows.column_names != self._schema.names:
+            if unknown := set(rows.column_names) - set(self._schema.names):
+                raise KeyError(f"no such column: {', '.join(sorted(unknown))}")
+            rows = padded(rows, self._schema)
         self._held.append(rows)
         self._held_rows += rows.num_rows
         if self._held_rows >= _ROWS_PER_GROUP:

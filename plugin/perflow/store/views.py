@@ -1,35 +1,17 @@
-"""DuckDB views over the files that the logs list.
+"""The SQL that defines DuckDB's views: one for each stored table, and those derived from them."""
 
-A site has tens of thousands of table files. Each one that a view names is checked and opened, so a
-command defines only the views that it reads, over only the files that can hold its runs.
-"""
-
-import logging
-import os
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import duckdb
 
-from perflow.errors import PerFlowError
-from perflow.store import integrity, log
-from perflow.store.integrity import Condition
-from perflow.store.log import TableFile
-from perflow.store.paths import Store, UserFolder, user_name
-from perflow.store.redaction import redacted
-from perflow.store.schema import TABLES, Columns
-from perflow.store.secrets import masked_columns, sql_masked
+from perflow import tables
+from perflow.tables.catalog import TABLES
+from perflow.tables.columns import Columns
 
-logger = logging.getLogger(__name__)
-
-_THREADS, _FILES_FOR_THREADS = 4, 200
-_KEEP_FOOTERS = "SET parquet_metadata_cache = true"  # the files never change
 # With one of these, a query can reach a view without naming it.
 _REFLECTION = re.compile(
     r"\b(show|describe|export|copy|pragma\w*|query|query_table|information_schema|pg_\w+"
@@ -37,93 +19,42 @@ _REFLECTION = re.compile(
 )
 
 
-@dataclass(eq=False, slots=True)
-class _Listed:
-    folder: UserFolder
-    owner: str
-    file: TableFile
-    condition: Condition | None = None
-
-    @property
-    def path(self) -> str:
-        return f"{self.folder.tables}/{self.file.name}"
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
 
 
-def _was_purged(each: _Listed) -> bool:
-    """`perflow delete` takes a run's rows out of the files that it has replaced since we looked."""
-    is_listed = any(file.name == each.file.name for file in log.read(each.folder).files)
-    return not is_listed and os.path.isfile(each.path)
-
-
-def _check(files: list[_Listed]) -> None:
-    for each in files:
-        each.condition = condition = integrity.examine(each.folder, each.file)
-        if condition.is_whole:
-            continue
-        if _was_purged(each):
-            each.condition = Condition(True)
-            continue
-        logger.warning(
-            "%s is %s are left out. `perflow process`, run by %s, restores them.",
-            each.path,
-            "damaged, so some of its rows"
-            if condition.sound_groups
-            else "missing or damaged, so its rows",
-            each.owner,
-        )
-
-
-def _text(value: str) -> str:
-    return "'" + value.replace("'", "''") + "'"
-
-
-def _scan(files: list[_Listed]) -> str:
+def scan(columns: Columns, paths: Iterable[str]) -> str:
+    """Reads files by the declared columns, whichever older or later PerFlow wrote each."""
     # DuckDB expands wildcards even in a list of files.
-    paths = ", ".join(_text(re.sub(r"[*?[]", r"[\g<0>]", each.path)) for each in files)
-    return f"read_parquet([{paths}], hive_partitioning = false)"
-
-
-def _select_files(columns: Columns, files: list[_Listed]) -> str:
-    replaced = {}
-    if "user_name" in columns:
-        # Whose a run is comes from its file's owner, and not from what that owner wrote in it.
-        owners = ", ".join(_text(each.owner) for each in files)
-        replaced["user_name"] = f"[{owners}][file_index::BIGINT + 1]"
-    if any(each.file.crc32 is None for each in files):
-        replaced |= {name: sql_masked(name) for name in masked_columns(columns)}
-    replacements = ", ".join(f"{value} AS {name}" for name, value in replaced.items())
-    return (
-        f"SELECT * REPLACE ({replacements}) FROM {_scan(files)}"
-        if replaced
-        else f"FROM {_scan(files)}"
+    files = ", ".join(literal(re.sub(r"[*?[]", r"[\g<0>]", path)) for path in paths)
+    schema = ", ".join(
+        f"'{name}': {{name: '{name}', type: '{column.sql_type}', default_value: NULL}}"
+        for name, column in columns.items()
     )
+    return f"read_parquet([{files}], hive_partitioning = false, schema = MAP {{{schema}}})"
 
 
-def _select(columns: Columns, files: list[_Listed]) -> str:
-    whole = [each for each in files if each.condition and each.condition.is_whole]
-    parts = [_select_files(columns, whole)] if whole else []
-    for each in files:
-        if each.condition and (groups := each.condition.sound_groups.values()):
-            # DuckDB does not read a row group that the filter rules out.
-            sound = " OR ".join(
-                f"file_row_number BETWEEN {r.start} AND {r.stop - 1}" for r in groups
-            )
-            parts.append(f"{_select_files(columns, [each])} WHERE {sound}")
-    nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in columns.items())
-    return " UNION ALL ".join(parts) or f"SELECT {nulls} WHERE false"
+def no_rows(columns: Columns) -> str:
+    nulls = ", ".join(f'NULL::{column.sql_type} AS "{name}"' for name, column in columns.items())
+    return f"SELECT {nulls} WHERE false"
 
 
 @cache
-def _macros() -> str:
-    text = Path(__file__).with_name("views.sql").read_text()
-    macros = re.findall(r"^CREATE (MACRO .*?;)$", text, re.MULTILINE | re.DOTALL)
-    return "".join(f"CREATE OR REPLACE {macro}\n" for macro in macros)
+def _sql_files() -> str:
+    paths = sorted(Path(tables.__file__).parent.glob("**/*.sql"))
+    return "".join(path.read_text() for path in paths)
+
+
+def macros() -> str:
+    found = re.findall(r"^CREATE (MACRO .*?;)$", _sql_files(), re.MULTILINE | re.DOTALL)
+    return "".join(f"CREATE OR REPLACE {macro}\n" for macro in found)
 
 
 @cache
 def _derived() -> dict[str, str]:
-    text = Path(__file__).with_name("views.sql").read_text()
-    return dict(re.findall(r"^CREATE VIEW (\w+) AS\n(.*?);$", text, re.MULTILINE | re.DOTALL))
+    """Each reads stored tables only."""
+    pattern = r"^CREATE VIEW (\w+) AS\n(.*?);$"
+    return dict(re.findall(pattern, _sql_files(), re.MULTILINE | re.DOTALL))
 
 
 def views_in(query: str) -> set[str]:
@@ -137,83 +68,26 @@ def views_in(query: str) -> set[str]:
     return found
 
 
-class Catalog:
-    """One version of each readable folder, or of those of one user."""
+def create_views(selects: Mapping[str, str], views: Collection[str] | None) -> str:
+    """Given the query of each stored table among `views`, which are all by default."""
+    derived = {name: sql for name, sql in _derived().items() if views is None or name in views}
+    return "".join(
+        f"CREATE OR REPLACE VIEW {name} AS {sql};\n" for name, sql in {**selects, **derived}.items()
+    )
 
-    def __init__(self, store: Store, user: str | None = None, *, redact: bool = False) -> None:
-        self._redact = redact
-        self._own = store.own
-        self._files: dict[str, list[_Listed]] = defaultdict(list)
-        for folder in store.readable_folders():
-            owner = user_name(folder.owner() or 0)
-            if user not in (None, owner):
-                continue
-            try:
-                for file in log.read(folder).files:
-                    self._files[file.table].append(_Listed(folder, owner, file))
-            except (OSError, PerFlowError) as error:
-                if folder == store.own:
-                    raise
-                logger.warning("the runs in %s are left out: %s", folder.path, error)
 
-    def _usable(self, table: str) -> list[_Listed]:
-        """Its files that are whole, or of which a part is."""
-        unchecked = [each for each in self._files[table] if each.condition is None]
-        if len(unchecked) < _FILES_FOR_THREADS:
-            _check(unchecked)
-        else:  # a shared file system's answers are waited for together
-            with ThreadPoolExecutor(_THREADS) as pool:
-                list(pool.map(_check, (unchecked[i::_THREADS] for i in range(_THREADS))))
-        with suppress(OSError):  # a store that is read-only still opens
-            own = (
-                (e.file, e.condition) for e in unchecked if e.condition and e.folder == self._own
-            )
-            integrity.record(self._own, own)
-        return [
-            each
-            for each in self._files[table]
-            if each.condition and (each.condition.is_whole or each.condition.sound_groups)
-        ]
+def new_connection() -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    # Since DuckDB 2. Handing each small file to another thread takes longer than reading it.
+    with suppress(duckdb.CatalogException):
+        connection.execute("SET async_threads = 0")
+    return connection
 
-    def definitions(self, views: Collection[str] | None = None) -> str:
-        """SQL that any DuckDB can run. The files that it names stay for a day once replaced."""
-        selects = {
-            table: _select(columns, self._usable(table))
-            for table, columns in TABLES.items()
-            if views is None or table in views
-        }
-        if self._redact:
-            selects = {table: redacted(table, sql) for table, sql in selects.items()}
-        selects |= {name: sql for name, sql in _derived().items() if views is None or name in views}
-        statements = (f"CREATE OR REPLACE VIEW {name} AS {sql};\n" for name, sql in selects.items())
-        return _macros() + "".join(statements)
 
-    def connect(self, views: Collection[str] | None = None) -> duckdb.DuckDBPyConnection:
-        connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-        if views != {"runs"}:  # everyone's are read once, to find a few
-            connection.execute(_KEEP_FOOTERS)
-        # Since DuckDB 2. Handing each small file to another thread takes longer than reading it.
-        with suppress(duckdb.CatalogException):
-            connection.execute("SET async_threads = 0")
-        connection.execute(self.definitions(views))
-        return connection
-
-    def narrow(
-        self, connection: duckdb.DuckDBPyConnection, users: set[str], run_ids: Iterable[str]
-    ) -> None:
-        """Define every view. `runs` has all of those users', and the rest at least these runs."""
-        connection.execute(_KEEP_FOOTERS)
-        self._files["runs"] = theirs = [e for e in self._usable("runs") if e.owner in users]
-        whole = [each for each in theirs if each.condition and each.condition.is_whole]
-        query = f"SELECT DISTINCT file_index FROM {_scan(whole)} WHERE list_contains(?, run_id)"
-        found = connection.execute(query, [list(run_ids)]).fetchall() if whole else []
-        holders = [*(whole[i] for (i,) in found), *(set(theirs) - set(whole))]
-        segments = {(each.folder, each.file.segment) for each in holders}
-        names = {segment for _, segment in segments}
-        for table in self._files.keys() - {"runs"}:
-            self._files[table] = [
-                each
-                for each in self._files[table]
-                if each.file.segment in names and (each.folder, each.file.segment) in segments
-            ]
-        connection.execute(self.definitions())
+def folder_definitions(folder: Path, views: Collection[str]) -> str:
+    """Defines some views over a folder that has at most one TABLE.parquet for each table."""
+    selects = {}
+    for table in TABLES.keys() & set(views):
+        columns, path = TABLES[table], folder / f"{table}.parquet"
+        selects[table] = f"FROM {scan(columns, [str(path)])}" if path.exists() else no_rows(columns)
+    return macros() + create_views(selects, views)

@@ -10,7 +10,8 @@ import numpy as np
 from perflow.collect.step import derive_run_id
 from perflow.store.nodefile import ROWS_PER_GROUP, NodeWriter, write_node
 from perflow.store.paths import UserFolder
-from perflow.store.schema import NODE_TABLES, Row, from_arrays
+from perflow.store.schema import Row, from_arrays
+from perflow.tables.catalog import NODE_TABLES
 from perflow.trace.analyze import Analysis
 from perflow.trace.engine import HISTOGRAM
 from perflow.trace.native import MISSES

@@ -1,4 +1,4 @@
-"""What the workflow's rules run: `python -m perflow.workflow RULE INPUT OUTPUT`."""
+"""What the workflow's rules run: `python -m perflow.workflow RULE INPUT... OUTPUT`."""
 
 import logging
 import sys
@@ -12,7 +12,8 @@ from perflow.process.batch import Batch
 _MANIFEST = "batch.json"
 
 
-def main(rule: str, source: Path, output: Path) -> None:
+def main(rule: str, inputs: list[Path], output: Path) -> None:
+    source = inputs[0]
     if rule == "symbolize":
         from perflow.process.symbolize import symbolize
 
@@ -23,12 +24,16 @@ def main(rule: str, source: Path, output: Path) -> None:
 
         summarize(batch := Batch.load(source / _MANIFEST), source, output)
         batch.save(output / _MANIFEST)
+    elif rule == "findings":
+        from perflow.findings.stage import find_in_batch
+
+        find_in_batch(source, output)
     elif rule == "publish":
         from perflow.store.compaction import compact
         from perflow.store.segments import publish
 
         folder = Batch.load(source / _MANIFEST).folder
-        output.write_text("".join(f"{run_id}\n" for run_id in publish(folder, source)))
+        output.write_text("".join(f"{run_id}\n" for run_id in publish(folder, *inputs)))
         compact(folder, quick=True)
     else:
         from perflow.workflow.chores import CHORES
@@ -42,6 +47,6 @@ if __name__ == "__main__":
     hasten_imports()
     logging.basicConfig(level=logging.INFO, format="%(levelname)s: %(message)s")
     try:
-        main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
+        main(sys.argv[1], [*map(Path, sys.argv[2:-1])], Path(sys.argv[-1]))
     except (PerFlowError, OSError) as error:
         sys.exit(f"ERROR: {error}")

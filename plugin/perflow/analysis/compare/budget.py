@@ -8,24 +8,19 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from perflow.analysis.query import Connection, fetch
+from perflow.analysis.query import Connection, execute, fetch, named_rows
 from perflow.analysis.runs import Run
-from perflow.symbols.names import SYSTEM_MODULES, short_name
+from perflow.model.attribution import Frames, own_frames
+from perflow.model.busiest import representatives, split_busiest
+from perflow.symbols.names import short_name
+from perflow.tables.verdicts import PART_COLUMNS, PARTS
 
-Frames = tuple[str, ...]
 Item = tuple[str, str]  # its kind and name
 
 IMBALANCE: Item = ("imbalance", "imbalance")
 UNEXPLAINED: Item = ("unexplained", "unexplained")
-_PARTS = {
-    "spin_s": ("spin", "spinning"),
-    "io_s": ("io", "I/O"),
-    "system_s": ("system", "system"),
-    "waiting_for_cpu_s": ("waiting_for_cpu", "waiting for a CPU"),
-    "blocked_s": ("blocked", "blocked"),
-}
-# Of many ranks, this many on each side are read by call path.
-_RANKS_READ = 64
+# Compute is split by function and MPI by call. Each of the other parts is one item.
+_WHOLE_PARTS = [part for part in PARTS if part.name not in ("compute", "mpi", "unexplained")]
 
 
 @dataclass
@@ -44,13 +39,7 @@ class Budget:
 class _Rank:
     rank: int
     busy_s: float
-    compute_s: float
-    mpi_s: float
-    spin_s: float
-    io_s: float
-    system_s: float
-    waiting_for_cpu_s: float
-    blocked_s: float
+    parts: dict[str, float]  # by column
 
 
 @dataclass(frozen=True)
@@ -67,8 +56,19 @@ class _Call:
     wall_s: float
 
 
+def _ranks(connection: Connection, run: Run) -> list[_Rank]:
+    return [
+        _Rank(row["rank"], row["busy_s"], {column: row[column] or 0.0 for column in PART_COLUMNS})
+        for row in named_rows(execute(connection, "rank_parts", run=run.run_id))
+    ]
+
+
 def _some(ranks: list[_Rank]) -> list[int]:
-    return [rank.rank for rank in ranks[:: -(-len(ranks) // _RANKS_READ)]]
+    return representatives([rank.rank for rank in ranks])
+
+
+def _mean_s(ranks: list[_Rank], column: str) -> float:
+    return fmean(rank.parts[column] for rank in ranks)
 
 
 def _paths(
@@ -83,14 +83,12 @@ def _scaled(rows: list[_Path], total_s: float) -> tuple[dict[Frames, float], int
     scale = total_s / (sum(row.wall_s for row in rows) or 1)
     paths: dict[Frames, float] = defaultdict(float)
     for row in rows:
-        pairs = zip(row.frames, row.modules, strict=True)
-        own = tuple(name for name, module in pairs if module and module not in SYSTEM_MODULES)
-        paths[own or tuple(row.frames[-1:])] += row.wall_s * scale
+        paths[own_frames(row.frames, row.modules)] += row.wall_s * scale
     return paths, sum(row.samples for row in rows)
 
 
 def _calls(connection: Connection, run: Run, ranks: list[_Rank]) -> dict[Item, float]:
-    total_s = fmean(rank.mpi_s for rank in ranks)
+    total_s = _mean_s(ranks, "mpi_s")
     calls = fetch(connection, _Call, "wall_by_call", run=run.run_id, ranks=_some(ranks))
     if not (timed_s := sum(call.wall_s for call in calls)):
         return {("mpi", "MPI"): total_s}
@@ -116,17 +114,15 @@ def with_short_names(budget: Budget, *, leaves_only: bool) -> Budget:
 
 def budget_of(connection: Connection, run: Run) -> Budget:
     budget = Budget(run.elapsed_s or 0.0)
-    if ranks := fetch(connection, _Rank, "rank_parts", run=run.run_id):
-        busy = [rank.busy_s for rank in ranks]
-        middle_s = min(max(busy), (max(busy) + fmean(busy)) / 2)
-        busiest = [rank for rank in ranks if rank.busy_s >= middle_s]
-        rest = [rank for rank in ranks if rank.busy_s < middle_s] or busiest
-        most_s, usual_s = (fmean(rank.compute_s for rank in side) for side in (busiest, rest))
+    if ranks := _ranks(connection, run):
+        busiest, rest = split_busiest(ranks, lambda rank: rank.busy_s)
+        rest = rest or busiest
+        most_s, usual_s = _mean_s(busiest, "compute_s"), _mean_s(rest, "compute_s")
         usual_s = min(usual_s, most_s)
         budget.paths, samples = _paths(connection, run, rest, usual_s)
         budget.sample_s = usual_s / samples if samples else 0
         budget.items = {
-            item: fmean(getattr(rank, part) for rank in busiest) for part, item in _PARTS.items()
+            (part.name, part.label): _mean_s(busiest, part.column) for part in _WHOLE_PARTS
         }
         budget.items |= _calls(connection, run, busiest) | {IMBALANCE: most_s - usual_s}
         if most_s > usual_s:

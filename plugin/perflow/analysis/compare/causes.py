@@ -6,18 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from statistics import fmean, variance
 
-from perflow.analysis.compare.budget import IMBALANCE, Budget, Frames, Item
+from perflow.analysis.compare.budget import IMBALANCE, Budget, Item
+from perflow.model.attribution import Frames, answerable, responsible_function
 
 NOISE = "noise"
 
-# A function stands for its caller if it holds this much of the caller's change.
-_HOLDS = 0.7
 _SIGMAS = 3
 # No run repeats more closely than this: a part of the item, a part of the run, and seconds.
 _LEAST_OWN, _LEAST_OF_RUN, _LEAST_S = 0.05, 0.02, 0.02
 _MOST_FUNCTIONS = 40
-# Nearly everything is below these, so they answer only for their own time.
-_ROOTS = ("_start", "main", "MAIN__")
 
 
 @dataclass(frozen=True)
@@ -32,34 +29,6 @@ class Cause:
     noise_s: float | None = None
     function: str | None = None
     ranks: list[int] = field(default_factory=list)
-
-
-def _holders(frames: Frames) -> dict[str, int]:
-    """The functions that answer for a path, with their depths."""
-    start = max((i + 1 for i, name in enumerate(frames[:-1]) if name in _ROOTS), default=0)
-    return {name: depth for depth, name in enumerate(frames) if depth >= start}
-
-
-def _within(deltas: dict[Frames, float]) -> tuple[dict[str, float], dict[str, float]]:
-    """For each function: the change in and below it, and the mean depth of that."""
-    sums: dict[str, float] = defaultdict(float)
-    depths: dict[str, float] = defaultdict(float)
-    weights: dict[str, float] = defaultdict(float)
-    for frames, delta in deltas.items():
-        for name, depth in _holders(frames).items():
-            sums[name] += delta
-            depths[name] += abs(delta) * depth
-            weights[name] += abs(delta)
-    return sums, {name: depths[name] / (weights[name] or 1) for name in sums}
-
-
-def deepest_holder(deltas: dict[Frames, float], change: float | None = None) -> str | None:
-    """The deepest function that holds most of `change`, by default the largest that any has."""
-    sums, depths = _within(deltas)
-    if not (change := change or max(sums.values(), key=abs, default=0)):
-        return None
-    holders = [name for name, held in sums.items() if _HOLDS <= held / change <= 1 / _HOLDS]
-    return max(holders, key=lambda name: (depths[name], name), default=None)
 
 
 def _mean_paths(sides: Iterable[tuple[int, list[dict[Frames, float]]]]) -> dict[Frames, float]:
@@ -84,9 +53,8 @@ class _Sides:
             sampling = fmean(
                 max(0.0, v) * each.sample_s for v, each in zip(values, budgets, strict=True)
             )
-            spread += max(
-                sampling * (kind == "function"), variance(values) if values[1:] else 0
-            ) / len(values)
+            own_spread = variance(values) if len(values) > 1 else 0
+            spread += max(sampling if kind == "function" else 0, own_spread) / len(values)
         # A lone run is taken to vary as the group that it is compared with does.
         if min(len(a), len(b)) == 1 < max(len(a), len(b)):
             spread += variance(a if a[1:] else b)
@@ -107,7 +75,8 @@ class _Sides:
                 worst = max(
                     self.b if cause.delta_s > 0 else self.a, key=lambda e: e.items.get(item, 0)
                 )
-                cause = replace(cause, function=deepest_holder(excess), ranks=worst.busiest)
+                blamed = responsible_function(excess, sign=1 if cause.delta_s > 0 else -1)
+                cause = replace(cause, function=blamed[0] if blamed else None, ranks=worst.busiest)
             yield cause
 
     def of_functions(self) -> Iterator[Cause]:
@@ -124,11 +93,12 @@ class _Sides:
             members[tuple(name for name in frames if name in shared) or frames].append(frames)
         left = {common: sum(deltas[frames] for frames in own) for common, own in members.items()}
         for _ in range(_MOST_FUNCTIONS):
-            if not (holder := deepest_holder(left)):
+            if not (blamed := responsible_function(left)):
                 return
-            taken = [common for common in left if holder in _holders(common)]
+            taken = [common for common in left if blamed[0] in answerable(common)]
             paths = {frames: deltas[frames] for common in taken for frames in members[common]}
-            name = deepest_holder(paths, sum(left.pop(common) for common in taken)) or holder
+            taken_s = sum(left.pop(common) for common in taken)
+            name, _ = responsible_function(paths, of_s=taken_s) or blamed
             yield self.cause(
                 ("function", name),
                 *(

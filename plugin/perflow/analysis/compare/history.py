@@ -7,10 +7,10 @@ from itertools import pairwise
 from statistics import median
 
 from perflow.analysis.compare.causes import Cause
+from perflow.analysis.compare.change_points import find_steps, slope_of, spread_of
 from perflow.analysis.compare.changes import Change
 from perflow.analysis.compare.diff import compare_groups
-from perflow.analysis.compare.steps import find_steps, slope_of, spread_of
-from perflow.analysis.query import Connection, fetch
+from perflow.analysis.query import Connection, execute, fetch, named_rows
 from perflow.analysis.runs import runs_by_id
 from perflow.errors import PerFlowError
 
@@ -77,8 +77,8 @@ class _App:
 def series_of(connection: Connection, app: str, user: str, like: str | None) -> list[list[Point]]:
     """Completed runs by setup, each oldest first. That of `like`, or the latest, is first."""
     groups = defaultdict(list)
-    for point in fetch(connection, Point, "history", app=app, user=user):
-        groups[point.ranks, point.threads, point.arguments_digest].append(point)
+    for row in named_rows(execute(connection, "history", app=app, user=user)):
+        groups[row.pop("setup")].append(Point(**row))
     if not groups:
         known = ", ".join(row.app for row in fetch(connection, _App, "apps", user=user))
         remedy = f"Those with one: {known}." if known else "`perflow list` shows your runs."

@@ -1,17 +1,18 @@
 """The scan over all applications: which have become slower lately, and stayed so."""
 
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from statistics import median
 
+from perflow.analysis.compare.change_points import find_steps
 from perflow.analysis.compare.history import Step, explained
-from perflow.analysis.compare.steps import find_steps
-from perflow.analysis.query import fetch
+from perflow.analysis.query import Connection, fetch
+from perflow.store.catalog import Catalog
 from perflow.store.paths import Store
-from perflow.store.views import Catalog
 
 # A step that is older than this is how the application now runs.
 _DAYS = 30
+DEFAULT_PERCENT = 10
 _NEWEST_RUNS = 100
 _EXPLAINED = 10
 
@@ -33,42 +34,73 @@ class _Series:
     user_name: str
     app: str
     ranks: int
+    threads: int | None
+    arguments: list[str] | None
     cores: int
     run_ids: list[str]
     started: list[float]
-    elapsed_s: list[float]
+    times_s: list[float]
 
 
-def _judge(series: _Series, percent: float) -> tuple[Regression, list[str], list[str]] | None:
-    """With the runs of the two levels."""
-    *_, first, cut = 0, 0, *find_steps(series.elapsed_s)
-    if not cut:
+@dataclass(frozen=True)
+class _Slowdown:
+    series: _Series
+    regression: Regression
+    before: list[str]  # the ids of the runs at the earlier level
+    since: list[str]
+
+
+def _judge(series: _Series, percent: float, days: float) -> _Slowdown | None:
+    """A regression is a series' last step, if that is recent and upward by `percent` or more."""
+    starts = [0, *find_steps(series.times_s)]  # of each level
+    if len(starts) < 2:
         return None
-    before_s, after_s = median(series.elapsed_s[first:cut]), median(series.elapsed_s[cut:])
+    first, cut = starts[-2:]
+    before_s, after_s = median(series.times_s[first:cut]), median(series.times_s[cut:])
     began = datetime.fromtimestamp(series.started[cut], UTC)
-    if after_s < before_s * (1 + percent / 100) or (datetime.now(UTC) - began).days >= _DAYS:
+    age_days = (datetime.now(UTC) - began) / timedelta(days=1)
+    if after_s < before_s * (1 + percent / 100) or age_days >= days:
         return None
     since = series.run_ids[cut:]
     lost = (after_s - before_s) * len(since) * series.cores / 3600
     step = Step(since[0], began, before_s, after_s, [], [])
     regression = Regression(series.user_name, series.app, series.ranks, len(since), lost, step)
-    return regression, series.run_ids[first:cut], since
+    return _Slowdown(series, regression, series.run_ids[first:cut], since)
+
+
+def _scan(connection: Connection, percent: float, days: float) -> list[_Slowdown]:
+    """The costliest first."""
+    limits = {"days": days, "newest": _NEWEST_RUNS, "percent": percent}
+    suspects = fetch(connection, _Series, "slower_series", **limits)
+    found = [slowdown for series in suspects if (slowdown := _judge(series, percent, days))]
+    return sorted(found, key=lambda slowdown: -slowdown.regression.core_hours)
+
+
+def define_slowdowns(connection: Connection, days: float) -> None:
+    """Makes the table `slowdowns`, which the named query `regressions` reads."""
+    connection.execute(
+        """CREATE OR REPLACE TEMP TABLE slowdowns (user_name VARCHAR, app VARCHAR, ranks INTEGER,
+        threads INTEGER, arguments VARCHAR[], before_s DOUBLE, now_s DOUBLE, last_run VARCHAR)"""
+    )
+    for slowdown in _scan(connection, DEFAULT_PERCENT, days):
+        series, step = slowdown.series, slowdown.regression.step
+        setup = series.user_name, series.app, series.ranks, series.threads, series.arguments
+        row = [*setup, step.before_s, step.after_s, series.run_ids[-1]]
+        connection.execute("INSERT INTO slowdowns VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
 
 
 def find_regressions(
     store: Store, user: str | None, percent: float, *, redact: bool = False
 ) -> list[Regression]:
     """Of one user, or of all that may be read. The costliest come first, and have their causes."""
-    with Catalog(store, user).connect({"runs"}) as connection:
-        limits = {"days": _DAYS, "newest": _NEWEST_RUNS, "percent": percent}
-        suspects = fetch(connection, _Series, "slower_series", **limits)
-    found = [verdict for series in suspects if (verdict := _judge(series, percent))]
-    found.sort(key=lambda verdict: -verdict[0].core_hours)
-    regressions = [regression for regression, _, _ in found]
-    for place, (regression, before, after) in enumerate(found[:_EXPLAINED]):
-        catalog = Catalog(store, regression.user_name, redact=redact)
+    with Catalog(store, user).connect({"runs", "comparable_runs"}) as connection:
+        found = _scan(connection, percent, _DAYS)
+    regressions = [slowdown.regression for slowdown in found]
+    for place, slowdown in enumerate(found[:_EXPLAINED]):
+        owner = slowdown.series.user_name
+        catalog = Catalog(store, owner, redact=redact)
         with catalog.connect({"runs"}) as connection:
-            catalog.narrow(connection, {regression.user_name}, [*before, *after])
-            step = explained(connection, regression.step, before, after)
-        regressions[place] = replace(regression, step=step)
+            catalog.narrow(connection, {owner}, [*slowdown.before, *slowdown.since])
+            step = explained(connection, slowdown.regression.step, slowdown.before, slowdown.since)
+        regressions[place] = replace(slowdown.regression, step=step)
     return regressions

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from perflow.analysis.compare.budget import IMBALANCE, Budget, Frames
+from perflow.analysis.compare.budget import IMBALANCE, Budget
 from perflow.analysis.flame import Tree, grow_tree
+from perflow.model.attribution import Frames
 
 
 @dataclass(frozen=True)

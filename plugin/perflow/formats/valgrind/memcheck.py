@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
 from perflow.formats.named import Frame, TextFile
 from perflow.formats.valgrind.output import Output, is_valgrind_s
-from perflow.process.owners import describe_site
+from perflow.model.allocation_sites import describe_site
 from perflow.store.schema import Row
 from perflow.symbols.names import module_name
 

@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from perflow.model.sums import Integers, sum_by
 from perflow.process.facts import RunFacts
-from perflow.process.sharing import Floats
-from perflow.process.sums import Integers, sum_by
+from perflow.process.thread_overlap import Floats
 from perflow.process.waits.charges import Charges, charge
 from perflow.process.waits.clocks import Clocks, align
 from perflow.process.waits.events import NEVER, Events, read_events
 from perflow.process.waits.matching import match_collectives, match_messages
 from perflow.process.waits.states import KINDS, Waits, find_waits
-from perflow.store.schema import TABLES, from_arrays
+from perflow.store.schema import from_arrays
+from perflow.tables.catalog import TABLES
 
 
 @dataclass(frozen=True)

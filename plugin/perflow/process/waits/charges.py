@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perflow.process.sums import Integers
+from perflow.model.sums import Integers
 from perflow.process.waits.states import Waits
 
 # Briefer waits are not followed further.

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perflow.process.sharing import Floats
-from perflow.process.sums import Integers
+from perflow.model.sums import Integers
+from perflow.process.thread_overlap import Floats
 from perflow.process.waits.events import BARRIER, INIT, NEVER, Events
 
 # Clocks drift, so an offset is found for each window, and joined up by straight lines.

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from perflow.collect.layout import CONSTANTS
+from perflow.model.spool_layout import CONSTANTS
+from perflow.model.sums import Integers, column_of
 from perflow.process.facts import RunFacts
-from perflow.process.sums import Integers, column_of
 
 SEND, RECEIVE, PROBE, COLLECTIVE, BARRIER, INIT = (
     CONSTANTS[f"POST_{name}"]

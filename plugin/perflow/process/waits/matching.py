@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from perflow.process.sums import Integers
+from perflow.model.sums import Integers
 from perflow.process.waits.events import COLLECTIVE, PROBE, RECEIVE, SEND, Events
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)

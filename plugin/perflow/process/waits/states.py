@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perflow.process.sums import Integers
+from perflow.model.sums import Integers
 from perflow.process.waits.events import INIT, NEVER, RECEIVE, Events
 
 KINDS = ("late_sender", "late_receiver", "collective")

@@ -5,10 +5,10 @@ from statistics import median
 from typing import Any
 
 from perflow.analysis.compare.causes import NOISE
+from perflow.analysis.compare.change_points import spread_of
 from perflow.analysis.compare.diff import Difference
 from perflow.analysis.compare.history import History
 from perflow.analysis.compare.scaling import Scaling
-from perflow.analysis.compare.steps import spread_of
 from perflow.analysis.compare.trees import TwoSides
 from perflow.render import diff, history
 from perflow.render.data import plain

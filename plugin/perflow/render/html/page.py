@@ -18,6 +18,7 @@ from perflow.analysis.flame import Tree
 from perflow.errors import PerFlowError
 from perflow.store.schema import FORMAT_VERSION
 from perflow.symbols.names import short_name
+from perflow.tables.verdicts import PARTS
 
 _HERE = Path(__file__).parent
 _LONGEST_NAME = 400
@@ -73,6 +74,15 @@ def tree_data(tree: Tree) -> dict[str, Any]:
     }
 
 
+def _style() -> str:
+    colours = "".join(
+        f":root {{ --{part.name}: {part.colour}; }}\n"
+        f".{part.column} {{ background: var(--{part.name}); }}\n"
+        for part in PARTS
+    )
+    return (_HERE / "static/page.css").read_text() + colours
+
+
 def render_page(name: str, scripts: Sequence[str], data: object, **context: object) -> str:
     """Without `scripts` it runs nothing. With them, its policy lets no other in the page run."""
     script = "".join((_HERE / f"static/{each}.js").read_text() for each in scripts)
@@ -86,7 +96,7 @@ def render_page(name: str, scripts: Sequence[str], data: object, **context: obje
             format=FORMAT_VERSION,
             policy=f"default-src 'none'; script-src {allowed}; style-src 'unsafe-inline'; "
             "img-src data: blob:",
-            style=Markup((_HERE / "static/page.css").read_text()),
+            style=Markup(_style()),
             script=Markup(script),
             plotly=Markup(_packed(plotly)),
             data=Markup(_packed(json.dumps(data, separators=(",", ":")).encode())),

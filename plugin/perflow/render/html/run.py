@@ -8,16 +8,16 @@ from perflow.analysis.cube import CPU, WAITS, Bins, Cube
 from perflow.analysis.details import MOST_REGIONS, MOST_SITES, Details
 from perflow.analysis.flame import SMALL_CALLS
 from perflow.analysis.report import Report
+from perflow.model.categories import CATEGORIES
 from perflow.render.data import plain
 from perflow.render.html.page import cut_name, render_page, tree_data
 from perflow.render.memory import memory_tables, sentences_of
-from perflow.render.parallel import parallel_tables
 from perflow.render.regions import instrumented_table, loop_table, region_table
 from perflow.render.report import counter_lines, facts_of, quality_summary, title_of
-from perflow.render.verdict import LABELS
+from perflow.render.sections import section_tables
+from perflow.tables.verdicts import PARTS
 from perflow.text import plural, size
 
-_MOST_CALLS = 20
 _METRICS = {CPU: ("CPU time", "s"), WAITS: ("Waiting that it caused", "s")}
 _METRICS |= {clock: (clock, "ns") for clock in ("task-clock", "cpu-clock")}
 
@@ -67,6 +67,7 @@ def _sizes(details: Details) -> dict[str, Any]:
 def run_page(report: Report, details: Details, *, with_source: bool, is_redacted: bool) -> str:
     cube, verdict = details.cube, report.verdict
     data = _cube_data(cube) | {
+        "categories": {part.name: part.label for part in PARTS if part.name in CATEGORIES},
         "elapsed": report.run.elapsed_s,
         "ranks": report.run.ranks,
         "ranksPerCell": details.ranks_per_cell,
@@ -74,7 +75,7 @@ def run_page(report: Report, details: Details, *, with_source: bool, is_redacted
         "sizes": _sizes(details),
         "memory": plain(details.memory.timeline),
     }
-    parts = [(name, label, getattr(verdict, name)) for name, label in LABELS.items() if verdict]
+    parts = [(p.column, p.label, verdict.parts[p.column]) for p in PARTS] if verdict else []
     return render_page(
         "run",
         ["page", "flame", "heat", "run"],
@@ -84,7 +85,8 @@ def run_page(report: Report, details: Details, *, with_source: bool, is_redacted
         details=details,
         facts=facts_of(report),
         parts=parts,
-        tables=parallel_tables(report, _MOST_CALLS),
+        categories=[part for part in PARTS if part.name in CATEGORIES],
+        tables=section_tables(report, is_page=True),
         memory_sentences=sentences_of(details.memory),
         memory_tables=memory_tables(details.memory, MOST_SITES),
         regions=region_table(details.regions),

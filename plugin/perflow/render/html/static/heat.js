@@ -1,6 +1,6 @@
 // The heat map of ranks over time, and the selection that it shares with the flame graph.
 
-const CATEGORIES = { compute: "compute", mpi: "MPI", io: "I/O", spin: "spinning" };
+const CATEGORIES = data.categories;
 
 const columnSeconds = (bins) => bins.step_s * bins.steps_per_column;
 const firstRankOf = (bins, row) => bins.first_rank + row * bins.ranks_per_row;

@@ -1,0 +1,37 @@
+-- The queries of `perflow site status` and `perflow digest`.
+
+-- name: site_runs
+WITH recent AS (FROM runs WHERE epoch(stored_at) > epoch(now()) - $days * 86400),
+    used AS (FROM processes SEMI JOIN recent USING (run_id))
+SELECT count(*) AS runs, count(*) FILTER (automatic) AS automatic, count(DISTINCT user_name) AS users,
+    coalesce(sum(elapsed_s * cpus_allocated) FILTER (NOT only_launched), 0) / 3600 AS core_hours,
+    coalesce(sum(samples), 0)::BIGINT AS samples, coalesce(sum(lost_samples), 0)::BIGINT AS lost_samples,
+    coalesce(sum(lost_processes), 0)::BIGINT AS lost_processes,
+    count(*) FILTER (nodes_reported < nodes) AS missing_nodes,
+    coalesce(sum(brief_processes), 0)::BIGINT AS brief_processes,
+    (SELECT coalesce(sum(handler_s), 0) FROM used) AS handler_s,
+    (SELECT coalesce(sum(user_s + system_s), 0) FROM used) AS cpu_s
+FROM recent;
+
+-- name: site_omissions
+SELECT reason, count(*) AS runs
+FROM (SELECT unnest(omissions) AS reason FROM runs WHERE epoch(stored_at) > epoch(now()) - $days * 86400)
+GROUP BY reason
+ORDER BY 2 DESC, 1;
+
+-- name: node_bytes
+SELECT coalesce(sum(node_bytes), 0)::BIGINT AS bytes FROM runs WHERE user_name = $user AND epoch(stored_at) > $since;
+
+-- name: coverage
+SELECT count(*) AS runs, count(DISTINCT user_name) AS users,
+    coalesce(sum(elapsed_s * cpus_allocated) FILTER (NOT only_launched), 0) / 3600 AS core_hours
+FROM runs
+WHERE kind != 'shared' AND epoch(started_at) > epoch(now()) - $days * 86400;
+
+-- name: endings
+SELECT coalesce(state, 'UNKNOWN') AS state, count(*) AS runs,
+    coalesce(sum(elapsed_s * cpus_allocated), 0) / 3600 AS core_hours
+FROM runs
+WHERE NOT only_launched AND kind != 'shared' AND epoch(started_at) > epoch(now()) - $days * 86400
+GROUP BY state
+ORDER BY 3 DESC, 1;

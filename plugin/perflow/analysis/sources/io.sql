@@ -1,0 +1,10 @@
+-- name: files
+SELECT path, count(DISTINCT rank) AS ranks, sum(reads)::BIGINT AS reads,
+    sum(bytes_read)::BIGINT AS bytes_read, sum(writes)::BIGINT AS writes,
+    sum(bytes_written)::BIGINT AS bytes_written, sum(syncs + metadata_calls)::BIGINT AS other_calls,
+    sum(wall_s) AS wall_s
+FROM io
+WHERE run_id = $run AND rank IS NOT NULL AND ($rank IS NULL OR rank = $rank)
+GROUP BY path
+ORDER BY wall_s DESC, path
+LIMIT $top;

@@ -1,0 +1,128 @@
+"""The job does not fit its cores: it leaves them idle, crowds them, or shares them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from perflow.findings.rule import Finding, rule
+from perflow.findings.run_tables import NotRecordedError, Rank, RunTables
+from perflow.text import format_cpus, name_ranks, parse_cpus, percent, plural, seconds
+
+_BRIEF_RUN_S = 0.5
+_NOTABLY_IDLE = 0.2
+# Beside its rank's busiest, a thread with less than this is a helper.
+_HELPER = 0.05
+_THREADS = """SELECT rank, cpu_binding,
+        user_s + system_s + coalesce(waiting_for_cpu_s, 0) AS wanted_s
+    FROM threads WHERE run_id = $run AND list_contains($ranks::INTEGER[], rank)"""
+
+
+@dataclass(frozen=True)
+class _Thread:
+    rank: int
+    cpu_binding: str | None
+    wanted_s: float  # on a CPU, or waiting for one
+
+
+@rule("idle_cores")
+def idle_cores(run: RunTables) -> Iterator[Finding]:
+    job = run.row
+    if job.launched_others is None:
+        raise NotRecordedError
+    allocated = job.job_cpus if job.step_id == "batch" else job.cpus_allocated
+    # Without Slurm nothing is allocated, and what a script's own steps use is in their runs.
+    if job.job_id is None or job.launched_others or len(run.ranks) < job.ranks:
+        return
+    if not allocated or job.elapsed_s < _BRIEF_RUN_S:
+        return
+    # One thread to a core is sound, though Slurm counts each of its hardware threads.
+    cores = allocated // max(host.threads_per_core or 1 for host in run.hosts.values())
+    used = sum(rank.cores for rank in run.ranks)
+    if cores - used >= max(1, _NOTABLY_IDLE * cores):
+        yield Finding(
+            "idle_cores",
+            job.elapsed_s * (cores - used) / cores,
+            f"{cores - used} of {cores} allocated cores were idle.",
+            f"{plural(len(run.ranks), 'rank')} kept at most {plural(used, 'thread')} busy, "
+            f"and the job held {plural(allocated, 'CPU')}.",
+            "Ask for fewer CPUs, or use them: more tasks with srun, or more threads, as with "
+            "OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK.",
+        )
+
+
+def _most_crowded(run: RunTables, ranks: list[Rank]) -> tuple[frozenset[int], int]:
+    """The set of CPUs with the most busy threads confined to each, and the number of those."""
+    threads = defaultdict(list)
+    for thread in run.query(_Thread, _THREADS, ranks=[rank.rank for rank in ranks]):
+        threads[thread.rank].append(thread)
+    masks: list[Counter[frozenset[int]]] = []
+    for rank in ranks:
+        least_s = _HELPER * max(thread.wanted_s for thread in threads[rank.rank])
+        busy = [thread for thread in threads[rank.rank] if thread.wanted_s >= least_s]
+        masks.append(Counter(parse_cpus(each.cpu_binding) for each in busy if each.cpu_binding))
+    demands = {
+        cpus: sum(
+            min(
+                rank.runnable_threads,
+                sum(count for mask, count in own.items() if mask <= cpus),
+            )
+            for rank, own in zip(ranks, masks, strict=True)
+        )
+        for cpus in {cpus for own in masks for cpus in own}
+    }
+    return max(demands.items(), key=lambda pair: pair[1] / len(pair[0]), default=(frozenset(), 0))
+
+
+@rule("interference", "bad_binding", "oversubscription")
+def contention(run: RunTables) -> Iterator[Finding]:
+    worst = max(run.ranks, key=lambda rank: rank.waiting_s)
+    # A rank that waits for a CPU only to go on waiting for a message has lost nothing.
+    cost_s = min(worst.waiting_s, run.runtime_s - run.most_work_s)
+    if not run.is_notable(cost_s):
+        return
+    neighbours = [rank for rank in run.ranks if rank.host == worst.host]
+    cpus, crowd = _most_crowded(run, neighbours)
+    victims = [rank.rank for rank in run.ranks if rank.waiting_s >= worst.waiting_s / 2]
+    share = percent(worst.waiting_s, run.row.elapsed_s)
+    evidence = (
+        f"The threads of {name_ranks(victims)} waited for a CPU for up to "
+        f"{seconds(worst.waiting_s)}, {share} of the run."
+    )
+    where = f"{'CPUs' if len(cpus) > 1 else 'CPU'} {format_cpus(cpus)} of {worst.host}"
+    if crowd <= len(cpus):
+        yield Finding(
+            "interference",
+            cost_s,
+            f"Something else was running on {where}.",
+            f"{evidence} The run had only {plural(crowd, 'busy thread')} there.",
+            "Look for other processes there, and for a limit on CPU time. Under Slurm, try "
+            "--exclusive.",
+            victims,
+        )
+        return
+    online = run.hosts[worst.host].cpus_online or len(cpus)
+    allocated = (run.row.cpus_allocated or 0) // run.row.nodes
+    capacity = min(online, run.hosts[worst.host].cpus_allocated or allocated or online)
+    if len(cpus) < capacity and sum(rank.runnable_threads for rank in neighbours) <= capacity:
+        yield Finding(
+            "bad_binding",
+            cost_s,
+            f"{crowd} busy threads are bound to {where}, while others are free.",
+            f"{evidence} The run could have used {plural(capacity, 'CPU')} there.",
+            "Give each thread a core: check --cpus-per-task and --cpu-bind, mpirun's --bind-to, "
+            "OMP_PLACES and any taskset.",
+            victims,
+        )
+    else:
+        yield Finding(
+            "oversubscription",
+            cost_s,
+            f"{crowd} busy threads share {plural(len(cpus), 'CPU')} on {worst.host}.",
+            evidence,
+            "Run fewer ranks or threads (OMP_NUM_THREADS, OPENBLAS_NUM_THREADS), or ask for more "
+            "CPUs.",
+            victims,
+        )
+
+
+RULES = (idle_cores, contention)

@@ -1,0 +1,1 @@
+"""The rules that read one source's tables. Its module defines `RULES`."""

@@ -1,0 +1,124 @@
+"""Runs every rule: on a batch that is about to be published, or again on published runs."""
+
+import logging
+from collections.abc import Collection, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from perflow.analysis.query import select
+from perflow.findings import balance, cores, memory, stalls
+from perflow.findings.rule import Rule
+from perflow.findings.run_tables import BatchTables, NotRecordedError, RunTables
+from perflow.sources import source_modules
+from perflow.store import segments
+from perflow.store.catalog import Catalog
+from perflow.store.paths import Store, own_name
+from perflow.store.schema import from_rows
+from perflow.store.tablefile import TableWriter, read_table, run_ids_in
+from perflow.store.views import folder_definitions, new_connection
+from perflow.tables.catalog import TABLES
+
+logger = logging.getLogger(__name__)
+
+# Published runs are read this many at a time, or fewer if they have this many ranks.
+_RUNS_AT_ONCE, _RANKS_AT_ONCE = 5000, 50_000
+_NO_ROWS = from_rows(TABLES["findings"], [])
+
+
+def all_rules() -> list[Rule]:
+    modules = balance, cores, memory, stalls, *source_modules("findings").values()
+    return [rule for module in modules for rule in module.RULES]
+
+
+@dataclass(frozen=True)
+class _Results:
+    rows: pa.Table
+    decided: list[tuple[str, str]]  # each run and kind for which the rows are the whole answer
+
+
+def _apply(rule: Rule, run: RunTables) -> pa.Table | None:
+    """None if the rule cannot tell. Whatever goes wrong in it, only its own findings are lost."""
+    try:
+        rows = [asdict(f) | {"run_id": run.run_id} for f in rule.find(run)] if run.ranks else []
+        if others := {row["kind"] for row in rows} - set(rule.kinds):
+            raise ValueError(f"it does not declare the kind {min(others)}")
+        return from_rows(TABLES["findings"], rows) if rows else _NO_ROWS
+    except NotRecordedError:
+        return None
+    except Exception as error:
+        logger.warning(
+            "the rule for %s failed on run %s (%r), so that finding may be missing. Please report "
+            "it. `perflow process --findings %s` tries again.",
+            " and ".join(rule.kinds),
+            run.run_id,
+            error,
+            run.run_id,
+        )
+        return None
+
+
+def _apply_all(batch: BatchTables) -> _Results:
+    found, decided, rules = [_NO_ROWS], [], all_rules()
+    for run_id in batch.run_ids:
+        logger.info("Looking for findings in run %s", run_id)
+        run = RunTables(batch, run_id)
+        for rule in rules:
+            if (rows := _apply(rule, run)) is not None:
+                found += [rows] if len(rows) else []
+                decided += [(run_id, kind) for kind in rule.kinds]
+    return _Results(pa.concat_tables(found), decided)
+
+
+def find_in_batch(summary: Path, output: Path) -> None:
+    """Read the folder that `summarize` wrote, and write findings.parquet into `output`."""
+    output.mkdir(parents=True, exist_ok=True)
+    if not (path := summary / "runs.parquet").exists():
+        return
+    run_ids = sorted(
+        {run_id for rows in read_table(path, ["run_id"]) for run_id in run_ids_in(rows)}
+    )
+    with (
+        new_connection() as connection,
+        TableWriter(output / "findings.parquet", TABLES["findings"]) as writer,
+    ):
+        batch = BatchTables(connection, lambda views: folder_definitions(summary, views), run_ids)
+        writer.add(_apply_all(batch).rows)
+
+
+@dataclass(frozen=True)
+class _Published:
+    run_id: str
+    ranks: int
+    parts: list[str]
+
+
+def _chunks(runs: list[_Published]) -> Iterator[list[_Published]]:
+    chunk: list[_Published] = []
+    ranks = 0
+    for run in runs:
+        if len(chunk) == _RUNS_AT_ONCE or (chunk and ranks + run.ranks > _RANKS_AT_ONCE):
+            yield chunk
+            chunk, ranks = [], 0
+        chunk.append(run)
+        ranks += run.ranks
+    if chunk:
+        yield chunk
+
+
+def find_again(store: Store, run_ids: Collection[str] | None = None) -> int:
+    """For some of the caller's published runs, or all. Returns how many they were.
+
+    It needs no node file, so it works on runs whose samples have expired.
+    """
+    with Catalog(store, own_name()).connect({"runs"}) as connection:
+        runs = select(connection, _Published, "FROM runs ORDER BY stored_at")
+    runs = [run for run in runs if run_ids is None or run.run_id in run_ids]
+    for chunk in _chunks(runs):
+        catalog, parts = Catalog(store, own_name()), {run.run_id: run.parts for run in chunk}
+        with catalog.connect({"runs"}) as connection:
+            catalog.narrow(connection, {own_name()}, parts)
+            results = _apply_all(BatchTables(connection, catalog.definitions, parts))
+        segments.replace_findings(store.own, parts, results.decided, results.rows)
+    return len(runs)

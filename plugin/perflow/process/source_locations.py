@@ -1,0 +1,84 @@
+"""What symbolizing found each address to be, as summarizing looks it up."""
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from perflow.model.call_paths import UNKNOWN, Function
+from perflow.model.sums import Integers
+from perflow.store.nodefile import NodeFile
+from perflow.store.schema import Row
+from perflow.store.tablefile import read_table
+from perflow.symbols.names import module_name
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class SourceLocation:
+    """What one address of one binary was found to be."""
+
+    functions: tuple[Function, ...]
+    file: str | None
+    line: int | None
+    named: bool
+    readable: bool
+    binary: tuple[str, str | None] | None
+
+
+Names = dict[tuple[str, str | None], dict[int, SourceLocation]]
+NOWHERE = SourceLocation((UNKNOWN,), None, None, named=False, readable=False, binary=None)
+
+
+def given_locations(node: NodeFile) -> dict[int, dict[int, SourceLocation]]:
+    """By module and address, for an import whose frames came with their names."""
+    locations: dict[int, dict[int, SourceLocation]] = defaultdict(dict)
+    if rows := node.rows("name"):
+        paths = {row["module"]: row["path"] for row in node.rows("module")}
+    for row in rows:
+        path, function = paths[row["module"]], row["function"]
+        locations[row["module"]][row["address"]] = SourceLocation(
+            ((function, module_name(path)),),
+            row["file"],
+            row["line"],
+            named=function != UNKNOWN[0],
+            readable=True,
+            binary=(path, None),
+        )
+    return locations
+
+
+def read_names(path: Path) -> Names:
+    names: Names = defaultdict(dict)
+    for batch in read_table(path) if path.exists() else ():
+        for binary, rows in itertools.groupby(
+            batch.to_pylist(), lambda r: (r["path"], r["binary"])
+        ):
+            module = module_name(binary[0])
+            for row in rows:
+                functions = tuple((name, module) for name in row["functions"])
+                names[binary][row["address"]] = SourceLocation(
+                    functions, row["file"], row["line"], row["named"], row["readable"], binary
+                )
+    return names
+
+
+class Variables:
+    """The global variables that symbolizing found accessed."""
+
+    def __init__(self, path: Path) -> None:
+        self._known: dict[tuple[str, str | None], list[Row]] = defaultdict(list)
+        for batch in read_table(path) if path.exists() else ():
+            for row in batch.to_pylist():
+                self._known[row["path"], row["binary"]].append(row)
+
+    def at(self, binary: tuple[str, str | None], addresses: Integers) -> list[str | None]:
+        known = self._known[binary]
+        locations = np.searchsorted([row["start"] for row in known], addresses, "right") - 1
+        return [
+            known[at]["name"]
+            if at >= 0 and address < known[at]["start"] + known[at]["size"]
+            else None
+            for at, address in zip(locations.tolist(), addresses.tolist(), strict=True)
+        ]

@@ -1,0 +1,206 @@
+"""Shares a rank's wall time among its samples and pauses, and charges others' waits to them.
+
+All of that needs a whole rank's samples at once.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from perflow.model.call_paths import CallPaths
+from perflow.model.categories import CATEGORIES
+from perflow.model.sums import Integers
+from perflow.process.context import RunWriter
+from perflow.process.thread_overlap import (
+    Floats,
+    idle_shares,
+    sample_ends,
+    shares,
+    sustained_threads,
+)
+from perflow.process.waits.blame import Blame
+from perflow.store.schema import Row
+
+_MPI, _SPIN = CATEGORIES.index("mpi"), CATEGORIES.index("spin")
+_THREAD_BITS = 24
+# If its other threads have under this part of a rank's samples, the rank is taken to have one.
+_NEGLIGIBLE = 0.0005
+# A thread with under this part of the busiest one's samples is a helper, unless it calls MPI.
+_HELPER = 0.05
+# A thread that has no samples for this long was not merely preempted, or briefly in the kernel.
+_LONGEST_GAP_US = 100_000
+# What may explain a rank's lateness. Each gets the waiting that those before it leave.
+_SAMPLES, _OWN_PAUSES, _GAPS, _OTHER_PAUSES = range(4)
+
+
+@dataclass(frozen=True)
+class ThreadSeconds:
+    """By category: as sampled, as its part of the rank's wall time, and sampled in sched_yield."""
+
+    sampled: dict[str, float]
+    shared: dict[str, float]
+    yielding: dict[str, float]
+
+
+@dataclass
+class RankShares:
+    threads: dict[tuple[int, int], ThreadSeconds] = field(default_factory=dict)
+    sustained_threads: int = 0
+    # Wall seconds, by path id and the call that paused.
+    pauses: dict[tuple[int, str | None], float] = field(default_factory=lambda: defaultdict(float))
+
+
+@dataclass(frozen=True)
+class Pauses:
+    """Some of one thread's long calls, in which it slept or waited for a file."""
+
+    thread: tuple[int, int]  # its process id and number
+    calls_mpi: bool
+    spans_ns: Integers  # a row of starts, and one of ends
+    paths: Integers
+    calls: list[str | None]
+
+
+def _by_path(paths: Integers, seconds: Floats) -> tuple[Integers, Floats]:
+    ids, index = np.unique(paths, return_inverse=True)
+    sums = np.bincount(index, seconds, len(ids)).astype(np.float64)
+    return ids[sums > 0], sums[sums > 0]
+
+
+def _gaps(threads: Integers, times: Integers, weights: Integers) -> Integers:
+    """Before each sample: the microseconds since its thread's last that it does not stand for."""
+    order = np.lexsort((times, threads))
+    gaps = np.zeros_like(times)
+    gaps[order[1:]] = np.diff(times[order]) * (np.diff(threads[order]) == 0)
+    return np.where(gaps <= _LONGEST_GAP_US, gaps - weights, 0).clip(0)
+
+
+class ThreadShares:
+    """A node file has each rank's samples together, so only one rank's are held."""
+
+    def __init__(self, paths: CallPaths, blame: Blame) -> None:
+        self._paths, self._blame = paths, blame
+        self.ranks: dict[int, RankShares] = defaultdict(RankShares)
+        self._rank = -1
+        self._held: list[Integers] = []
+        self._pauses: dict[int, list[Pauses]] = defaultdict(list)
+        self._walls: list[tuple[Integers, Integers, Floats, Floats]] = []
+        self._offers: dict[int, list[tuple[int, Integers, Floats]]] = defaultdict(list)
+
+    def add_samples(self, host: str, ranks: Integers, columns: list[Integers]) -> None:
+        """`columns` are process id, thread, time in µs, weight in µs, and path id."""
+        cuts = np.flatnonzero(np.diff(ranks)) + 1
+        for start, piece in zip([0, *cuts], np.split(np.stack(columns), cuts, axis=1), strict=True):
+            if ranks[start] != self._rank:
+                self._finish_rank(host)
+                self._rank = int(ranks[start])
+            if self._rank >= 0:
+                self._held.append(piece[:, piece[3] > 0])
+
+    def finish_node(self, host: str, out: RunWriter) -> None:
+        """Writes the running ranks' rows of path_walls."""
+        self._finish_rank(host)
+        for rank in list(self._pauses):  # those without a sample
+            self._share_pauses(rank, {})
+        if self._walls:
+            columns = map(np.concatenate, zip(*self._walls, strict=True))
+            arrays = dict(zip(("rank", "path_id", "wall_s", "work_s"), columns, strict=True))
+            out.add_arrays("path_walls", len(arrays["rank"]), arrays | {"state": "running"})
+        self._walls = []
+
+    def _finish_rank(self, host: str) -> None:
+        held, self._held = self._held, []
+        if not any(piece.size for piece in held):
+            return
+        processes, threads, times, weights, paths = np.hstack(held)
+        keys, threads = np.unique(processes << _THREAD_BITS | threads, return_inverse=True)
+        categories, yielding = self._paths.kinds_of(paths)
+        rank = self.ranks[self._rank]
+        ends = sample_ends(threads, times, weights)
+        if np.bincount(threads, weights).max() >= (1 - _NEGLIGIBLE) * weights.sum():
+            shared, sustained = weights / 1e6, 1
+        else:
+            shared = shares(ends, weights) / 1e6
+            sustained = sustained_threads(ends[categories != _SPIN], weights[categories != _SPIN])
+        rank.sustained_threads = max(rank.sustained_threads, sustained)
+
+        cells = threads * len(CATEGORIES) + categories
+        tables = [
+            np.bincount(cells, seconds, len(keys) * len(CATEGORIES)).reshape(len(keys), -1).tolist()
+            for seconds in (weights / 1e6, shared, weights * yielding / 1e6)
+        ]
+        for key, *rows in zip(keys.tolist(), *tables, strict=True):
+            named = (dict(zip(CATEGORIES, row, strict=True)) for row in rows)
+            rank.threads[divmod(key, 1 << _THREAD_BITS)] = ThreadSeconds(*named)
+
+        # Threads that only spin are not what a rank is busy with.
+        working, own, wall_s = categories != _SPIN, categories != _MPI, shared
+        if sustained > 1 or not working.all():
+            shared = np.zeros(len(weights))
+            shared[working] = shares(ends[working], weights[working]) / 1e6
+        ids, index = np.unique(paths, return_inverse=True)
+        # In whole microseconds, as the samples are, they compress far better.
+        walls, works = (
+            np.bincount(index, each).astype(float).round(6) for each in (wall_s, shared * own)
+        )
+        self._walls.append((np.full(len(ids), self._rank), ids, walls, works))
+        if self._rank in self._pauses:
+            spans_ns = np.stack([ends - weights, ends]) * 1000
+            by_thread = np.bincount(threads, weights)
+            busy = np.flatnonzero(by_thread >= _HELPER * by_thread.max()).tolist()
+            running = {
+                divmod(int(keys[n]), 1 << _THREAD_BITS): spans_ns[:, threads == n] for n in busy
+            }
+            self._share_pauses(self._rank, running)
+        if self._rank in self._blame.curves:
+            # How many were waiting in the microsecond of each sample.
+            waited = self._blame.during(self._rank, host, times * 1000, times * 1000 + 1000)
+            self._offer(self._rank, _SAMPLES, paths, waited * 1e6 * shared)
+            ends, gaps = (times - weights) * 1000, _gaps(threads, times, weights) * 1000
+            waited = self._blame.during(self._rank, host, ends - gaps, ends)
+            self._offer(self._rank, _GAPS, paths, waited * (working & own))
+
+    def _offer(self, rank: int, tier: int, paths: Integers, seconds: Floats) -> None:
+        if seconds.sum() > 0:
+            self._offers[rank].append((tier, *_by_path(paths, seconds)))
+
+    def add_pauses(self, host: str, rank: int, pauses: Pauses) -> None:
+        """Before the rank's samples."""
+        self._pauses[rank].append(pauses)
+        waited = self._blame.during(rank, host, *pauses.spans_ns)
+        self._offer(rank, _OWN_PAUSES if pauses.calls_mpi else _OTHER_PAUSES, pauses.paths, waited)
+
+    def _share_pauses(self, rank: int, running: dict[tuple[int, int], Integers]) -> None:
+        """`running` has the spans of the samples of each thread that is no helper."""
+        pauses = [p for p in self._pauses.pop(rank) if p.calls_mpi or p.thread in running]
+        if not pauses:
+            return
+        # A sample is placed only roughly, and a lone thread's cannot overlap its own pauses.
+        is_alone = len({each.thread for each in pauses} | running.keys()) == 1
+        others = np.hstack([np.zeros((2, 0), np.int64), *(() if is_alone else running.values())])
+        shared_s = idle_shares(np.hstack([each.spans_ns for each in pauses]), others) / 1e9
+        keys = (key for each in pauses for key in zip(each.paths.tolist(), each.calls, strict=True))
+        for key, seconds in zip(keys, shared_s.tolist(), strict=True):
+            if seconds > 0:
+                self.ranks[rank].pauses[key] += seconds
+
+    def charge(self) -> list[Row]:
+        """At the end: the rows of path_waits. One without a path holds what nothing explains."""
+        rows: list[Row] = []
+        for culprit in self._blame.curves:
+            left_s = self._blame.total_s(culprit)
+            charged: list[tuple[Integers, Floats]] = []
+            for _, ids, seconds in sorted(self._offers[culprit], key=lambda offer: offer[0]):
+                if left_s > 1e-9:
+                    charged.append((ids, seconds * min(1, left_s / seconds.sum())))
+                    left_s -= charged[-1][1].sum()
+            if charged:
+                paths, spent = map(np.concatenate, zip(*charged, strict=True))
+                rows += [
+                    {"culprit": culprit, "path_id": int(path), "wall_s": float(wall_s)}
+                    for path, wall_s in zip(*_by_path(paths, spent), strict=True)
+                ]
+            if left_s > 1e-9:
+                rows.append({"culprit": culprit, "wall_s": left_s})
+        return rows

@@ -1,0 +1,27 @@
+"""The report's tables below its hottest code: each source's, and then the imbalance."""
+
+from perflow.analysis.report import Report, Spread
+from perflow.render.table import Table
+from perflow.sources import source_modules
+from perflow.symbols.names import short_name
+from perflow.text import seconds
+
+
+def _imbalance_table(spreads: list[Spread]) -> Table:
+    rows = [
+        [
+            *map(seconds, (spread.least_s, spread.mean_s, spread.most_s)),
+            f"{spread.most_s / spread.mean_s:.2f}",
+            str(spread.busiest_rank),
+            short_name(spread.function or "(all)"),
+        ]
+        for spread in spreads
+    ]
+    columns = ["MIN", "MEAN", "MAX", "MAX/MEAN", "AT RANK", "FUNCTION"]
+    return Table("Imbalance: compute time across ranks", columns, rows, range(5), [5])
+
+
+def section_tables(report: Report, *, is_page: bool = False) -> list[Table]:
+    modules = source_modules("render").values()
+    tables = [t for module in modules for t in module.report_tables(report, is_page=is_page)]
+    return [table for table in (*tables, _imbalance_table(report.imbalance)) if table.rows]
