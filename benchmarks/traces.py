@@ -19,7 +19,7 @@ from figures import HERE, Figure, ratios
 from perflow.trace import records
 from perflow.trace.engine import BLOCK_BYTES, Pass, Tallies
 from perflow.trace.records import RECORD
-from perflow.trace.settings import Settings
+from perflow.trace.settings import AnalysisSettings
 
 _RECORDED = 2_500_000
 _THREADS = 2
@@ -83,7 +83,7 @@ def _wall_s(work: Callable[..., object], *arguments: object) -> float:
 
 
 def _pass(files: list[Path], tool: str = "counts", workers: int = 1) -> Tallies:
-    return Pass(files, Settings((tool,), workers)).run()
+    return Pass(files, AnalysisSettings((tool,), workers)).run()
 
 
 def _command_s(bench: Bench, files: list[Path], workers: int) -> float:
@@ -133,7 +133,7 @@ def _speed(bench: Bench, short: list[Path], long: list[Path]) -> Iterator[Figure
 
 
 def _on_cores(files: list[Path], ratio: float) -> Tallies:
-    return Pass(files, Settings(workers=2, on_cores=True, max_load_imbalance=ratio)).run()
+    return Pass(files, AnalysisSettings(workers=2, on_cores=True, max_load_imbalance=ratio)).run()
 
 
 def _shares(tallies: Tallies, check_s: float) -> tuple[float, float]:

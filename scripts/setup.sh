@@ -38,6 +38,16 @@ install_packages() {
         apt-get install -y -qq --no-install-recommends "$@"' apt-get "${missing[@]}" >/dev/null
 }
 
+# A checksum of what the build depends on. Python files count by name, since they are used in place.
+build_inputs() {
+    { find plugin -name '*.py' | sort; find runtime tools/trace CMakeLists.txt pyproject.toml -type f -print0 |
+        sort -z | xargs -0 cat; } | cksum
+}
+
+is_built() {
+    [ -x .venv/bin/pytest ] && [ "$(cat .venv/built 2>/dev/null)" = "$(build_inputs)" ]
+}
+
 # Takes what pip is to install: . or .[dev]
 build_perflow() {
     say "Building PerFlow into .venv, with its Python packages"
@@ -49,6 +59,7 @@ build_perflow() {
     export PATH="$root/.venv/bin:$PATH"
     # pip compiles no editable package, and without bytecode each command takes twice as long.
     python -m compileall -q plugin
+    build_inputs >.venv/built
     if [ "$(id -u)" = 0 ]; then
         export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
     fi

@@ -17,7 +17,7 @@ void option_register(spank_t spank);
 void option_pass_on(void);
 const char *option_text(void); /* NULL without --perflow */
 
-/* What became of a step on this node. perflow.site.tally reads these letters. */
+/* What became of a step on this node. perflow.store.tally reads these letters. */
 enum outcome {
     OUTCOME_NONE = 0, /* PerFlow is off, and counts nothing */
     OUTCOME_REQUESTED = 'p',

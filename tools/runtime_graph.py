@@ -46,8 +46,8 @@ class Graph:
 
 def _compile(runtime: Path, source: Path, output: Path) -> None:
     registers = ["-mgeneral-regs-only"] if source.match("probes/calls.c") else []
-    command = ["gcc", *_FLAGS.split(), *registers, "-I.", source.relative_to(runtime), "-o", output]
-    subprocess.run(command, cwd=runtime, check=True)
+    command = ["gcc", *_FLAGS.split(), *registers, "-I.", str(source.relative_to(runtime))]
+    subprocess.run([*command, "-o", output], cwd=runtime, check=True)
 
 
 def _describe_functions(nodes: list[Node], call_graph: Path) -> None:

@@ -33,7 +33,7 @@ class KnownEvent:
 
 
 @dataclass(frozen=True)
-class Probe:
+class EventProbe:
     """What opening an event gave. `encoding` is perf's type and config, where there is one."""
 
     errno: int
@@ -86,7 +86,7 @@ def known_events() -> list[KnownEvent]:
     return events
 
 
-def probe_event(item: str) -> Probe:
+def probe_event(item: str) -> EventProbe:
     """Try to open one SPEC item's event, as the runtime would."""
     errno, kind, config = _ask("perflow_probe_event", UsageError, item)[0].split("\t")
-    return Probe(int(errno), (int(kind), int(config)) if kind else None)
+    return EventProbe(int(errno), (int(kind), int(config)) if kind else None)

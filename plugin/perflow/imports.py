@@ -1,4 +1,4 @@
-"""Makes imports cheap in PerFlow's own processes, most of whose time they are."""
+"""Makes imports faster in PerFlow's own processes, which spend most of their time importing."""
 
 import atexit
 import gc
@@ -15,7 +15,7 @@ class _Refuser:
             raise ModuleNotFoundError(f"PerFlow's commands do not use {name}", name=name)
 
 
-def hasten_imports() -> None:
+def tune_imports() -> None:
     sys.meta_path.insert(0, _Refuser())
     # numpy's BLAS would start a thread for each CPU, and they spin. This leaves os.environ, which
     # the user's own programs get, as it is.

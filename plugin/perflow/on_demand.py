@@ -11,7 +11,7 @@ from perflow.collect.delivery import deliver_leftovers, own_spools
 from perflow.config import site_config
 from perflow.errors import PerFlowError, explain
 from perflow.process.batch import Batch
-from perflow.store import pending, upkeep
+from perflow.store import consistency, pending
 from perflow.store.paths import Store
 
 if TYPE_CHECKING:
@@ -47,9 +47,9 @@ def gather(store: Store, *, thorough: bool = False) -> list[str]:
     deliver_leftovers(own_spools(site_config()["spool"]), store)
     folder = store.own.check()
     folder.close_to_others()
-    upkeep.reconcile(folder, thorough=thorough)
+    consistency.reconcile(folder, thorough=thorough)
     if thorough:
-        upkeep.queue_damaged_runs(folder)
+        consistency.queue_damaged_runs(folder)
     return pending.pending_runs(folder)
 
 
@@ -61,7 +61,9 @@ def fresh_catalog(store: Store, user: str | None = None, *, redact: bool = False
         waiting = gather(store)
         if waiting:
             process_now(Batch.of(store.own, waiting[-MOST_RUNS_ON_DEMAND:]))
-            upkeep.reconcile(store.own)  # now that it costs little, for the next command's sake
+            consistency.reconcile(
+                store.own
+            )  # now that it costs little, for the next command's sake
         if (left := len(waiting) - MOST_RUNS_ON_DEMAND) > 0:
             logger.warning(
                 "%d older new runs are not shown yet. `perflow process` adds them.", left

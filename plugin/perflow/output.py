@@ -1,4 +1,4 @@
-"""A file that the user asked for."""
+"""Writes an output file whole, or leaves the earlier one as it was."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""What the kernel says of a process, and of where a process id is valid."""
+"""Reads a process's state from /proc, and names the boot and namespace in which a pid is valid."""
 
 import fcntl
 import os

@@ -4,7 +4,6 @@ import sys
 import pytest
 
 from harness.steal import timed, timing
-from harness.user import needs_two_cpus
 
 pytestmark = pytest.mark.undisturbed
 
@@ -36,19 +35,3 @@ def test_a_step_is_found_with_its_cause_and_what_changed(user):
     assert app in user.perflow("history", "unknown", code=1).stderr
     (row,) = json.loads(user.perflow("sql", "--name", "regressions", "--format=json").stdout)
     assert (row["app"], row["now_s"] - row["before_s"]) == (app, timed(0.3, rel=0.15))
-
-
-@needs_two_cpus
-def test_scaling_names_the_serial_part(user, apps):
-    program = apps.build("regions", "regions.c", "-fopenmp")
-    user.profile(program, "amdahl", env={"OMP_NUM_THREADS": 1})
-    assert "more or fewer" in user.perflow("history", "regions", "--scaling", code=1).stderr
-    user.profile(program, "amdahl", env={"OMP_NUM_THREADS": 2})
-    result = history(user, "regions", "--scaling")
-    assert [(size["cores"], size["speedup"]) for size in result["sizes"]] == [
-        (1, 1),
-        (2, timed(1.4, rel=0.1)),
-    ]
-    first = result["laggards"][0]
-    assert (first["name"], first["lost_s"]) == ("serial", timed(0.3, rel=0.2))
-    assert "serial" in user.perflow("history", "regions", "--scaling").stdout

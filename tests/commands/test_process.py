@@ -8,7 +8,7 @@ import pytest
 
 from harness.nodefiles import rewrite
 from harness.user import User
-from perflow.formats.folder import import_files
+from perflow.formats.spool_folder import import_files
 from perflow.store.paths import Store
 
 
@@ -42,8 +42,8 @@ def test_it_does_only_new_work(reader):
 def test_arguments_go_to_snakemake(fresh):
     result = fresh.perflow("process", "--", "--dry-run")
     rules = re.findall(r"rule (\w+):", result.stdout + result.stderr)
-    chores = {"accounting", "compact", "digest", "regressions"}
-    assert set(rules) == {"symbolize", "summarize", "publish", "all", *chores}
+    maintenance = {"accounting", "compact", "digest", "regressions"}
+    assert set(rules) == {"symbolize", "summarize", "findings", "publish", "all", *maintenance}
     assert len(list(fresh.own.glob("pending/*"))) == 3
     said = fresh.perflow("process", "--", "--config", "digest_dais=3", code=1).stderr
     assert 'Did you mean "digest_days"' in said

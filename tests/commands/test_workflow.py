@@ -1,4 +1,4 @@
-"""The workflow's chores, its use as a module, and what killing or doubling it does."""
+"""The workflow's maintenance, its use as a module, and what killing or doubling it does."""
 
 import json
 import os

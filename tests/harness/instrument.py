@@ -16,8 +16,8 @@ from unittest import mock
 
 from harness.apps import ROOT, compile_app
 from harness.user import User
-from perflow.collect.images import read_images
 from perflow.collect.probe_catalog import Probes
+from perflow.collect.process_images import read_images
 from perflow.collect.sources.markers import region_rows
 from perflow.collect.spool import open_spool
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from perflow.analysis.regions import Region, longest
 from perflow.instrument.arm.decode import address_in, signed
-from perflow.instrument.binary import Section
+from perflow.instrument.binary import ElfSection
 from perflow.instrument.frames import Reader
 from perflow.instrument.loops import natural_loops
 from perflow.instrument.stubs import Stubs
@@ -19,7 +19,7 @@ quickly = settings(max_examples=60)
 
 
 def reader_of(content):
-    return Reader(Section("", 0x1000, content, False), 0)
+    return Reader(ElfSection("", 0x1000, content, False), 0)
 
 
 @quickly

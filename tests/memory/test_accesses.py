@@ -13,7 +13,7 @@ from pytest import approx
 
 from harness.apps import ROOT, line_of
 from harness.user import User, needs_event
-from perflow.collect.levels import level_of
+from perflow.collect.cache_levels import level_of
 
 LULESH = ROOT.parent / "shared/data/memaxes"
 samples_faults = [

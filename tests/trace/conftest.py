@@ -10,7 +10,7 @@ import pytest
 from harness.apps import ROOT
 from perflow.store.paths import Store
 from perflow.trace.analyze import analyze
-from perflow.trace.settings import TOOLS, Settings
+from perflow.trace.settings import TOOLS, AnalysisSettings
 
 REAL = ROOT.parent / "shared/data/drmemtrace"
 
@@ -47,7 +47,7 @@ class Traces:
         return folder
 
     def analyze(self, path, tools=TOOLS, binaries=(), **settings):
-        return analyze(path, Settings(tools, **settings), self.own, binaries)[0]
+        return analyze(path, AnalysisSettings(tools, **settings), self.own, binaries)[0]
 
 
 @pytest.fixture(scope="session")

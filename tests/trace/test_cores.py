@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from perflow.trace.engine import Pass
 from perflow.trace.files import thread_files
 from perflow.trace.results import schedule_of
-from perflow.trace.settings import Settings
+from perflow.trace.settings import AnalysisSettings
 
 INTERVAL = 100_000
 STEP = b"\x0a\x00\x04\x00" + (0x1000).to_bytes(8, "little")
@@ -116,7 +116,9 @@ def many(traces):
 
 
 def slowed(files, ratio):
-    work = Slowed(files, Settings(("schedule",), 2, on_cores=True, max_load_imbalance=ratio))
+    work = Slowed(
+        files, AnalysisSettings(("schedule",), 2, on_cores=True, max_load_imbalance=ratio)
+    )
     found = schedule_of(work.run())
     assert found.instructions == 15_000_000
     return found, work.seen
@@ -172,7 +174,9 @@ def test_far_more_workers_than_cpus_finish(many):
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [min(allowed)])
     try:
-        settings = Settings(("cache",), 200, on_cores=True, max_load_imbalance=1, quantum=30_000)
+        settings = AnalysisSettings(
+            ("cache",), 200, on_cores=True, max_load_imbalance=1, quantum=30_000
+        )
         found = schedule_of(Pass(many, settings).run())
     finally:
         os.sched_setaffinity(0, allowed)

@@ -16,7 +16,7 @@ from perflow.errors import DamagedFileError, PerFlowError, UsageError
 from perflow.trace import files
 from perflow.trace.blocks import Blocks
 from perflow.trace.engine import Pass
-from perflow.trace.settings import Geometry, Settings, parse_caches
+from perflow.trace.settings import AnalysisSettings, Geometry, parse_caches
 
 BODY = [(kind, 4, 4 * i) for i in range(300) for kind in (10, 0)]
 
@@ -142,7 +142,7 @@ def test_what_is_no_trace_s_folder_says_what_to_do(traces, monkeypatch):
 
 def test_a_file_that_goes_away_is_named(traces):
     paths = files.thread_files(traces.write(BODY))
-    work = Pass(paths, Settings())
+    work = Pass(paths, AnalysisSettings())
     paths[0].unlink()
     with pytest.raises(FileNotFoundError, match=paths[0].name):
         work.run()
@@ -198,4 +198,4 @@ def test_a_geometry_is_read_as_people_write_it(kib, ways, unit):
 )
 def test_a_geometry_that_cannot_be_is_refused(text, said):
     with pytest.raises(UsageError, match=said):
-        Settings(("cache",), **parse_caches({"l1d": text}, 64)[0])
+        AnalysisSettings(("cache",), **parse_caches({"l1d": text}, 64)[0])

@@ -23,7 +23,7 @@ from perflow.trace.blocks import Blocks
 from perflow.trace.lackey import Converter
 from perflow.trace.modules import given_module
 from perflow.trace.records import RECORD
-from perflow.trace.settings import Geometry, Settings
+from perflow.trace.settings import AnalysisSettings, Geometry
 
 SOURCE = Path(__file__).with_name("walks.c")
 CELLS = 128 * 256
@@ -117,7 +117,7 @@ def test_dynamorio_s_list_or_the_user_can_say_where_the_binary_was(matrix, walks
 def test_each_thread_has_its_file_and_a_sleep_blocks(user, walks):
     done = user.perflow("trace", "record", "-o", "out", walks, "threads", "fail", code=7)
     assert done.stdout == "walked\n"
-    settings = Settings(("counts", "schedule"), on_cores=True, block_threshold_us=40_000)
+    settings = AnalysisSettings(("counts", "schedule"), on_cores=True, block_threshold_us=40_000)
     found, command = analyze(user.folder / "out", settings, Store.locate(user.store).own)
     _, *threads = found.counts.per_thread
     assert sorted(round(thread.stores, -3) for thread in threads) == [5000, 10_000, 15_000]

@@ -4,7 +4,7 @@ from pytest import approx
 
 from perflow.analysis.compare.budget import Budget
 from perflow.analysis.compare.causes import find_causes
-from perflow.analysis.compare.change_points import find_steps, slope_of
+from perflow.analysis.compare.change_points import find_change_points, slope_of
 
 seconds = st.floats(0, 100)
 frames = st.lists(st.sampled_from(["main", "a", "b", "c"]), min_size=1, max_size=4).map(tuple)
@@ -64,15 +64,15 @@ def test_a_new_function_is_named_and_an_inlined_one_is_no_change():
 )
 def test_a_step_is_found_at_its_first_run(before, after, factor, random):
     series = [level * random.uniform(99, 101) for level in [1] * before + [factor] * after]
-    assert find_steps(series) == [before]
+    assert find_change_points(series) == [before]
 
 
 @given(st.lists(st.floats(98, 102), min_size=5, max_size=40), st.data())
 def test_noise_and_one_odd_run_are_no_step(series, data):
     series[data.draw(st.integers(0, len(series) - 1))] *= 3
-    assert find_steps(series) == []
+    assert find_change_points(series) == []
 
 
 def test_several_steps_and_a_trend():
-    assert find_steps([10] * 5 + [20] * 4 + [15] * 6) == [5, 9]
+    assert find_change_points([10] * 5 + [20] * 4 + [15] * 6) == [5, 9]
     assert slope_of([10, 11, 12, 90, 14, 15, 16]) == approx(1)

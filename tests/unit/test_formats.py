@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from perflow.analysis.flame import SMALL_CALLS, grow_tree
 from perflow.errors import DamagedFileError
 from perflow.formats.folded import read_folded
-from perflow.formats.named import Circumstances, TextFile
+from perflow.formats.named_stacks import Circumstances, TextFile
 from perflow.formats.perf_script import read_perf_script
 from perflow.formats.pprof import varint
 from perflow.formats.valgrind import callgrind, dhat, massif, memcheck

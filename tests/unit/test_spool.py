@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from harness.apps import ROOT, need
 from harness.user import User
 from perflow.errors import PerFlowError
-from perflow.formats.folder import import_files
+from perflow.formats.spool_folder import import_files
 from perflow.model.spool_layout import CONSTANTS, HEADERS, RECORDS
 from perflow.on_demand import process_now
 from perflow.process.batch import Batch

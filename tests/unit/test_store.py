@@ -39,7 +39,7 @@ def test_the_log_replays_to_what_was_committed(changes):
             removed = live[::step] if step else []
             assert log.commit(folder, log.read(folder), added, removed)
             live = [file for file in live if file not in removed] + added
-            assert log.read(folder) == log.Snapshot(number + 1, tuple(live))
+            assert log.read(folder) == log.LogVersion(number + 1, tuple(live))
 
 
 def test_of_two_commits_on_one_base_the_second_loses(folder):

@@ -17,8 +17,8 @@ PUBLISHED = expand(f"{WORK}/published/{{batch}}.txt", batch=PLAN.batches)
 PYTHON = sys.executable
 
 
-def due(*chores):
-    return [f"{WORK}/{chore}.txt" for chore in chores if chore in PLAN.chores]
+def due(*maintenance):
+    return [f"{WORK}/{name}.txt" for name in maintenance if name in PLAN.maintenance]
 
 
 def growing(amount):

@@ -1,5 +1,6 @@
 """A run's costs by ranks, time and call path, in bins that are few enough for a page."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,11 +31,11 @@ class Bins:
 
     @property
     def rows(self) -> int:
-        return -(-self.ranks // self.ranks_per_row)
+        return math.ceil(self.ranks / self.ranks_per_row)
 
     @property
     def columns(self) -> int:
-        return -(-self.steps // self.steps_per_column)
+        return math.ceil(self.steps / self.steps_per_column)
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def _finest_bins(connection: Connection, scope: Scope) -> Bins:
     first = extent.first_rank or 0
     ranks = (extent.last_rank or 0) - first + 1
     steps = round((extent.last_s or 0) / extent.step_s) + 1 if extent.step_s else 1
-    return Bins(first, ranks, -(-ranks // MOST_ROWS), steps, extent.step_s or 0)
+    return Bins(first, ranks, math.ceil(ranks / MOST_ROWS), steps, extent.step_s or 0)
 
 
 def _cells(connection: Connection, query: str, **parameters: Any) -> Cells:

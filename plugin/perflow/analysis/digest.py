@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from perflow.analysis import named
+from perflow.analysis import named_queries
 from perflow.analysis.compare.regressions import Regression, find_regressions
 from perflow.analysis.query import Connection, T, fetch, typed_rows
 from perflow.store.catalog import Catalog
@@ -64,20 +64,20 @@ class Digest:
 
 
 def _rows(connection: Connection, kind: type[T], name: str, days: int) -> list[T]:
-    result = connection.execute(named.find_named(name).sql, {"days": days, "top": _TOP})
+    result = connection.execute(named_queries.find_named(name).sql, {"days": days, "top": _TOP})
     return list(typed_rows(result, kind))
 
 
 def build_digest(
     store: Store, user: str | None, days: int, percent: float, *, redact: bool = False
 ) -> Digest:
-    views = views_in(" ".join(named.find_named(name).sql for name in _QUERIES))
+    views = views_in(" ".join(named_queries.find_named(name).sql for name in _QUERIES))
     with Catalog(store, user).connect(views) as connection:
         return Digest(
             user=user,
             days=days,
             made_at=datetime.now(UTC),
-            coverage=named.coverage(connection, store, days),
+            coverage=named_queries.coverage(connection, store, days),
             endings=fetch(connection, Ending, "endings", days=days),
             regressions=find_regressions(store, user, percent, redact=redact) if percent else [],
             apps=_rows(connection, AppUse, "apps", days),

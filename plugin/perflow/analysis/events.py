@@ -1,4 +1,4 @@
-"""Which events work on this machine, found by opening each."""
+"""Finds the events that work on this machine, by opening each."""
 
 import errno
 import os

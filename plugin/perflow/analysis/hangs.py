@@ -1,4 +1,4 @@
-"""Whether a running job has stopped, and which rank is not like the others."""
+"""Decides whether a running job hangs, and finds the rank that differs from the others."""
 
 from collections import defaultdict
 from dataclasses import dataclass

@@ -126,7 +126,7 @@ def _live_run(processes: list[Row], window_s: float, top: int) -> LiveRun:
 
 
 def live_runs(folder: UserFolder, answers: list[Row], window_s: float, top: int) -> list[LiveRun]:
-    """`answers` are those of perflow.collect.peek. A script that only waits is left out."""
+    """`answers` are those of perflow.collect.live_probe. A script that only waits is left out."""
     names = _name_addresses(folder, answers)
     paths = CallPaths()
     by_run = defaultdict(list)

@@ -1,4 +1,4 @@
-"""What `perflow memory` says of one run. Bytes are summed over its ranks' processes."""
+"""Queries a run's memory, for `perflow memory`. Bytes are summed over its ranks' processes."""
 
 from dataclasses import dataclass
 
@@ -75,7 +75,7 @@ class Owner:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class HeapSnapshot:
     snapshot: int
     name: str
     time_s: float
@@ -134,7 +134,7 @@ class MassifPoint:
 
 
 @dataclass(frozen=True)
-class Cost:
+class CallgrindCost:
     function: str
     module: str
     event: str
@@ -155,12 +155,12 @@ class Memory:
     never_freed: list[Site]
     growing: list[Site]
     churn: list[Site]
-    snapshots: list[Snapshot]
+    snapshots: list[HeapSnapshot]
     variables: list[Accessed]
     lines: list[Accessed]
     errors: list[Error]
     massif: list[MassifPoint]
-    costs: list[Cost]
+    costs: list[CallgrindCost]
 
 
 def memory_summary(connection: Connection, scope: Scope) -> Summary:
@@ -182,19 +182,19 @@ def build_memory(connection: Connection, run: Run, scope: Scope, top: int, point
         fetch(connection, MemoryPoint, "binned_memory", **where, width=width_s),
         fetch(connection, Owner, "owners", **where),
         **sites,
-        snapshots=fetch(connection, Snapshot, "snapshots", **where),
+        snapshots=fetch(connection, HeapSnapshot, "snapshots", **where),
         variables=fetch(connection, Accessed, "accessed", **where, by_line=False),
         lines=fetch(connection, Accessed, "accessed", **where, by_line=True),
         errors=fetch(connection, Error, "valgrind_errors", **where),
         massif=fetch(connection, MassifPoint, "massif", **where),
-        costs=fetch(connection, Cost, "callgrind_costs", **where),
+        costs=fetch(connection, CallgrindCost, "callgrind_costs", **where),
     )
 
 
 def holders(connection: Connection, scope: Scope, names: tuple[str, ...], top: int) -> list[Holder]:
     """At one snapshot, or by their change between two. A name that came again means its last."""
     check_scope(connection, scope)
-    known = fetch(connection, Snapshot, "snapshots", **vars(scope))
+    known = fetch(connection, HeapSnapshot, "snapshots", **vars(scope))
     for name in names:
         if not any(name in (each.name, str(each.snapshot)) for each in known):
             listed = ", ".join(list(dict.fromkeys(each.name for each in known))[:20])

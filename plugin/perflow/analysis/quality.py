@@ -1,4 +1,4 @@
-"""What a reader must know before trusting a run's numbers."""
+"""Writes the report's notes on data quality: what is missing from a run, and why."""
 
 from dataclasses import dataclass
 
@@ -58,8 +58,11 @@ def _gaps(run: Run, quality: Quality) -> list[str]:
         notes.append(
             f"Only {run.nodes_reported} of {run.nodes} nodes have reported. The others join "
             "when their steps end, or when `perflow collect` runs on them."
-            + " One whose part was briefer than the site's minimum never does."
-            * run.automatic
+            + (
+                " One whose part was briefer than the site's minimum never does."
+                if run.automatic
+                else ""
+            )
         )
     elif (missing := run.ranks - quality.ranks_profiled) and not run.omissions:
         notes.append(

@@ -34,7 +34,7 @@ class Region:
 
 
 @dataclass(frozen=True)
-class Loop:
+class LoopTime:
     """Its times are sampled CPU time. `parent` is the address of the loop around it."""
 
     function: str
@@ -97,13 +97,13 @@ def longest(regions: list[Region], most: int) -> list[Region]:
     return [regions[place] for place in sorted(places[:most])]
 
 
-def loop_tree(connection: Connection, scope: Scope) -> list[Loop]:
+def loop_tree(connection: Connection, scope: Scope) -> list[LoopTime]:
     summed = """FROM (
         SELECT function, module, file, line, address, parent, sum(iterations)::BIGINT AS iterations,
             sum(self_s) AS self_s, sum(total_s) AS total_s, 0 AS depth
         FROM loops WHERE run_id = $1 AND ($2 IS NULL OR rank = $2) GROUP BY ALL
     ) ORDER BY total_s DESC, iterations DESC, module, address"""
-    loops = select(connection, Loop, summed, scope.run, scope.rank)
+    loops = select(connection, LoopTime, summed, scope.run, scope.rank)
     ordered = _in_tree_order(loops, lambda r: (r.module, r.address), lambda r: (r.module, r.parent))
     return [replace(loop, depth=depth) for loop, depth in ordered]
 

@@ -1,4 +1,4 @@
-"""What `perflow report` says of one run."""
+"""Queries the data of `perflow report` for one run."""
 
 import math
 from dataclasses import dataclass, field, fields, replace
@@ -8,11 +8,11 @@ from perflow.analysis.quality import Quality, quality_notes
 from perflow.analysis.query import Connection, execute, fetch, named_row
 from perflow.analysis.runs import Run
 from perflow.analysis.scope import Scope, check_scope
-from perflow.analysis.section import FLATTENED, Section
+from perflow.analysis.section import FLATTENED, ReportSection
 from perflow.sources import source_modules
 from perflow.tables.verdicts import PART_COLUMNS
 
-S = TypeVar("S", bound=Section)
+S = TypeVar("S", bound=ReportSection)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Category:
 
 
 @dataclass(frozen=True)
-class Machine:
+class Resources:
     hosts: list[str]
     cpu_models: list[str]
     max_rss_bytes: int | None
@@ -80,7 +80,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Finding:
+class StoredFinding:
     kind: str
     message: str
     cost_s: float
@@ -95,9 +95,9 @@ class Report:
     run: Run
     scope: Scope
     verdict: Verdict | None
-    findings: list[Finding]
-    sections: dict[str, Section] = field(metadata=FLATTENED)  # by source
-    machine: Machine
+    findings: list[StoredFinding]
+    sections: dict[str, ReportSection] = field(metadata=FLATTENED)  # by source
+    machine: Resources
     cpu_s: float
     categories: list[Category]
     functions: list[HotFunction]
@@ -169,9 +169,9 @@ def build_report(connection: Connection, run: Run, scope: Scope, top: int) -> Re
         run=run,
         scope=scope,
         verdict=_verdict(connection, scope) if has_verdict else None,
-        findings=fetch(connection, Finding, "findings", **where) if has_verdict else [],
+        findings=fetch(connection, StoredFinding, "findings", **where) if has_verdict else [],
         sections=sections,
-        machine=fetch(connection, Machine, "machine", **where)[0],
+        machine=fetch(connection, Resources, "machine", **where)[0],
         cpu_s=sum(category.cpu_s for category in categories),
         categories=categories,
         functions=_functions(connection, scope, top, counted),

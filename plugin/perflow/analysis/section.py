@@ -1,4 +1,4 @@
-"""What a source adds to a run's report."""
+"""The base class of a source's section in a run's report."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ FLATTENED = {"flattened": True}
 
 
 @dataclass(frozen=True)
-class Section:
+class ReportSection:
     """A source's subclass has its rows as fields, which become keys of the report's JSON."""
 
     def notes(self, run: Run) -> list[str]:

@@ -27,7 +27,7 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class Line:
+class SourceLineCost:
     function: str
     module: str | None
     file: str | None
@@ -36,7 +36,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Moment:
+class TimeSlice:
     process_id: int
     rank: int | None
     thread: int
@@ -83,18 +83,18 @@ class Stacks:
         where = vars(self.scope) | {"apart": apart, "events": self.events}
         return fetch(self._connection, Cost, "costs", **where)
 
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[SourceLineCost]:
         """They are stored only for a whole run."""
         if not self.scope.is_whole:
             return []
-        return fetch(self._connection, Line, "all_lines", run=self.run.run_id)
+        return fetch(self._connection, SourceLineCost, "all_lines", run=self.run.run_id)
 
-    def count_moments(self) -> int:
-        return fetch(self._connection, _Count, "count_moments", **vars(self.scope))[0].rows
+    def count_time_slices(self) -> int:
+        return fetch(self._connection, _Count, "count_time_slices", **vars(self.scope))[0].rows
 
-    def moments(self) -> Iterator[Moment]:
+    def time_slices(self) -> Iterator[TimeSlice]:
         """By process, thread and time."""
-        return stream(self._connection, Moment, "moments", **vars(self.scope))
+        return stream(self._connection, TimeSlice, "time_slices", **vars(self.scope))
 
     def memory(self) -> Iterator[Reading]:
         return stream(self._connection, Reading, "readings", **vars(self.scope))

@@ -32,12 +32,12 @@ FROM lines
 WHERE run_id = $run
 ORDER BY self_s DESC, function, file, line;
 
--- name: count_moments
+-- name: count_time_slices
 SELECT count(*) AS rows
 FROM path_times
 WHERE run_id = $run AND ($rank IS NULL OR rank = $rank) AND ($thread IS NULL OR thread = $thread);
 
--- name: moments
+-- name: time_slices
 SELECT process_id, rank, thread, time_s, width_s, path_id, cpu_s
 FROM path_times
 WHERE run_id = $run AND ($rank IS NULL OR rank = $rank) AND ($thread IS NULL OR thread = $thread)

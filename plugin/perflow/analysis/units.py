@@ -1,4 +1,4 @@
-"""How `perflow mpi` shows numbers: by its flags, the caller's variables, or those of the job."""
+"""Chooses the units of `perflow mpi`: by its flags, the caller's variables, or the job's."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import sys
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,8 +11,12 @@ from perflow.cli.options import INDEX, RUN_HELP, open_runs, redact_option, run_a
 from perflow.errors import UsageError
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import BinaryIO
+
     from perflow.analysis.query import Connection
     from perflow.analysis.scope import Scope
+    from perflow.analysis.stacks import Stacks
 
 _PATH = click.Path(allow_dash=True, path_type=Path)
 # What opens each.
@@ -27,6 +30,19 @@ _FORMATS = {
     "memaxes": "MemAxes",
     "perflow": "perflow import",
 }
+
+
+def _stack_writer(kind: str) -> Callable[[Stacks, BinaryIO], None]:
+    from perflow.formats import callgrind, chrome, folded, hatchet, pprof, speedscope
+
+    return {
+        "callgrind": callgrind.write_callgrind,
+        "chrome": chrome.write_chrome,
+        "folded": folded.write_folded,
+        "hatchet": hatchet.write_hatchet,
+        "pprof": pprof.write_pprof,
+        "speedscope": speedscope.write_speedscope,
+    }[kind]
 
 
 def _export_memaxes(store: Connection, scope: Scope, folder: Path) -> None:
@@ -79,7 +95,6 @@ def command(
 
             write_bundle(store, run, file)
         else:
-            write = getattr(import_module(f"perflow.formats.{kind}"), f"write_{kind}")
-            write(Stacks(store, run, Scope(run.run_id, rank, thread)), file)
+            _stack_writer(kind)(Stacks(store, run, Scope(run.run_id, rank, thread)), file)
     if str(path) != "-":
         tell(f"wrote {path}, for {_FORMATS[kind]}.")

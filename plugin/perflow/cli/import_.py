@@ -70,8 +70,8 @@ def command(
     LD_PRELOAD=$(perflow path runtime) PERFLOW_OUTPUT_DIR=out ./app && perflow import out
     """
     from perflow.config import site_config
-    from perflow.formats.folder import import_files
     from perflow.formats.foreign import OWN_SUFFIXES, Given, files_in, import_foreign
+    from perflow.formats.spool_folder import import_files
     from perflow.grammar import parse_spec
     from perflow.store.paths import Store
 

@@ -28,7 +28,7 @@ def command(selector: str | None, window_s: int, top: int, output: str) -> None:
     from perflow.analysis.hangs import RankState
     from perflow.analysis.live import live_runs
     from perflow.collect.delivery import local_spools
-    from perflow.collect.peek import peek, running_steps
+    from perflow.collect.live_probe import probe, running_steps
     from perflow.render.data import print_json
     from perflow.render.live import print_live
     from perflow.slurm.live import ask_nodes, find_job, split_job
@@ -36,10 +36,10 @@ def command(selector: str | None, window_s: int, top: int, output: str) -> None:
 
     name, step = split_job(selector) if selector is not None else (None, None)
     if name is None and (local := running_steps(local_spools(), None, None)):
-        answers = [peek(local, window_s)]
+        answers = [probe(local, window_s)]
     else:
         job = find_job(name)
-        name, answers = job.name, ask_nodes(job, "peek", str(window_s))
+        name, answers = job.name, ask_nodes(job, "live_probe", str(window_s))
     for answer in answers:
         answer["processes"] = [p for p in answer["processes"] if step in (None, p["step"])]
     runs = live_runs(Store.locate().own, answers, window_s, top)
@@ -48,7 +48,8 @@ def command(selector: str | None, window_s: int, top: int, output: str) -> None:
         raise PerFlowError(f"no profiled process is running in {what}. A job needs --perflow.")
     if output == "table":
         for number, run in enumerate(runs):
-            print(end="\n" * bool(number))
+            if number:
+                print()
             print_live(name, run)
     elif output == "json":
         print_json({"job": name, "runs": runs})

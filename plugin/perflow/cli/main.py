@@ -10,7 +10,7 @@ from keyword import iskeyword
 import click
 
 from perflow.errors import PerFlowError, explain
-from perflow.imports import hasten_imports
+from perflow.imports import tune_imports
 from perflow.version import VERSION
 
 SECTIONS = {
@@ -147,7 +147,7 @@ def _run_past_damage() -> None:
 
 
 def main() -> None:
-    hasten_imports()
+    tune_imports()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -67,7 +67,7 @@ def command(
     from perflow.store import pending
     from perflow.store.paths import Store
     from perflow.text import plural
-    from perflow.workflow.chores import due_chores
+    from perflow.workflow.maintenance import due_maintenance
     from perflow.workflow.runner import run_workflow
     from perflow.workflow.settings import load_settings
 
@@ -93,7 +93,7 @@ def command(
     has_new_runs = bool(gather(store, thorough=True))
     if not has_new_runs:
         tell("there are no new runs to process.")
-    if has_new_runs or arguments or due_chores(load_settings({}), has_new_runs=False):
+    if has_new_runs or arguments or due_maintenance(load_settings({}), has_new_runs=False):
         done = run_workflow(store, arguments, on_slurm=on_slurm)
         if has_new_runs:
             tell(f"published {plural(len(done.published), 'run')}.")

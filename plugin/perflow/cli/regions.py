@@ -34,7 +34,7 @@ def command(
     """Show the calls and time of instrumented functions, and of regions that a program marks."""
     from perflow.analysis.regions import (
         Instrumented,
-        Loop,
+        LoopTime,
         Region,
         coverage,
         loop_tree,
@@ -68,7 +68,7 @@ def command(
     kind: type
     rows: Sequence[object]
     if only_loops:
-        kind, rows, table = Loop, loops, loop_table(loops, display)
+        kind, rows, table = LoopTime, loops, loop_table(loops, display)
     elif uncalled:
         kind, rows, table = Instrumented, idle, instrumented_table("Never ran", idle)
     elif called or (not regions and rank is None):
@@ -84,7 +84,7 @@ def command(
         show(loop_table(loops, display))
     if ran or idle:
         say()
-        hint = " --uncalled lists the rest." * (bool(idle) and not uncalled)
+        hint = " --uncalled lists the rest." if idle and not uncalled else ""
         say(f"{len(ran):,} of {len(ran) + len(idle):,} instrumented functions ran.{hint}")
     elif regions[0].grown_bytes is None:
         say("--perflow=heap adds each region's growth of the heap.", indent=2)

@@ -82,7 +82,8 @@ def _show_table(
     if len(runs) > 1:
         print_overview(selector, runs, outside_s)
     for report in reports:
-        print(end="\n" * (len(runs) > 1))
+        if len(runs) > 1:
+            print()
         if report.run.is_sampled:
             print_report(report)
         elif is_of_trace(store, report.run):
@@ -119,7 +120,7 @@ def _show_data(store: Connection, runs: list[Run], reports: list[Report], output
 def _write_html(
     store: Connection, report: Report, path: Path, *, source: bool, redact: bool
 ) -> None:
-    from perflow.analysis.details import build_details
+    from perflow.analysis.page_details import build_details
     from perflow.render.html.run import run_page
 
     details = build_details(store, report, with_source=source)

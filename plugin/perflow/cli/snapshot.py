@@ -20,7 +20,7 @@ def command(selector: str | None, name: str | None, output: str) -> None:
     you run on this machine, or else your only running job.
     """
     from perflow.collect.delivery import local_spools
-    from perflow.collect.peek import running_steps
+    from perflow.collect.live_probe import running_steps
     from perflow.collect.snapshot import take_snapshot
     from perflow.slurm.live import ask_nodes, find_job, split_job
 

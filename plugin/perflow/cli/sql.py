@@ -29,7 +29,7 @@ def _standard_input() -> bytes:
 
 
 def _print_names(output: str) -> None:
-    from perflow.analysis.named import named_queries
+    from perflow.analysis.named_queries import named_queries
 
     rows = ([q.name, q.meaning, "; ".join(q.parameters)] for q in named_queries().values())
     print_rows(output, ["name", "meaning", "parameters"], rows)
@@ -81,7 +81,7 @@ def command(
     perflow sql -p app=lmp "SELECT avg(elapsed_s) FROM runs WHERE app = $app"
     perflow sql --name functions -p days=7
     """
-    from perflow.analysis import named
+    from perflow.analysis import named_queries
     from perflow.analysis.query import decode_query, run_sql, write_parquet
     from perflow.store.paths import Store
     from perflow.store.views import views_in
@@ -95,7 +95,7 @@ def command(
         return
     parameters = _parameters(pairs)
     if name is not None:
-        text, parameters = named.find_named(name).sql, named.DEFAULTS | parameters
+        text, parameters = named_queries.find_named(name).sql, named_queries.DEFAULTS | parameters
     elif file:
         text = decode_query(file.read_bytes())
     else:
@@ -105,7 +105,9 @@ def command(
         return
     connection = open_catalog().connect(views_in(text))
     if name is not None:
-        named.prepare(connection, named.find_named(name), named.days_of(parameters))
+        named_queries.prepare(
+            connection, named_queries.find_named(name), named_queries.days_of(parameters)
+        )
     if parquet:
         tell(f"wrote {write_parquet(connection, text, parameters, parquet):,} rows to {parquet}.")
     else:
@@ -113,4 +115,4 @@ def command(
         print_rows(output, result.columns, result.rows)
     if name is not None:
         sys.stdout.flush()
-        tell(named.coverage(connection, Store.locate(), named.days_of(parameters)))
+        tell(named_queries.coverage(connection, Store.locate(), named_queries.days_of(parameters)))

@@ -63,6 +63,6 @@ def spec_items(typed: str) -> Iterable[str]:
 
 @_suggesting
 def query_names(_typed: str) -> Iterable[str]:
-    from perflow.analysis.named import named_queries
+    from perflow.analysis.named_queries import named_queries
 
     return named_queries()

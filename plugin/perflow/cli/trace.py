@@ -18,7 +18,13 @@ from perflow.cli.options import (
     top_option,
 )
 from perflow.errors import UsageError
-from perflow.trace.settings import MOST_WORKERS, Geometry, Settings, parse_caches, parse_tools
+from perflow.trace.settings import (
+    MOST_WORKERS,
+    AnalysisSettings,
+    Geometry,
+    parse_caches,
+    parse_tools,
+)
 
 _WORKERS = click.IntRange(1, MOST_WORKERS)
 _MOST = 10**15
@@ -40,19 +46,19 @@ def _cache_option(name: str, default: Geometry, text: str) -> Callable[[Command]
 
 
 def _core_option(name: str, kind: Any, metavar: str, text: str) -> Callable[[Command], Command]:
-    default = getattr(Settings, name.removeprefix("--").replace("-", "_"))
+    default = getattr(AnalysisSettings, name.removeprefix("--").replace("-", "_"))
     return click.option(name, type=kind, metavar=metavar, help=f"{text}  [default: {default}]")
 
 
 def _settings(
     tools: tuple[str, ...], cores: int | None, workers: int | None, options: dict[str, Any]
-) -> Settings:
+) -> AnalysisSettings:
     texts = {name: options.pop(name) for name in ("l1i", "l1d", "ll")}
     caches, line_bytes = parse_caches(texts, options.pop("line_size"))
     of_cores: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if cores and workers not in (None, cores):
         raise UsageError("--cores has one worker for each core. Leave out --workers.")
-    settings = Settings(
+    settings = AnalysisSettings(
         parse_tools(tools),
         cores or workers or min(len(os.sched_getaffinity(0)), MOST_WORKERS),
         on_cores=bool(cores),
@@ -94,14 +100,14 @@ def _settings(
 @_core_option("--block-threshold-us", Count(0, _MOST), "N", "A system call this long blocks.")
 @_core_option("--block-scale", Count(0, 10**6), "N", "Instructions for a microsecond of blocking.")
 @_core_option("--max-block", Count(0, 10**10), "N", "The longest block, in instructions.")
-@_cache_option("--l1i", Settings.l1i, "Each core's instruction cache.")
-@_cache_option("--l1d", Settings.l1d, "Each core's data cache.")
-@_cache_option("--ll", Settings.ll, "The shared last level.")
+@_cache_option("--l1i", AnalysisSettings.l1i, "Each core's instruction cache.")
+@_cache_option("--l1d", AnalysisSettings.l1d, "Each core's data cache.")
+@_cache_option("--ll", AnalysisSettings.ll, "The shared last level.")
 @click.option(
     "--line-size",
     type=int,
     metavar="BYTES",
-    help=f"For cache and reuse.  [default: {Settings.line_bytes}]",
+    help=f"For cache and reuse.  [default: {AnalysisSettings.line_bytes}]",
 )
 @click.option(
     "--binary",

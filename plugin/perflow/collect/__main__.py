@@ -1,4 +1,4 @@
-"""What the plugin runs, as the job's user, when a step's last task on a node has ended."""
+"""The collector. The plugin runs it as the job's user when a step ends on a node."""
 
 import os
 import sys

@@ -1,11 +1,11 @@
-"""From one spool: its sampled memory accesses."""
+"""Collects a process's sampled memory accesses."""
 
 import numpy as np
 import pyarrow as pa
 
+from perflow.collect.cache_levels import level_of
 from perflow.collect.frames import SpoolPaths
 from perflow.collect.labels import labels
-from perflow.collect.levels import level_of
 from perflow.collect.spool import ADDRESS_BITS, Records, Spool
 from perflow.model.spool_layout import CONSTANTS, RECORDS
 from perflow.store.schema import Row, from_arrays

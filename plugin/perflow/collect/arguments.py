@@ -1,4 +1,4 @@
-"""How much of a command line is stored, as the site's `keep_arguments` says."""
+"""Cuts a command line down to what the site's `keep_arguments` allows to be stored."""
 
 import hashlib
 import os

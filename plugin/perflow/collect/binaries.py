@@ -1,4 +1,4 @@
-"""Keeps what symbolizing will need, since people rebuild as soon as a run is over."""
+"""Archives the binaries that symbolizing will need, since people rebuild after a run."""
 
 import hashlib
 import io
@@ -81,7 +81,7 @@ def _keep(shelf: binaries.Shelf, binary: Binary) -> None:
                 _copy(shelf, binary, key, source)
 
 
-class Keeper:
+class BinaryArchiver:
     """Copies while its caller goes on. No failure stops a delivery: a run still has its samples."""
 
     def __init__(self, shelf: binaries.Shelf, pool: ThreadPoolExecutor) -> None:
@@ -97,6 +97,6 @@ class Keeper:
 
 
 @contextmanager
-def keeping_binaries(folder: UserFolder, cap: int) -> Iterator[Keeper]:
+def archiving_binaries(folder: UserFolder, cap: int) -> Iterator[BinaryArchiver]:
     with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
-        yield Keeper(binaries.Shelf(folder, cap), pool)
+        yield BinaryArchiver(binaries.Shelf(folder, cap), pool)

@@ -1,4 +1,4 @@
-"""What a source's collector is given: a node file to write, and each process's spool."""
+"""The interface of a source's collector, which turns spools into tables of a node file."""
 
 from dataclasses import dataclass
 from typing import ClassVar

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perflow.collect.binaries import Binary
-from perflow.collect.images import without_deleted
+from perflow.collect.process_images import without_deleted
 from perflow.collect.spool import ADDRESS_BITS, Records, Spool
 from perflow.model.spool_layout import RECORDS
 from perflow.store.nodefile import NodeWriter
@@ -38,7 +38,7 @@ def representatives(leaves: NDArray[np.uint64], callers: NDArray[np.uint32]) -> 
     return chosen
 
 
-class CallTree:
+class FrameTable:
     """The node's call paths and modules. Ranks of one program share nearly all of them."""
 
     def __init__(self) -> None:
@@ -80,7 +80,7 @@ class CallTree:
 class SpoolPaths:
     """Translates one spool's stack nodes into the node's frames."""
 
-    def __init__(self, spool: Spool, tree: CallTree) -> None:
+    def __init__(self, spool: Spool, tree: FrameTable) -> None:
         self._tree = tree
         self._modules = {}
         for number, record in enumerate(spool.records("MODULES", RECORDS["module_record"]), 1):

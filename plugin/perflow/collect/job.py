@@ -1,4 +1,4 @@
-"""The facts of a step that are soon gone: its cgroup's, and those that only the controller has."""
+"""Reads the facts of a step that are soon gone: its cgroup's, and the controller's."""
 
 import json
 import shlex

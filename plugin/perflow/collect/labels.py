@@ -1,4 +1,4 @@
-"""Columns of text for a spool's numbers."""
+"""Turns a spool's numbered names into a column of text."""
 
 from collections.abc import Callable
 

@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from perflow.collect.delivery import make_local_spool
-from perflow.collect.guard import SpoolGuard, make_spare_folder
+from perflow.collect.spool_guard import SpoolGuard, make_spare_folder
 from perflow.collect.step import ENDED, FACTS, OWNER, site_entries, write_entries
 from perflow.config import site_config
 from perflow.errors import PerFlowError, explain

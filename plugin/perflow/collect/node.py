@@ -3,13 +3,13 @@
 import os
 from collections import defaultdict
 
-from perflow.collect.binaries import Keeper, keeping_binaries
+from perflow.collect.binaries import BinaryArchiver, archiving_binaries
 from perflow.collect.host import host_facts
-from perflow.collect.images import Image, assign_ranks, end_with_tasks, read_images
 from perflow.collect.job import job_facts
+from perflow.collect.node_tables import NodeTables
 from perflow.collect.omissions import omitted_facts
+from perflow.collect.process_images import Image, assign_ranks, end_with_tasks, read_images
 from perflow.collect.step import Step
-from perflow.collect.tables import NodeTables
 from perflow.collect.topology import topology
 from perflow.errors import UsageError
 from perflow.grammar import Spec, parse_spec
@@ -27,17 +27,19 @@ def _recorded_spec(text: str) -> Spec:
 
 
 def write_part(
-    keeper: Keeper, facts: Row, images: list[Image], tasks: list[Row], suffix: str = ""
+    archiver: BinaryArchiver, facts: Row, images: list[Image], tasks: list[Row], suffix: str = ""
 ) -> None:
-    """Write one node file into the keeper's folder, and keep the binaries that it needs.
+    """Write one node file into the archiver's folder, and keep the binaries that it needs.
 
     `suffix` tells it from others of the same node and step.
     """
     spec = _recorded_spec(facts["spec"])
     assign_ranks(images)
     part, is_delivery = part_name(facts["host"], facts.get("step_id")), facts["kind"] != "import"
-    with write_node(keeper.folder, facts["run_id"], part + suffix, is_delivery=is_delivery) as node:
-        tables = NodeTables(node, spec.events, keeper)
+    with write_node(
+        archiver.folder, facts["run_id"], part + suffix, is_delivery=is_delivery
+    ) as node:
+        tables = NodeTables(node, spec.events, archiver)
         tables.add_images(images)
         node.add_rows("task", tasks)
         settings = {
@@ -122,7 +124,7 @@ def collect_step(step: Step) -> list[str]:
 
     # Ranks that do not overlap in time make several groups on one node.
     suffix = step.folder.suffix if step.is_group else ""
-    with keeping_binaries(folder, (step.number("binaries_mb") or 0) * _MIB) as keeper:
+    with archiving_binaries(folder, (step.number("binaries_mb") or 0) * _MIB) as archiver:
         for launch, members in by_launch.items():
             part = facts | {"run_id": step.run_id(launch), "lost_processes": 0}
             if launch == step.text("PERFLOW_LAUNCH"):
@@ -131,5 +133,5 @@ def collect_step(step: Step) -> list[str]:
                 part["kind"] = "mpirun"
             elif step.in_slurm:
                 part["launched_others"] = len(by_launch) > 1 or any(m.row["role"] for m in members)
-            write_part(keeper, part, members, [] if launch else tasks, suffix)
+            write_part(archiver, part, members, [] if launch else tasks, suffix)
     return [step.run_id(launch) for launch in by_launch]

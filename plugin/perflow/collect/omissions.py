@@ -1,4 +1,4 @@
-"""What a step's spool files leave out, and why."""
+"""Finds the processes of a step that were not profiled, and the reason for each."""
 
 import os
 import shutil

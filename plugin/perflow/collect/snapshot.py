@@ -8,8 +8,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from perflow.collect.images import assign_ranks, read_images
-from perflow.collect.peek import print_answer, running_steps
+from perflow.collect.live_probe import print_answer, running_steps
+from perflow.collect.process_images import assign_ranks, read_images
 from perflow.collect.sources.heap import SNAPSHOT_FILES
 from perflow.collect.spool import open_spool
 from perflow.collect.step import Step

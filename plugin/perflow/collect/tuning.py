@@ -4,7 +4,7 @@ import ctypes
 import os
 from contextlib import suppress
 
-from perflow.imports import hasten_imports
+from perflow.imports import tune_imports
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
@@ -17,4 +17,4 @@ def tune_for_collecting() -> None:
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_ARENA_MAX, 1)
-    hasten_imports()
+    tune_imports()

@@ -1,1 +1,1 @@
-"""Other tools' files."""
+"""Importers and exporters of other tools' file formats."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from perflow.collect.binaries import VDSO, Binary
-from perflow.collect.images import without_deleted
+from perflow.collect.process_images import without_deleted
 from perflow.errors import DamagedFileError
 from perflow.formats.pflw import Mapping
 from perflow.symbols.elf import Elf, Segment
@@ -49,7 +49,7 @@ def _bias(mapping: Mapping, segments: list[Segment]) -> int:
     first, code_start = segments[0].address // _PAGE * _PAGE, code.address // _PAGE * _PAGE
     code_end = code.address + code.size
     length = mapping.end - mapping.start
-    is_code_alone = length == -(-code_end // _PAGE) * _PAGE - code_start
+    is_code_alone = length == (code_end + _PAGE - 1) // _PAGE * _PAGE - code_start
     from_start = not is_code_alone and length >= code_end - first
     return mapping.start - (first if from_start else code_start)
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from perflow.analysis.stacks import Function, Line, Stacks
+from perflow.analysis.stacks import Function, SourceLineCost, Stacks
 from perflow.text import printable
 
 _NO_FILE = "???"
@@ -24,7 +24,7 @@ def _blocks(stacks: Stacks) -> Iterator[str]:
             sums[0] += cost.samples
             sums[1] += cost.cpu_us * (callee not in seen)
             seen.add(callee)
-    lines: dict[Function, list[Line]] = defaultdict(list)
+    lines: dict[Function, list[SourceLineCost]] = defaultdict(list)
     for line in stacks.lines():
         if line.file and line.line:
             lines[line.function, line.module].append(line)
@@ -34,7 +34,7 @@ def _blocks(stacks: Stacks) -> Iterator[str]:
         """Each name is written once, and then by its number."""
         key = kind, printable(name or _NO_FILE)
         is_new = key not in numbers
-        return f"({numbers.setdefault(key, len(numbers) + 1)})" + f" {key[1]}" * is_new
+        return f"({numbers.setdefault(key, len(numbers) + 1)})" + (f" {key[1]}" if is_new else "")
 
     def home(function: Function) -> str | None:
         return lines[function][0].file if lines.get(function) else None

@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
-from perflow.analysis.stacks import Function, Moment, Stacks
+from perflow.analysis.stacks import Function, Stacks, TimeSlice
 from perflow.errors import PerFlowError
 
 # More would be a file of gigabytes, which no viewer opens.
@@ -20,7 +20,7 @@ _BUSY = 0.8
 Event = dict[str, Any]
 
 
-def _spans(stacks: Stacks, moments: Iterable[Moment]) -> Iterator[tuple[int, int, Moment]]:
+def _spans(stacks: Stacks, moments: Iterable[TimeSlice]) -> Iterator[tuple[int, int, TimeSlice]]:
     """Each one's start and end, in microseconds."""
     for time_s, group in itertools.groupby(moments, lambda moment: moment.time_s):
         step = sorted(group, key=lambda each: [name for name, _ in stacks.paths[each.path_id]])
@@ -31,7 +31,7 @@ def _spans(stacks: Stacks, moments: Iterable[Moment]) -> Iterator[tuple[int, int
             yield round(start_s * 1e6), round(end_s * 1e6), moment
 
 
-def _slices(stacks: Stacks, moments: Iterable[Moment]) -> list[Event]:
+def _slices(stacks: Stacks, moments: Iterable[TimeSlice]) -> list[Event]:
     """Of one thread. A call that goes on in the next span is one slice."""
     slices: list[Event] = []
     running: list[tuple[Function, Event]] = []
@@ -58,7 +58,7 @@ def _slices(stacks: Stacks, moments: Iterable[Moment]) -> list[Event]:
 def _events(stacks: Stacks) -> Iterator[Event]:
     ranks: dict[int, int | None] = {}
     for (process, thread), moments in itertools.groupby(
-        stacks.moments(), lambda moment: (moment.process_id, moment.thread)
+        stacks.time_slices(), lambda moment: (moment.process_id, moment.thread)
     ):
         first = next(moments)
         ranks[process] = first.rank
@@ -75,7 +75,7 @@ def _events(stacks: Stacks) -> Iterator[Event]:
 
 
 def write_chrome(stacks: Stacks, file: BinaryIO) -> None:
-    if not (moments := stacks.count_moments()):
+    if not (moments := stacks.count_time_slices()):
         raise PerFlowError(f"run {stacks.run.run_id} has no timeline. Export it in another format.")
     if moments > _MOST_MOMENTS:
         raise PerFlowError(

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import BinaryIO
 
 from perflow.analysis.stacks import Stacks
-from perflow.formats.named import MOST_DEPTH, Frame, NamedProfile, TextFile
+from perflow.formats.named_stacks import MOST_DEPTH, Frame, NamedProfile, TextFile
 from perflow.text import printable
 
 LINE = re.compile(r"(.*\S)[ \t]+([0-9]{1,18}(?:\.[0-9]*)?)")

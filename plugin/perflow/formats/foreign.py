@@ -16,7 +16,7 @@ from perflow.collect.step import derive_run_id
 from perflow.errors import DamagedFileError, PerFlowError
 from perflow.formats import folded, perf_script, psapi
 from perflow.formats.bundle import import_bundle
-from perflow.formats.named import Circumstances, TextFile
+from perflow.formats.named_stacks import Circumstances, TextFile
 from perflow.formats.valgrind import store as valgrind
 from perflow.store.nodefile import write_node
 from perflow.store.paths import UserFolder

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from perflow.formats.named import MOST_DEPTH, Frame, NamedProfile, TextFile
+from perflow.formats.named_stacks import MOST_DEPTH, Frame, NamedProfile, TextFile
 from perflow.symbols.names import demangle
 
 logger = logging.getLogger(__name__)

@@ -27,7 +27,7 @@ class Stack:
 
 
 @dataclass(frozen=True)
-class Stacks:
+class PflwStacks:
     written_ns: int | None
     max_depth: int
     stacks: list[Stack]
@@ -78,7 +78,7 @@ def _unix_ns(time: int) -> int | None:
     )
 
 
-def read_pflw(path: Path) -> Stacks:
+def read_pflw(path: Path) -> PflwStacks:
     reader = _Reader(path, _PFLW_HEADER, _PFLW_MAGIC)
     compression, entries, max_depth, time = reader.header
     if compression:
@@ -90,7 +90,7 @@ def read_pflw(path: Path) -> Stacks:
             raise reader.error(f"it claims {count} samples of a stack {depth} frames deep")
         stored = struct.unpack(f"<{depth}Q", reader.take_bytes(8 * depth))
         stacks.append(Stack(count, tuple(address + 2 for address in stored)))
-    return Stacks(_unix_ns(time), max_depth, stacks)
+    return PflwStacks(_unix_ns(time), max_depth, stacks)
 
 
 def read_libmap(path: Path) -> list[Mapping]:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from perflow.analysis.accesses import Access
-from perflow.collect.levels import PEBS_LEVELS, level_of
-from perflow.formats.named import Frame, NamedFrames, TextFile
+from perflow.collect.cache_levels import PEBS_LEVELS, level_of
+from perflow.formats.named_stacks import Frame, NamedFrames, TextFile
 from perflow.output import written
 from perflow.store.nodefile import NodeWriter
 from perflow.store.schema import Row

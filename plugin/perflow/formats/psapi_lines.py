@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from perflow.errors import PerFlowError
-from perflow.formats.named import TextFile
+from perflow.formats.named_stacks import TextFile
 from perflow.formats.psapi import UNKNOWN, number, read_rows, write_csv
 from perflow.store.paths import UserFolder
 from perflow.symbols.elf import Elf
@@ -34,7 +34,7 @@ def _load_address(path: Path, ips: set[int], code: range) -> int:
     placed = [ip for ip in ips if any(ip in area for area in _PROGRAM_AREAS)]
     if not placed or any(ip in code for ip in ips):
         return 0
-    lowest = -(-(max(placed) - code.stop + 1) // _PAGE) * _PAGE
+    lowest = (max(placed) - code.stop + _PAGE) // _PAGE * _PAGE
     fits = range(lowest, min(placed) - code.start + 1, _PAGE)
     if len(fits) != 1:
         raise PerFlowError(

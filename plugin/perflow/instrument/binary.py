@@ -1,4 +1,4 @@
-"""What planning needs from an ELF file, and the files that it refuses."""
+"""Reads the parts of an ELF file that planning needs, and refuses files it cannot patch."""
 
 import io
 import os
@@ -25,7 +25,7 @@ _SAMPLE_IT = "`perflow run` can still sample it."
 
 
 @dataclass(frozen=True)
-class Section:
+class ElfSection:
     name: str
     address: int
     content: bytes
@@ -53,7 +53,7 @@ def _content_of(path: Path) -> bytes:
     return path.read_bytes()
 
 
-class Binary(Elf):
+class ElfImage(Elf):
     """A whole program or library, in memory."""
 
     def __init__(self, path: Path, content: bytes | None = None) -> None:
@@ -77,7 +77,7 @@ class Binary(Elf):
             raise ValueError("it is cut short")
         loads = [header for header in self._headers if header.p_type == "PT_LOAD"]
         self.end: int = max((header.p_vaddr + header.p_memsz for header in loads), default=0)
-        self.sections: dict[str, Section] = {}
+        self.sections: dict[str, ElfSection] = {}
         self._relocations = np.zeros(0, _RELOCATION)
         for section in self._elf.iter_sections():
             if section["sh_flags"] & _SHF_ALLOC and section["sh_type"] != "SHT_NOBITS":
@@ -85,7 +85,7 @@ class Binary(Elf):
                 if len(content) != section["sh_size"]:
                     raise ValueError(f"its section {section.name} is not in a segment")
                 is_code = bool(section["sh_flags"] & _SHF_EXECINSTR)
-                self.sections[section.name] = Section(
+                self.sections[section.name] = ElfSection(
                     section.name, section["sh_addr"], content, is_code
                 )
                 if section["sh_type"] == "SHT_RELA":
@@ -139,7 +139,7 @@ class Binary(Elf):
         return b""
 
     @cached_property
-    def code(self) -> list[Section]:
+    def code(self) -> list[ElfSection]:
         """Without the linker's stubs for calls into libraries."""
         return [s for s in self.sections.values() if s.is_code and "plt" not in s.name]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 
-from perflow.instrument.frames import Frame
+from perflow.instrument.frames import UnwindEntry
 
 
 class Flow(Enum):
@@ -41,7 +41,7 @@ class Transfer:
 class Piece:
     """The instructions of one frame: a function, or a part that the compiler split off one."""
 
-    frame: Frame
+    frame: UnwindEntry
     starts: list[int] = field(default_factory=list)
     transfers: dict[int, Transfer] = field(default_factory=dict)
     references: set[int] = field(default_factory=set)  # what may be addresses, in its operands

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from perflow.errors import DamagedFileError
-from perflow.instrument.binary import Binary, Section
+from perflow.instrument.binary import ElfImage, ElfSection
 
 # DWARF's encodings of a pointer: its size, and whether it is signed.
 _FIXED = {0: (8, False), 2: (2, False), 3: (4, False), 4: (8, False)}
@@ -15,7 +15,7 @@ _LEAVES_STATE = {0, 2, 3, 4, *range(0x40, 0x80)}
 
 
 @dataclass(frozen=True)
-class Frame:
+class UnwindEntry:
     start: int
     end: int
     # False for a part that was split off a function, and starts with that function's frame.
@@ -26,7 +26,7 @@ class Frame:
 class Reader:
     """Raises IndexError past the end, and ValueError for what no compiler writes."""
 
-    def __init__(self, section: Section, offset: int) -> None:
+    def __init__(self, section: ElfSection, offset: int) -> None:
         self._section, self.offset = section, offset
 
     def number(self, size: int, *, signed: bool = False) -> int:
@@ -81,7 +81,7 @@ def _read_shared(reader: Reader) -> _Shared:
     return _Shared(letters.startswith(b"z"), encodings["R"], encodings["L"])
 
 
-def _landing_pads(binary: Binary, table: int, start: int) -> Iterator[int]:
+def _landing_pads(binary: ElfImage, table: int, start: int) -> Iterator[int]:
     section = next((s for s in binary.sections.values() if s.address <= table < s.end), None)
     if not section:
         raise ValueError("a table of handlers is in no section")
@@ -98,7 +98,7 @@ def _landing_pads(binary: Binary, table: int, start: int) -> Iterator[int]:
             yield start + pad
 
 
-def _read_entry(binary: Binary, reader: Reader, shared: _Shared, end: int) -> Frame:
+def _read_entry(binary: ElfImage, reader: Reader, shared: _Shared, end: int) -> UnwindEntry:
     start = reader.pointer(shared.address_encoding)
     length = reader.pointer(shared.address_encoding & 0x0F)
     table = 0
@@ -109,10 +109,10 @@ def _read_entry(binary: Binary, reader: Reader, shared: _Shared, end: int) -> Fr
         reader.offset = rules
     starts_bare = reader.offset >= end or reader.number(1) in _LEAVES_STATE
     pads = tuple(_landing_pads(binary, table, start)) if table else ()
-    return Frame(start, start + length, starts_bare, pads)
+    return UnwindEntry(start, start + length, starts_bare, pads)
 
 
-def read_frames(binary: Binary) -> list[Frame]:
+def read_frames(binary: ElfImage) -> list[UnwindEntry]:
     if not (section := binary.sections.get(".eh_frame")):
         return []
     shared: dict[int, _Shared] = {}

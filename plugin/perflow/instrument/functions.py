@@ -6,11 +6,11 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 
-from perflow.instrument.binary import Binary
+from perflow.instrument.binary import ElfImage
 from perflow.instrument.code import Code, Flow, Function, Piece
-from perflow.instrument.frames import Frame, read_frames
+from perflow.instrument.control_flow import Ways
+from perflow.instrument.frames import UnwindEntry, read_frames
 from perflow.instrument.machines import MACHINES
-from perflow.instrument.ways import Ways
 from perflow.symbols.elf import Symbol
 
 logger = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ _COLD = re.compile(r"\.cold\b|\.__part\.\d+$|\.eh$")
 _LARGEST_FUNCTION = 16 << 20
 
 
-def _frames(binary: Binary, symbols: dict[int, Symbol]) -> list[Frame]:
+def _frames(binary: ElfImage, symbols: dict[int, Symbol]) -> list[UnwindEntry]:
     """In order. A symbol gives the bounds of a function that has no unwind table."""
     described = sorted(read_frames(binary), key=lambda frame: frame.start)
     starts = [frame.start for frame in described]
@@ -27,14 +27,14 @@ def _frames(binary: Binary, symbols: dict[int, Symbol]) -> list[Frame]:
     for symbol in symbols.values():
         place = bisect_right(starts, symbol.start + symbol.size - 1)
         if not place or described[place - 1].end <= symbol.start:
-            frames.append(Frame(symbol.start, symbol.start + symbol.size))
+            frames.append(UnwindEntry(symbol.start, symbol.start + symbol.size))
     return sorted(
         (f for f in frames if any(s.address <= f.start < f.end <= s.end for s in binary.code)),
         key=lambda frame: frame.start,
     )
 
 
-def _decode(binary: Binary, frames: list[Frame]) -> list[Piece]:
+def _decode(binary: ElfImage, frames: list[UnwindEntry]) -> list[Piece]:
     pieces = [Piece(frame) for frame in frames]
     farthest = None
     for done, piece in enumerate(pieces):
@@ -50,7 +50,7 @@ def _decode(binary: Binary, frames: list[Frame]) -> list[Piece]:
 
 
 class _Grouping:
-    def __init__(self, binary: Binary, ways: Ways, symbols: dict[int, Symbol]) -> None:
+    def __init__(self, binary: ElfImage, ways: Ways, symbols: dict[int, Symbol]) -> None:
         self._symbols = symbols
         self._jumps_from: dict[Piece, set[Piece]] = defaultdict(set)
         self._jumps_to: dict[Piece, set[Piece]] = defaultdict(set)
@@ -96,7 +96,7 @@ class _Grouping:
         return found
 
 
-def _functions(binary: Binary, ways: Ways, symbols: dict[int, Symbol]) -> Iterator[Function]:
+def _functions(binary: ElfImage, ways: Ways, symbols: dict[int, Symbol]) -> Iterator[Function]:
     grouping = _Grouping(binary, ways, symbols)
     owners: dict[Piece, Function] = {}
     for piece in ways.pieces:
@@ -114,7 +114,7 @@ def _functions(binary: Binary, ways: Ways, symbols: dict[int, Symbol]) -> Iterat
         yield function
 
 
-def read_code(binary: Binary, symbols: dict[int, Symbol]) -> Code:
+def read_code(binary: ElfImage, symbols: dict[int, Symbol]) -> Code:
     ways = Ways(binary, _decode(binary, _frames(binary, symbols)))
     functions = list(_functions(binary, ways, symbols))
     imports = dict(binary.slots)

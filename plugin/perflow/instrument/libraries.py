@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perflow.errors import PerFlowError
-from perflow.instrument.binary import Binary
+from perflow.instrument.binary import ElfImage
 
 _UNDER_THE_PROBES = re.compile(
     r"(ld-linux|ld-musl|libperflow_|(libc|libc\.musl|libdl|libpthread|librt|libgcc_s)[.-]|lib.san\.)"
@@ -32,7 +32,7 @@ def with_origin(search_path: str, binary: Path) -> str:
     return re.sub(r"\$ORIGIN\b|\$\{ORIGIN\}", lambda _: str(binary.resolve().parent), search_path)
 
 
-def _ask_loader(program: Binary) -> list[Library] | None:
+def _ask_loader(program: ElfImage) -> list[Library] | None:
     try:
         command = ["ldd", str(program.path.resolve())]
         said = subprocess.run(command, capture_output=True, timeout=_LISTING_S)
@@ -48,7 +48,7 @@ def _ask_loader(program: Binary) -> list[Library] | None:
     return found or None
 
 
-def _folders(program: Binary, needer: Binary) -> list[Path]:
+def _folders(program: ElfImage, needer: ElfImage) -> list[Path]:
     """The loader's order, as under qemu-user."""
     inherited = [] if needer.runpath else [(needer.rpath, needer), (program.rpath, program)]
     lists = [*inherited, (os.environ.get("LD_LIBRARY_PATH"), program), (needer.runpath, needer)]
@@ -61,7 +61,7 @@ def _folders(program: Binary, needer: Binary) -> list[Path]:
     return [*map(Path, filter(None, given)), *usual, Path("/usr/lib", triple)]
 
 
-def _search(program: Binary) -> list[Library]:
+def _search(program: ElfImage) -> list[Library]:
     found: dict[str, Library] = {}
     needers = [program]
     for needer in needers:
@@ -71,7 +71,7 @@ def _search(program: Binary) -> list[Library]:
             found[name] = Library(os.path.basename(name), None)
             for path in (folder / name for folder in _folders(program, needer)):
                 try:
-                    library = Binary(path)
+                    library = ElfImage(path)
                 except (OSError, PerFlowError):
                     continue
                 if library.machine == program.machine:
@@ -81,7 +81,7 @@ def _search(program: Binary) -> list[Library]:
     return list(found.values())
 
 
-def linked_libraries(program: Binary) -> list[Library]:
+def linked_libraries(program: ElfImage) -> list[Library]:
     """This machine's loader knows best, but not for another machine's program."""
     is_native = program.machine == os.uname().machine
     found = (_ask_loader(program) if is_native else None) or _search(program)

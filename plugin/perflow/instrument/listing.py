@@ -1,4 +1,4 @@
-"""The two lists of functions."""
+"""Writes the lists of the functions that were instrumented, and that were not."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,11 +1,11 @@
-"""What differs between the machines."""
+"""The decoder and the patcher for each instruction set."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from perflow.instrument.arm import decode as arm
 from perflow.instrument.arm.patcher import ArmPatcher
-from perflow.instrument.binary import ARM, X86, Binary, Section
+from perflow.instrument.binary import ARM, X86, ElfImage, ElfSection
 from perflow.instrument.code import Code, Piece
 from perflow.instrument.stubs import Patcher, Stubs
 from perflow.instrument.x86 import decode as x86
@@ -14,9 +14,9 @@ from perflow.instrument.x86.patcher import X86Patcher
 
 @dataclass(frozen=True)
 class Machine:
-    decode: Callable[[Binary, Piece], None]
-    import_stubs: Callable[[Section], dict[int, int]]
-    patcher: Callable[[Binary, Code, Stubs], Patcher]
+    decode: Callable[[ElfImage, Piece], None]
+    import_stubs: Callable[[ElfSection], dict[int, int]]
+    patcher: Callable[[ElfImage, Code, Stubs], Patcher]
     reach: int  # of a direct jump, less a margin
     # Only where a patch covers several instructions must every way into a function be known.
     is_padding: Callable[[bytes], bool] | None = None

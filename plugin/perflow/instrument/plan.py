@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from perflow.errors import PerFlowError
-from perflow.instrument.binary import Binary
+from perflow.instrument.binary import ElfImage
 from perflow.instrument.machines import MACHINES
 from perflow.instrument.planner import Planned
 from perflow.instrument.stubs import CONSTANTS, RECORDS
@@ -22,7 +22,7 @@ _MOST_BINARIES = 256
 
 
 @dataclass(frozen=True)
-class Settings:
+class ProbeSettings:
     """For the runs that have no other profiler."""
 
     spec: str
@@ -51,7 +51,7 @@ def _fields(name: str, /, **values: int) -> tuple[int, ...]:
     return tuple(values[field] for field in RECORDS[name].names or ())
 
 
-def _proof(library: Binary) -> tuple[int, bytes]:
+def _proof(library: ElfImage) -> tuple[int, bytes]:
     """What tells it from another build, in memory."""
     note = library.sections.get(".note.gnu.build-id")
     section = note or max(library.code, key=lambda section: len(section.content))
@@ -108,7 +108,7 @@ def _collector_code() -> str:
     return f"import sys; sys.path[:] = {folders!a}; from perflow.collect.groups import main; main()"
 
 
-def pack_plan(binaries: Sequence[Planned], settings: Settings) -> bytes:
+def pack_plan(binaries: Sequence[Planned], settings: ProbeSettings) -> bytes:
     """The program is the first of the binaries."""
     probes = [probe for planned in binaries for probe in planned.probes]
     catalog = zlib.compress(json.dumps({"format": FORMAT_VERSION, "probes": probes}).encode())

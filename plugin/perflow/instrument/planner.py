@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from perflow.instrument.binary import Binary
+from perflow.instrument.binary import ElfImage
 from perflow.instrument.code import Flow, Function, Transfer
 from perflow.instrument.functions import read_code
 from perflow.instrument.loops import Loop, find_loops
@@ -54,7 +54,7 @@ class Outcome:
 class Planned:
     """`probes` are its rows of the catalog, in the order of their numbers."""
 
-    binary: Binary
+    binary: ElfImage
     stubs: Stubs
     probes: list[Row] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
@@ -66,7 +66,7 @@ class Planner:
 
     def __init__(
         self,
-        binary: Binary,
+        binary: ElfImage,
         resolver: Resolver,
         selection: Selection,
         recording: Recording,
@@ -158,7 +158,9 @@ class Planner:
             name = self._callee_name(transfer)
             is_open = address in sites.taken or self._callee(transfer) in self._end_in_library
             after = (is_open and self._returns(transfer)) or _RETURNS_TWICE.fullmatch(name)
-            for site in [address] * (name == "__cxa_begin_catch") + [transfer.end] * bool(after):
+            for site in ([address] if name == "__cxa_begin_catch" else []) + (
+                [transfer.end] if after else []
+            ):
                 if edit.claim(site):
                     sites.before[site] = [Probe(RESUME)]
 

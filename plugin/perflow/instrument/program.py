@@ -11,10 +11,10 @@ from pathlib import Path
 
 from perflow.errors import PerFlowError, UsageError
 from perflow.grammar import parse_spec
-from perflow.instrument.binary import Binary
+from perflow.instrument.binary import ElfImage
 from perflow.instrument.copy import check_runtime, write_copy
 from perflow.instrument.libraries import Library, linked_libraries
-from perflow.instrument.plan import Settings, pack_plan
+from perflow.instrument.plan import ProbeSettings, pack_plan
 from perflow.instrument.planner import Outcome, Planned, Planner, Recording
 from perflow.instrument.selection import Selection
 from perflow.resources import EARLY_NAME, RUNTIME_NAME
@@ -46,11 +46,11 @@ class Survey:
     missed_library_calls: int
 
 
-def open_program(name: str) -> Binary:
+def open_program(name: str) -> ElfImage:
     found = name if os.path.lexists(name) else shutil.which(name)
     if not found:
         raise UsageError(f"there is no {name}, here or on PATH. Name the program to instrument.")
-    program = Binary(Path(found))
+    program = ElfImage(Path(found))
     program.check(as_program=True)
     if RUNTIME_NAME in program.needed:
         raise UsageError(f"{found} is instrumented already. Name the original.")
@@ -59,20 +59,20 @@ def open_program(name: str) -> Binary:
 
 def settings_for(
     recording: Recording, entries: Sequence[str], *, mpi: bool, openmp: bool
-) -> Settings:
+) -> ProbeSettings:
     for entry in entries:
         if not re.match(r"[A-Za-z_]\w*=", entry, re.ASCII):
             raise UsageError(f'--env is "{entry}". Write NAME=VALUE, such as OMP_NUM_THREADS=4.')
     defaults = dict(entry.partition("=")[::2] for entry in entries)
     # Samples would be most of what coverage costs, unless loops need them.
-    rate = ["freq=100"] * (recording.is_coverage and not recording.loops)
-    spec = ",".join([*rate, *["nompi"] * (not mpi)])
+    rate = ["freq=100"] if recording.is_coverage and not recording.loops else []
+    spec = ",".join([*rate, *(["nompi"] if not mpi else [])])
     if given := defaults.get("PERFLOW_SPEC"):
         parse_spec(given, None, "--env PERFLOW_SPEC=")
-    return Settings(spec, openmp, defaults)
+    return ProbeSettings(spec, openmp, defaults)
 
 
-def runtime_libraries(settings: Settings) -> list[str]:
+def runtime_libraries(settings: ProbeSettings) -> list[str]:
     """In the order that `perflow run` preloads them."""
     spec = parse_spec(settings.defaults.get("PERFLOW_SPEC", ""))
     return [*spec.first_libraries, *spec.last_libraries]
@@ -80,13 +80,13 @@ def runtime_libraries(settings: Settings) -> list[str]:
 
 def _open_libraries(
     libraries: list[Library], selection: Selection
-) -> tuple[list[Binary], list[LinkedLibrary]]:
+) -> tuple[list[ElfImage], list[LinkedLibrary]]:
     binaries, listed = [], []
     for library in libraries:
         is_wanted, problem = selection.wants_library(library.name), library.problem
         if is_wanted and library.path and not problem:
             try:
-                (binary := Binary(library.path)).check(as_program=False)
+                (binary := ElfImage(library.path)).check(as_program=False)
                 binaries.append(binary)
             except PerFlowError as error:
                 problem = str(error).rstrip(".")
@@ -98,14 +98,14 @@ def _open_libraries(
 
 
 def plan_program(
-    program: Binary, selection: Selection, recording: Recording
+    program: ElfImage, selection: Selection, recording: Recording
 ) -> tuple[list[Planned], Survey]:
     linked = linked_libraries(program)
     libraries, listed = _open_libraries(linked, selection)
     own_names = {name for binary in (program, *libraries) for name in binary.exports}
     for library in linked if recording.library_calls else ():
         if library.path and selection.excludes_library(library.name):
-            own_names.update(Binary(library.path).exports)
+            own_names.update(ElfImage(library.path).exports)
     folder = Store.locate().own
     with suppress(OSError, PerFlowError):  # it only keeps line tables for the next time
         folder.prepare()
@@ -116,7 +116,7 @@ def plan_program(
             planner = Planner(binary, resolver, selection, recording, own_names, first_probe)
             planned.append(planner.plan())
     for option, pattern in selection.unused():
-        remedy = "Source files are known only with -g. " * option.endswith("-file")
+        remedy = "Source files are known only with -g. " if option.endswith("-file") else ""
         logger.warning(
             '%s "%s" matches nothing. %s%s has the names.', option, pattern, remedy, AVAILABLE
         )
@@ -131,7 +131,7 @@ def plan_program(
     )
 
 
-def check_output(program: Binary, output: Path, settings: Settings, runtime: Path) -> None:
+def check_output(program: ElfImage, output: Path, settings: ProbeSettings, runtime: Path) -> None:
     """Before the planning, which may take a while."""
     if output.exists() and output.samefile(program.path):
         raise UsageError(
@@ -144,7 +144,9 @@ def check_output(program: Binary, output: Path, settings: Settings, runtime: Pat
     check_runtime(program, runtime, [*runtime_libraries(settings), EARLY_NAME])
 
 
-def write_program(planned: list[Planned], output: Path, settings: Settings, runtime: Path) -> None:
+def write_program(
+    planned: list[Planned], output: Path, settings: ProbeSettings, runtime: Path
+) -> None:
     if not any(each.probes for each in planned):
         raise PerFlowError(
             f"nothing is instrumented, so {output} is not written. Widen the choice, or add "

@@ -1,4 +1,4 @@
-"""Which functions and libraries the user wants, and the reason for each that is left out."""
+"""Selects the functions and libraries to instrument, with a reason for each left out."""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""What is planned for one binary: its stubs, and the patches that lead to them."""
+"""The plan for one binary: its stubs, and the patches that lead to them."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol

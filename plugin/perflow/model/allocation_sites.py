@@ -1,4 +1,4 @@
-"""Whose an allocation or an error is, and which of its frames to name it by."""
+"""Finds who owns an allocation or a memory error, and the frame to name it by."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What kind of work a call path is: compute, mpi, io or spin."""
+"""Classifies a call path as compute, mpi, io or spin."""
 
 import re
 from functools import lru_cache

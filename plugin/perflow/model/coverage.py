@@ -1,4 +1,4 @@
-"""Which instrumented functions ran, over any number of processes."""
+"""Merges the coverage of instrumented functions over any number of processes."""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""What a source's summarizer is given: the run, and then each of its node files."""
+"""The interface of a source's summarizer, which turns node tables into published ones."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping

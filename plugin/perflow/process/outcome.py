@@ -1,4 +1,4 @@
-"""How a run ended, from what its tasks, its processes and Slurm say."""
+"""Decides how a run ended, from its tasks, its processes and Slurm."""
 
 from collections.abc import Iterable
 

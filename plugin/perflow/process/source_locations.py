@@ -1,4 +1,4 @@
-"""What symbolizing found each address to be, as summarizing looks it up."""
+"""Looks up the functions, file and line that symbolizing found for an address."""
 
 import itertools
 from collections import defaultdict

@@ -1,1 +1,1 @@
-"""Results in, text out. Nothing here queries."""
+"""Turns results into text and pages. Nothing here runs a query."""

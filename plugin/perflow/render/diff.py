@@ -1,4 +1,4 @@
-"""Why B is slower, or faster, than A."""
+"""Prints the result of `perflow diff`."""
 
 from dataclasses import replace
 
@@ -31,7 +31,7 @@ def describe(cause: Cause) -> str:
 
 def _values(change: Change, values: list[str]) -> str:
     shown = [value[:_ID_SHOWN] if change.kind == "build" else value or '""' for value in values]
-    more = f" and {len(shown) - _VALUES_SHOWN} more" * (len(shown) > _VALUES_SHOWN)
+    more = f" and {len(shown) - _VALUES_SHOWN} more" if len(shown) > _VALUES_SHOWN else ""
     return ", ".join(shown[:_VALUES_SHOWN]) + more if shown else "(none)"
 
 

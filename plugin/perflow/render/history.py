@@ -1,9 +1,9 @@
-"""An application over time, and over numbers of cores."""
+"""Prints an application's history, and its scaling."""
 
 import shlex
 
 from perflow.analysis.compare.causes import NOISE
-from perflow.analysis.compare.history import History, Setup, Step
+from perflow.analysis.compare.history import ChangePoint, History, Setup
 from perflow.analysis.compare.scaling import Scaling
 from perflow.render.diff import describe, print_changes, signed
 from perflow.render.table import Table
@@ -15,19 +15,19 @@ _FEW = 5
 
 
 def _setup(setup: Setup) -> str:
-    threads = f" of {setup.threads} threads" * ((setup.threads or 1) > 1)
+    threads = f" of {setup.threads} threads" if (setup.threads or 1) > 1 else ""
     arguments = shlex.join(setup.arguments or []) or "no arguments"
     return f"{plural(setup.ranks, 'rank')}{threads}, {arguments}"
 
 
-def step_title(step: Step) -> str:
+def step_title(step: ChangePoint) -> str:
     return (
         f"From {instant(step.started_at)}, run {step.run_id}: {seconds(step.before_s)} became "
         f"{seconds(step.after_s)} ({100 * (step.after_s / step.before_s - 1):+.0f} %)"
     )
 
 
-def step_causes(step: Step) -> list[str]:
+def step_causes(step: ChangePoint) -> list[str]:
     return [f"{signed(c.delta_s)}  {describe(c)}" for c in step.causes if c.kind != NOISE][:_FEW]
 
 
@@ -68,7 +68,7 @@ def print_history(history: History, top: int) -> None:
             instant(run.started_at),
             seconds(run.elapsed_s),
             bar(run.elapsed_s, longest_s),
-            " ".join(filter(None, ["step" * (run.run_id in starts), run.tag])),
+            " ".join(filter(None, [("step" if run.run_id in starts else ""), run.tag])),
         ]
         for run in shown
     ]

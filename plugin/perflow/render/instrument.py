@@ -1,4 +1,4 @@
-"""What was instrumented, and what was not."""
+"""Prints the summary of `perflow instrument`."""
 
 import re
 from collections import Counter
@@ -37,5 +37,9 @@ def summary_notes(survey: Survey) -> Iterator[str]:
     if more := [
         each.name for each in survey.libraries if not each.instrumented and not each.problem
     ]:
-        rest = f", and {len(more) - _MOST_NAMED} more in {AVAILABLE}" * (len(more) > _MOST_NAMED)
+        rest = (
+            f", and {len(more) - _MOST_NAMED} more in {AVAILABLE}"
+            if len(more) > _MOST_NAMED
+            else ""
+        )
         yield f"--include-library can add {', '.join(more[:_MOST_NAMED])}{rest}."

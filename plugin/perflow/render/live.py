@@ -45,7 +45,11 @@ def _print_hang(hang: Hang, states: dict[int, RankState]) -> None:
     doing = _doing(states[hang.waiting[0]], with_peer=not hang.waiting[1:])
     say(f"{name_ranks(hang.waiting).capitalize()} {verb} {doing}.", indent=2)
     if hang.cycle:
-        ring = [*map(str, hang.cycle[:16]), *["…"] * (len(hang.cycle) > 16), str(hang.cycle[0])]
+        ring = [
+            *map(str, hang.cycle[:16]),
+            *(["…"] if len(hang.cycle) > 16 else []),
+            str(hang.cycle[0]),
+        ]
         say(f"Each of these waits for the next: {' → '.join(ring)}.", "bold yellow", indent=2)
 
 

@@ -31,8 +31,8 @@ def where(site: Site | Holder | Error) -> str:
     last = max((i for i, name in enumerate(site.frames) if name == site.function), default=0)
     callers = site.frames[:last][::-1][:_CALLERS] if site.function != "main" else []
     callers = callers[: callers.index("main") + 1] if "main" in callers else callers
-    marks = [f"[{site.kind}]"] * (site.kind == "mmap") + [f"[{site.owner}]"] * (
-        site.owner != "program"
+    marks = ([f"[{site.kind}]"] if site.kind == "mmap" else []) + (
+        [f"[{site.owner}]"] if site.owner != "program" else []
     )
     return " ".join(
         [" ← ".join([short_name(site.function) + place, *map(short_name, callers)]), *marks]
@@ -87,18 +87,22 @@ def sentences_of(memory: Memory) -> list[str]:
         )
     if run.kind == "valgrind":
         is_clean = run.spec == "memcheck" and not any(e.owner == "program" for e in memory.errors)
-        said += ["Memcheck found nothing in the program."] * is_clean
+        said += ["Memcheck found nothing in the program."] if is_clean else []
         if noise := [error for error in memory.errors if error.owner != "program"]:
             said.append(
                 f"{plural(len(noise), 'report')} inside MPI and the runtimes are set apart. "
                 "--format json has them."
             )
     elif run.kind != "import" or run.samples:
-        said += ["--perflow=heap says who holds the heap, and what leaks."] * (
-            not summary.heap_mode
+        said += (
+            ["--perflow=heap says who holds the heap, and what leaks."]
+            if not summary.heap_mode
+            else []
         )
-        said += ["--perflow=mem says which variables and lines wait for memory."] * (
-            not summary.access_kind
+        said += (
+            ["--perflow=mem says which variables and lines wait for memory."]
+            if not summary.access_kind
+            else []
         )
     return said
 
@@ -123,7 +127,7 @@ def _massif_table(memory: Memory) -> Table:
         [
             f"{p.time:,} {p.time_unit}",
             size(p.heap_bytes),
-            bar(p.heap_bytes, most) + " peak" * p.is_peak,
+            bar(p.heap_bytes, most) + (" peak" if p.is_peak else ""),
         ]
         for place, p in enumerate(points)
         if p.is_peak or place % stride == 0 or p is points[-1]

@@ -1,5 +1,6 @@
-"""What `perflow mpi` prints."""
+"""Prints the tables of `perflow mpi`."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import astuple
@@ -44,7 +45,7 @@ def print_tree(lines: list[Line], precision: int, most: int | None) -> None:
     shown = lines if most is None else list(_largest(lines, most))
     rows = (
         [
-            "  " * (line.depth == 2) + line.label,
+            ("  " if line.depth == 2 else "") + line.label,
             *(str(line.count), str(line.depth), line.metric, line.units),
             *(
                 "-" if value is None else f"{value:.{precision}f}"
@@ -82,7 +83,7 @@ def print_sizes(sizes: list[Sizes]) -> None:
 
 def print_matrix(pairs: list[Pair], ranks: int, display: Display) -> None:
     ranks = max(ranks, *(max(pair.sender, pair.receiver) + 1 for pair in pairs))
-    width = -(-ranks // _MOST_BLOCKS) if ranks > 16 else 1
+    width = math.ceil(ranks / _MOST_BLOCKS) if ranks > 16 else 1
     sums: Counter[tuple[int, int]] = Counter()
     for pair in pairs:
         sums[pair.sender // width, pair.receiver // width] += pair.bytes

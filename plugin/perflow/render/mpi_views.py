@@ -51,7 +51,8 @@ class View(ABC):
     def print_text(self, *, whole: bool = False) -> None:
         print_title(self.run, self.scope)
         self._print(whole=whole)
-        print(end="\n" * bool(self.notes))
+        if self.notes:
+            print()
         for note in self.notes:
             say(note, "yellow")
 
@@ -62,7 +63,7 @@ class View(ABC):
             self.print_text(whole=True)
         with open(data, "w", encoding="utf-8") as file, redirect_stdout(file):
             self.print_data()
-        return [text, data, *[plot] * self._plot(plot)]
+        return [text, data, plot] if self._plot(plot) else [text, data]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The pictures that `perflow mpi -o` writes."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,7 @@ def plot_traffic(
     shown = [line for line in lines if line.depth < 2]
     if len(shown) > _MOST_BARS:
         shown = [line for line in lines if not line.depth][:_MOST_BARS]
-    heights = [1 + 0.25 * len(shown), *[2.6] * bool(sizes)]
+    heights = [1 + 0.25 * len(shown), *([2.6] if sizes else [])]
     figure = _figure(title, sum(heights) + 0.5)
     panels = figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
     _draw_sums(panels[0], shown, unit, what)
@@ -74,8 +75,8 @@ def plot_traffic(
 def plot_matrix(path: Path, title: str, pairs: list[Pair], ranks: int, unit: Unit) -> None:
     senders, receivers, sent = np.array([(p.sender, p.receiver, p.bytes) for p in pairs]).T
     ranks = int(max(ranks, senders.max() + 1, receivers.max() + 1))
-    width = -(-ranks // _MOST_CELLS)
-    cells = np.zeros((-(-ranks // width),) * 2)
+    width = math.ceil(ranks / _MOST_CELLS)
+    cells = np.zeros((math.ceil(ranks / width),) * 2)
     np.add.at(cells, (senders // width, receivers // width), sent / unit.size)
     figure = _figure(title, 7.5)
     axes = figure.subplots()

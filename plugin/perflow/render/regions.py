@@ -2,7 +2,7 @@
 
 import os
 
-from perflow.analysis.regions import Instrumented, Loop, Region
+from perflow.analysis.regions import Instrumented, LoopTime, Region
 from perflow.analysis.units import Display
 from perflow.render.table import Table
 from perflow.symbols.names import short_name
@@ -32,7 +32,7 @@ def _growth(size: float, display: Display) -> str:
 def _label(region: Region) -> str:
     if region.path[0] == UNTIMED:
         return f"{region.path[-1]} (untimed: too deep, or no room)"
-    ending = " (open at the end)" * bool(region.unfinished)
+    ending = " (open at the end)" if region.unfinished else ""
     return "  " * (len(region.path) - 1) + region.path[-1] + ending
 
 
@@ -53,23 +53,23 @@ def region_table(regions: list[Region], display: Display = _FITTED) -> Table:
         for r in regions
     ]
     columns = ["Count", "Sum", "Mean", "Min", "Max", "Stddev", "% self"]
-    columns += ["Heap", "A call"] * has_heap
+    columns += ["Heap", "A call"] if has_heap else []
     title = "Regions, over threads and ranks"
     return Table(title, [*columns, "Region"], rows, range(len(columns)), [len(columns)])
 
 
-def loop_table(loops: list[Loop], display: Display = _FITTED) -> Table:
+def loop_table(loops: list[LoopTime], display: Display = _FITTED) -> Table:
     is_counted = any(loop.iterations is not None for loop in loops)
     rows = [
         [
             *(_time(seconds or None, display) for seconds in (loop.total_s, loop.self_s)),
-            *["-" if loop.iterations is None else f"{loop.iterations:,}"] * is_counted,
+            *(["-" if loop.iterations is None else f"{loop.iterations:,}"] if is_counted else []),
             "  " * loop.depth + (_source(loop.file, loop.line) or f"{loop.address:#x}"),
             short_name(loop.function),
         ]
         for loop in loops
     ]
-    numbers = ["Total", "Self", *["Iterations"] * is_counted]
+    numbers = ["Total", "Self", *(["Iterations"] if is_counted else [])]
     title = "Loops, in sampled CPU time"
     return Table(title, [*numbers, "Loop", "In"], rows, range(len(numbers)), [len(numbers) + 1])
 
@@ -79,7 +79,7 @@ def instrumented_table(title: str, functions: list[Instrumented]) -> Table:
         [
             f.module,
             _source(f.file, f.line) or "-",
-            f.name + " (in a library)" * (f.kind == "library"),
+            f.name + (" (in a library)" if f.kind == "library" else ""),
         ]
         for f in functions
     ]

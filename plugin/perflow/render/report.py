@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from perflow.analysis.call_tree import CallTree
-from perflow.analysis.report import Machine, Report
+from perflow.analysis.report import Report, Resources
 from perflow.analysis.runs import Run
 from perflow.analysis.scope import Scope
 from perflow.render.runs import ending, print_runs
@@ -36,7 +36,7 @@ def print_title(run: Run, scope: Scope) -> None:
     say(title_of(run, scope), "bold")
 
 
-def _memory(machine: Machine) -> str:
+def _memory(machine: Resources) -> str:
     if not machine.max_rss_bytes:
         return ""
     mapped = f", {size(machine.max_virtual_bytes)} virtual" if machine.max_virtual_bytes else ""
@@ -105,7 +105,7 @@ def _print_functions(report: Report) -> None:
         "SELF",
         "SELF %",
         "TOTAL %",
-        *["IPC"] * has_ipc,
+        *(["IPC"] if has_ipc else []),
         *(event.upper() for event in events),
     ]
     rows = []
@@ -116,7 +116,7 @@ def _print_functions(report: Report) -> None:
                 seconds(function.self_s),
                 percent(function.self_s, report.cpu_s),
                 percent(function.total_s, report.cpu_s),
-                *["" if ipc is None else f"{ipc:.2f}"] * has_ipc,
+                *(["" if ipc is None else f"{ipc:.2f}"] if has_ipc else []),
                 *(count(function.events[event]) for event in events),
                 short_name(function.function),
                 function.module,
@@ -153,9 +153,11 @@ def counter_lines(report: Report) -> list[str]:
     shown = []
     for counter in report.counters:
         if counter.value is not None:
-            marks = ["scaled"] * (counter.status == "scaled")
-            marks += [f"unavailable in {plural(counter.ranks_without, 'rank')}"] * bool(
-                counter.ranks_without
+            marks = ["scaled"] if counter.status == "scaled" else []
+            marks += (
+                [f"unavailable in {plural(counter.ranks_without, 'rank')}"]
+                if counter.ranks_without
+                else []
             )
             shown.append(
                 f"{counter.event} {count(counter.value)}"

@@ -1,4 +1,4 @@
-"""What an administrator is told."""
+"""Prints the results of `perflow site check` and `perflow site status`."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def _print_storage(status: Status) -> None:
     rows = [
         [
             *map(size, (each.bytes, each.tables_bytes, each.samples_bytes, each.binaries_bytes)),
-            each.user_name + " (at the cap)" * each.is_full,
+            each.user_name + (" (at the cap)" if each.is_full else ""),
         ]
         for place, each in enumerate(status.storage)
         if place < _USERS_SHOWN or each.is_full
@@ -89,7 +89,7 @@ def _print_storage(status: Status) -> None:
 
 
 def print_status(status: Status) -> None:
-    stopped = ", and the kill switch is on" * status.is_stopped
+    stopped = ", and the kill switch is on" if status.is_stopped else ""
     say(
         f"The mode is {status.mode}{stopped}. These are the last {plural(status.days, 'day')}.",
         "bold",

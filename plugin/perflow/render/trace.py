@@ -36,7 +36,9 @@ def _print_counts(counts: Counts, top: int) -> None:
         return [name, *_numbers(*values)]
 
     busiest = sorted(counts.per_thread, key=lambda thread: -thread.instructions)[:top]
-    rows = [cells("all", counts)] * (counts.threads > 1) + [cells(str(t.tid), t) for t in busiest]
+    rows = ([cells("all", counts)] if counts.threads > 1 else []) + [
+        cells(str(t.tid), t) for t in busiest
+    ]
     columns = ["Thread", "Instructions", "Unique", "Loads", "Stores", "Prefetches"]
     show(Table("Counts", columns, rows, range(1, len(columns))))
     _rest(counts.threads, top, "thread")
@@ -57,7 +59,7 @@ def _print_reuse(reuse: Reuse, on_cores: bool) -> None:
         first, last = distances.searchsorted(np.array([low, high], np.uint64))
         count, data = reuse.histogram[first:last, 1:].sum(axis=0).tolist()
         so_far += count
-        span = f"{low:,}" + f"-{high - 1:,}" * (high > low + 1)
+        span = f"{low:,}" + (f"-{high - 1:,}" if high > low + 1 else "")
         shares = percent(count, reuses), percent(so_far, reuses)
         fits = size(high * reuse.line_bytes)
         rows.append([span, fits, *_numbers(count, data), *shares, bar(count, reuses, 20)])

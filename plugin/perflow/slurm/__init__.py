@@ -1,1 +1,1 @@
-"""What Slurm says of a job, and the private cluster."""
+"""Queries Slurm about jobs, and runs the private cluster of `perflow sandbox`."""

@@ -1,4 +1,4 @@
-"""What Slurm says of a job once it has ended, from sacct's output or scontrol's."""
+"""Parses the accounting records of ended jobs, from sacct's output or scontrol's."""
 
 import re
 from dataclasses import dataclass, field

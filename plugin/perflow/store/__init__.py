@@ -1,1 +1,1 @@
-"""The store's layout, schema, commits and views. No other package knows them."""
+"""The store's layout, files, commits and views. No other package knows them."""

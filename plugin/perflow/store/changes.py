@@ -14,7 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from perflow.store import integrity, log, pending, recovery
-from perflow.store.log import Snapshot, TableFile
+from perflow.store.log import LogVersion, TableFile
 from perflow.store.paths import UserFolder
 from perflow.store.schema import Row
 from perflow.store.secrets import mask_table
@@ -31,9 +31,9 @@ def masked(file: TableFile, batches: Iterable[pa.Table]) -> Iterable[pa.Table]:
 
 
 @dataclass
-class Change:
+class TableChange:
     folder: UserFolder
-    base: Snapshot
+    base: LogVersion
     added: list[TableFile] = field(default_factory=list)
     removed: list[TableFile] = field(default_factory=list)
     damaged: list[TableFile] = field(default_factory=list)  # of those removed
@@ -85,7 +85,7 @@ def whole_runs_files(folder: UserFolder, files: Iterable[TableFile]) -> Iterator
     return (f for f in files if f.table == "runs" and integrity.examine(folder, f).is_whole)
 
 
-def queue_runs_of(folder: UserFolder, base: Snapshot, damaged: Iterable[TableFile]) -> None:
+def queue_runs_of(folder: UserFolder, base: LogVersion, damaged: Iterable[TableFile]) -> None:
     """Have the runs processed again that may have had rows in these files."""
     for segment in {file.segment for file in damaged}:
         own = (file for file in base.files if file.segment == segment)
@@ -97,7 +97,7 @@ def queue_runs_of(folder: UserFolder, base: Snapshot, damaged: Iterable[TableFil
                 pending.mark_again(folder, str(run_id))
 
 
-def _commit_after_others(change: Change) -> bool:
+def _commit_after_others(change: TableChange) -> bool:
     """For a change that alters no row. It may take minutes, so losing a race must not undo it."""
     while not (base := log.read(change.folder)).damaged and set(change.removed) <= set(base.files):
         if log.commit(change.folder, base, change.added, change.removed):
@@ -105,7 +105,7 @@ def _commit_after_others(change: Change) -> bool:
     return False
 
 
-def restore(change: Change) -> None:
+def restore(change: TableChange) -> None:
     """For a log that is lost or out of date: replace its files by all the runs that are on disk."""
     change.removed += change.base.files
     segment = os.urandom(8).hex()
@@ -115,14 +115,14 @@ def restore(change: Change) -> None:
 
 def commit(
     folder: UserFolder,
-    prepare: Callable[[Change], None],
+    prepare: Callable[[TableChange], None],
     *,
     only_moves: bool = False,
     even_if_empty: bool = False,
 ) -> bool:
     """False if there was nothing to change. A lost log is restored first."""
     while True:
-        change = Change(folder.prepare(), log.read(folder))
+        change = TableChange(folder.prepare(), log.read(folder))
         is_restoring = change.base.damaged
         if not is_restoring:
             log.begin(folder)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from perflow.store import integrity, log
-from perflow.store.changes import Change, commit, masked
+from perflow.store.changes import TableChange, commit, masked
 from perflow.store.log import TableFile
 from perflow.store.paths import UserFolder
 from perflow.store.tablefile import read_table
@@ -67,7 +67,7 @@ def can_compact(folder: UserFolder, *, quick: bool = False) -> bool:
 
 
 def compact(folder: UserFolder, *, quick: bool = False) -> None:
-    def merge(change: Change) -> None:
+    def merge(change: TableChange) -> None:
         change.removed = _mergeable(folder, change.base.files, quick=quick, reads_whole=True)
         segment = os.urandom(8).hex()
         for table in dict.fromkeys(file.table for file in change.removed):
@@ -75,7 +75,7 @@ def compact(folder: UserFolder, *, quick: bool = False) -> None:
             batches = (b for f in files for b in masked(f, read_table(folder.tables / f.name)))
             change.write(segment, table, batches, (folder.tables / f.name for f in files))
 
-    def renew(change: Change) -> None:
+    def renew(change: TableChange) -> None:
         for file in _older_files(folder, change.base.files):
             change.rewrite(file, lambda rows: rows)
 

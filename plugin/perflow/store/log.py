@@ -52,7 +52,7 @@ class TableFile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class LogVersion:
     """If `damaged`, the newest entry is lost, and the files are those of an earlier one or none."""
 
     version: int
@@ -152,7 +152,7 @@ def begin(folder: UserFolder) -> None:
     make_folder(folder.log_copy)
 
 
-def read(folder: UserFolder) -> Snapshot:
+def read(folder: UserFolder) -> LogVersion:
     versions = sorted({*_versions(folder.log), *_versions(folder.log_copy)}, reverse=True)
     restores = f"The next perflow command of {folder.path.name}'s restores"
     for version in versions:
@@ -162,12 +162,12 @@ def read(folder: UserFolder) -> Snapshot:
             if (files := _live_files(folder, source)) is not None:
                 if source != path:
                     _warn_once(f"{path} is missing or damaged, so its copy is read. {restores} it.")
-                return Snapshot(versions[0], files, is_stale, is_from_copy=source != path)
+                return LogVersion(versions[0], files, is_stale, is_from_copy=source != path)
         _warn_once(f"{path} is damaged, so some runs may be left out. {restores} them.")
     if not versions and any(folder.tables.glob("*/*.parquet")) and not _has_begun(folder):
         _warn_once(f"{folder.log} is lost, so its runs are left out. {restores} them.")
-        return Snapshot(0, (), damaged=True)
-    return Snapshot(max(versions, default=0), (), damaged=bool(versions))
+        return LogVersion(0, (), damaged=True)
+    return LogVersion(max(versions, default=0), (), damaged=bool(versions))
 
 
 def listed_names(folder: UserFolder) -> set[str]:
@@ -177,7 +177,7 @@ def listed_names(folder: UserFolder) -> set[str]:
 
 
 def commit(
-    folder: UserFolder, base: Snapshot, added: list[TableFile], removed: Iterable[TableFile]
+    folder: UserFolder, base: LogVersion, added: list[TableFile], removed: Iterable[TableFile]
 ) -> bool:
     """Add the entry after `base`. False if someone else was first: read again, and retry."""
     if base.is_expired:

@@ -1,4 +1,4 @@
-"""What is known of a run besides its node files: its tag, its accounting, or that it was deleted.
+"""Stores a run's tag, accounting and deletion, which its node files cannot give again.
 
 The first two are also in the table of runs. These small files give them back when that is rebuilt.
 """

@@ -1,4 +1,4 @@
-"""Where everything is in a store, and how a file gets there whole."""
+"""The layout of a store's folders, and atomic writes of files in it."""
 
 from __future__ import annotations
 

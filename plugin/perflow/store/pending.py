@@ -1,4 +1,4 @@
-"""Which runs have node files that are not in the tables yet.
+"""Tracks the runs whose node files are not in the tables yet.
 
 A node file's arrival leaves a small marker, so finding new work costs nothing for old runs.
 """

@@ -1,4 +1,4 @@
-"""What the workflow leaves for a user to read: the regressions that stand, and the digests."""
+"""Stores the workflow's reports for a user: current regressions, and digests."""
 
 import json
 import re

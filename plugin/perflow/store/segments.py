@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from perflow.store import log, notes, pending
-from perflow.store.changes import Change, commit, whole_runs_files
+from perflow.store.changes import TableChange, commit, whole_runs_files
 from perflow.store.paths import UserFolder
 from perflow.store.schema import Row, from_rows, storable
 from perflow.store.secrets import mask_table
@@ -35,7 +35,7 @@ def publish(folder: UserFolder, *outputs: Path) -> list[str]:
     runs = pa.concat_tables(read_table(sources["runs"], ["run_id", "parts"])).to_pylist()
     parts = {run["run_id"]: set(run["parts"]) for run in runs}
 
-    def prepare(change: Change) -> None:
+    def prepare(change: TableChange) -> None:
         earlier, orphans = change.find(parts)
         # The published version may have a node file that came after ours, or that has expired.
         stale = {run for run, row in earlier.items() if set(row["parts"]) - parts[run]}
@@ -72,7 +72,7 @@ def replace_findings(
     has newer findings already.
     """
 
-    def prepare(change: Change) -> None:
+    def prepare(change: TableChange) -> None:
         by_segment = defaultdict(set)
         for run_id, row in change.find(parts)[0].items():
             if row["parts"] == parts[run_id]:
@@ -96,7 +96,7 @@ def replace_findings(
 def amend(folder: UserFolder, amendments: Mapping[str, Row]) -> None:
     """Set some columns of `runs`, by run id."""
 
-    def prepare(change: Change) -> None:
+    def prepare(change: TableChange) -> None:
         for file in {row["file"] for row in change.find(amendments)[0].values()}:
             change.rewrite(file, lambda runs: amended(runs, amendments))
 
@@ -128,7 +128,7 @@ def read_runs(folder: UserFolder, columns: list[str]) -> pa.Table:
 def remove(folder: UserFolder, run_ids: set[str]) -> None:
     """It always commits, so that whoever is publishing one of these runs has to look again."""
 
-    def prepare(change: Change) -> None:
+    def prepare(change: TableChange) -> None:
         found, orphans = change.find(run_ids)
         touched = {row["file"].segment for row in found.values()} | orphans
         for file in change.base.files:

@@ -1,4 +1,4 @@
-"""What became of each node's steps. The plugin counts them in the spool, a letter for each.
+"""Counts each node's steps by outcome. The plugin appends a letter for each to the spool.
 
 A node's timer copies the counts to the store as the user `nobody`, for `perflow site status`.
 """

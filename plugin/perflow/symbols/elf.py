@@ -1,4 +1,4 @@
-"""What symbolizing needs from an ELF file. The large tables are read with numpy, in one go."""
+"""Reads an ELF file's symbols and sections for symbolizing. numpy reads the large tables."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Names as their authors wrote them, and as they stay across rebuilds and versions."""
+"""Demangles names, and normalizes them so that they stay the same across rebuilds."""
 
 import ctypes
 import os

@@ -10,10 +10,10 @@ from perflow.trace.engine import Pass, Tallies
 from perflow.trace.files import app_name, thread_files
 from perflow.trace.misses import Cache, InstructionMisses, cache_of, named_misses
 from perflow.trace.modules import Module, read_process
-from perflow.trace.places import Namer
 from perflow.trace.records import ARCHITECTURES, FILTERED
 from perflow.trace.results import Counts, Reuse, Schedule, counts_of, reuse_of, schedule_of
-from perflow.trace.settings import Settings
+from perflow.trace.settings import AnalysisSettings
+from perflow.trace.source_locations import Namer
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ def _warn(files: list[Path], tallies: Tallies) -> None:
 
 
 def analyze(
-    path: Path, settings: Settings, own: UserFolder, binaries: Sequence[Module] = ()
+    path: Path, settings: AnalysisSettings, own: UserFolder, binaries: Sequence[Module] = ()
 ) -> tuple[Analysis, list[str]]:
     """Also returns the traced program's command, or only its name."""
     files = thread_files(path)

@@ -16,7 +16,7 @@ from perflow.errors import DamagedFileError, PerFlowError
 from perflow.trace import native
 from perflow.trace.blocks import Blocks
 from perflow.trace.records import RECORD
-from perflow.trace.settings import Settings
+from perflow.trace.settings import AnalysisSettings
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ _FAULTS = (
 class Tallies:
     """The columns are those of native.py, and for `histogram`, of HISTOGRAM."""
 
-    settings: Settings
+    settings: AnalysisSettings
     threads: list[dict[str, int]]
     cores: list[dict[str, int]]
     histogram: Rows
@@ -54,7 +54,7 @@ class Tallies:
     wall_s: float
 
 
-def _options(settings: Settings, threads: int) -> native.Options:
+def _options(settings: AnalysisSettings, threads: int) -> native.Options:
     options = native.Options(
         threads=threads,
         workers=settings.workers,
@@ -81,7 +81,7 @@ def _copied(rows: Any, count: c_uint64, columns: tuple[str, ...]) -> Rows:
 class Pass:
     """Run it once. Its threads are in the order of their paths, and `sites` has their misses."""
 
-    def __init__(self, files: list[Path], settings: Settings) -> None:
+    def __init__(self, files: list[Path], settings: AnalysisSettings) -> None:
         self._sizes = {file: file.stat().st_size for file in files}
         held = len(files)
         if not settings.on_cores:
@@ -152,7 +152,7 @@ class Pass:
             raise PerFlowError(_NO_MEMORY)
         if totals.fault:
             file = self._files[totals.thread]
-            where = f"offset {totals.offset}" + " once unpacked" * file.is_packed
+            where = f"offset {totals.offset}" + (" once unpacked" if file.is_packed else "")
             problem = _FAULTS[totals.fault - 2].format(value=totals.value)
             raise DamagedFileError(f"{file.path}, {where}: {problem}")
 

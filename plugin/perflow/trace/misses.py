@@ -1,4 +1,4 @@
-"""What the cache tool finds."""
+"""The results of the cache tool: misses by cache, and by instruction."""
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ import numpy as np
 
 from perflow.trace.engine import Rows, Tallies
 from perflow.trace.native import MISSES
-from perflow.trace.places import Namer, Place
 from perflow.trace.results import pick, summed
 from perflow.trace.settings import Geometry
+from perflow.trace.source_locations import Namer, Place
 
 # Lists are in the order of a rough cost, in which a miss of the last level is ten of the first's.
 _LL_COST = 10

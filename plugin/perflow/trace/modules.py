@@ -1,4 +1,4 @@
-"""Which binary was at which address, from a recording, from DynamoRIO's list, or from the user."""
+"""Maps addresses to binaries, from a recording, from DynamoRIO's list, or from the user."""
 
 import dataclasses
 import json

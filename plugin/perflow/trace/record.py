@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from perflow.collect.binaries import Binary, keeping_binaries
+from perflow.collect.binaries import Binary, archiving_binaries
 from perflow.config import site_config
 from perflow.errors import PerFlowError, UsageError
 from perflow.foreground import run_in_foreground
@@ -34,7 +34,7 @@ _LOOK_UP_MS = 50
 
 
 @dataclass(frozen=True)
-class Recording:
+class RecordedTrace:
     folder: Path
     threads: int
     records: int
@@ -110,8 +110,8 @@ def _keep(converter: lackey.Converter) -> None:
     binaries = [Binary(m.path, m.build_id, 0) for m in dict.fromkeys(converter.modules)]
     with suppress(OSError, PerFlowError):
         cap = int(site_config()["binaries_mb"]) << 20
-        with keeping_binaries(Store.locate().own.prepare(), cap) as keeper:
-            keeper.offer(binaries)
+        with archiving_binaries(Store.locate().own.prepare(), cap) as archiver:
+            archiver.offer(binaries)
 
 
 def _explain(converter: lackey.Converter, name: str) -> None:
@@ -123,7 +123,7 @@ def _explain(converter: lackey.Converter, name: str) -> None:
         logger.warning("%s started other processes, which are not traced.", name)
 
 
-def record(folder: Path, command: list[str], skip: int, most: int) -> Recording:
+def record(folder: Path, command: list[str], skip: int, most: int) -> RecordedTrace:
     name = os.path.basename(command[0])
     try:
         check_command(command)
@@ -156,4 +156,4 @@ def record(folder: Path, command: list[str], skip: int, most: int) -> Recording:
     _keep(converter)
     if converter.is_full and code == 128 + signal.SIGKILL:
         code = 0
-    return Recording(folder, len(converter.writers), converter.records, converter.is_full, code)
+    return RecordedTrace(folder, len(converter.writers), converter.records, converter.is_full, code)

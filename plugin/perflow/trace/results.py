@@ -1,4 +1,4 @@
-"""What the counts, reuse and schedule tools find."""
+"""The results of the counts, reuse and schedule tools."""
 
 import dataclasses
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What an analysis is asked to do, and its limits."""
+"""The settings of a trace's analysis, and their limits."""
 
 import math
 import re
@@ -28,7 +28,7 @@ class Geometry:
 
 
 @dataclass(frozen=True)
-class Settings:
+class AnalysisSettings:
     """With `on_cores`, each worker is a simulated core. Simulated time is in instructions."""
 
     tools: tuple[str, ...] = ("counts",)
@@ -79,7 +79,7 @@ def parse_tools(words: Iterable[str]) -> tuple[str, ...]:
     names = {name.strip().lower() for word in words for name in word.split(",")}
     if unknown := sorted(names - {*TOOLS, "all"}):
         raise UsageError(f'there is no tool "{unknown[0]}". Choose from {", ".join(TOOLS)}.')
-    return tuple(tool for tool in TOOLS if {tool, "all"} & names) or Settings.tools
+    return tuple(tool for tool in TOOLS if {tool, "all"} & names) or AnalysisSettings.tools
 
 
 def parse_caches(texts: dict[str, str], line_bytes: int | None) -> tuple[dict[str, Geometry], int]:
@@ -94,4 +94,4 @@ def parse_caches(texts: dict[str, str], line_bytes: int | None) -> tuple[dict[st
     if len(lines) > 1:
         sizes = " and ".join(map(str, sorted(lines)))
         raise UsageError(f"lines of {sizes} bytes are asked for. Give all caches one line size.")
-    return caches, lines.pop() if lines else Settings.line_bytes
+    return caches, lines.pop() if lines else AnalysisSettings.line_bytes

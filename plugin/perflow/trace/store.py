@@ -32,7 +32,9 @@ def _add(node: NodeWriter, table: str, rows: Iterable[Row]) -> None:
 
 def _measured(analysis: Analysis, row: Row) -> Row:
     """What no tool measured is NULL, not 0."""
-    unknown = [*MISSES] * (not analysis.cache) + ["unique_instructions"] * (not analysis.counts)
+    unknown = ([*MISSES] if not analysis.cache else []) + (
+        ["unique_instructions"] if not analysis.counts else []
+    )
     return row | dict.fromkeys(unknown)
 
 

@@ -13,7 +13,7 @@ from perflow.trace.analyze import Analysis
 from perflow.trace.engine import Tallies
 from perflow.trace.misses import InstructionMisses
 from perflow.trace.results import pick
-from perflow.trace.settings import Geometry, Settings
+from perflow.trace.settings import AnalysisSettings, Geometry
 
 
 def _rows(connection: Connection, view: str, run: Run, order: str) -> list[Row]:
@@ -40,12 +40,12 @@ def _read(connection: Connection, run: Run, summary: Row) -> Analysis:
     given: Row = summary | {"tools": tuple(summary["tools"]), "on_cores": "cores" in summary}
     for cache in _rows(connection, "trace_caches", run, "cache"):
         given[cache["cache"]] = pick(Geometry, cache)
-    names = {field.name for field in dataclasses.fields(Settings)} & given.keys()
+    names = {field.name for field in dataclasses.fields(AnalysisSettings)} & given.keys()
     cores = _rows(connection, "trace_cores", run, "core")
     if len(threads := _rows(connection, "trace_threads", run, "thread")) != summary["threads"]:
         raise LookupError
     tallies = Tallies(
-        Settings(**{name: given[name] for name in names}),
+        AnalysisSettings(**{name: given[name] for name in names}),
         threads,
         [core | {"waited_ns": round(core["balancing_wait_s"] * 1e9)} for core in cores],
         _distances(connection, run),

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from perflow.errors import PerFlowError
-from perflow.imports import hasten_imports
+from perflow.imports import tune_imports
 from perflow.process.batch import Batch
 
 # Each stage hands the manifest on in its folder, so a later pass cannot change it midway.
@@ -36,15 +36,15 @@ def main(rule: str, inputs: list[Path], output: Path) -> None:
         output.write_text("".join(f"{run_id}\n" for run_id in publish(folder, *inputs)))
         compact(folder, quick=True)
     else:
-        from perflow.workflow.chores import CHORES
+        from perflow.workflow.maintenance import MAINTENANCE
         from perflow.workflow.plan import Plan
 
-        news = CHORES[rule](Plan.load(source).settings)
+        news = MAINTENANCE[rule](Plan.load(source).settings)
         output.write_text("".join(f"{line}\n" for line in news), errors="backslashreplace")
 
 
 if __name__ == "__main__":
-    hasten_imports()
+    tune_imports()
     logging.basicConfig(level=logging.INFO, format="%(levelname)s: %(message)s")
     try:
         main(sys.argv[1], [*map(Path, sys.argv[2:-1])], Path(sys.argv[-1]))

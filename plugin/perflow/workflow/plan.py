@@ -1,4 +1,4 @@
-"""What one pass of the workflow has to do. The store says what is done, so Snakemake need not."""
+"""Plans one pass of the workflow. The store says what is done, so Snakemake need not."""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from typing import Any
 from perflow.process.batch import Batch
 from perflow.store import pending
 from perflow.store.paths import Store
-from perflow.workflow.chores import due_chores
+from perflow.workflow.maintenance import due_maintenance
 from perflow.workflow.settings import Settings, load_settings
 
 # So that a pass over any backlog starts at once. The next pass takes the rest.
@@ -20,12 +20,12 @@ MOST_BATCHES = 200
 class Plan:
     settings: Settings
     batches: list[str]
-    chores: list[str]
+    maintenance: list[str]
 
     @classmethod
     def load(cls, path: Path) -> "Plan":
         saved = json.loads(path.read_text())
-        return cls(Settings(**saved["settings"]), saved["batches"], saved["chores"])
+        return cls(Settings(**saved["settings"]), saved["batches"], saved["maintenance"])
 
 
 def plan_pass(config: Mapping[str, Any], *, is_main_process: bool) -> Plan:
@@ -42,6 +42,6 @@ def plan_pass(config: Mapping[str, Any], *, is_main_process: bool) -> Plan:
     names = [str(number) for number in range(1, len(batches) + 1)]
     for name, batch in zip(names, batches, strict=True):
         batch.save(work / "batches" / f"{name}.json")
-    plan = Plan(settings, names, due_chores(settings, has_new_runs=bool(batches)))
+    plan = Plan(settings, names, due_maintenance(settings, has_new_runs=bool(batches)))
     (work / "plan.json").write_text(json.dumps(asdict(plan)))
     return plan

@@ -18,9 +18,9 @@ from perflow.foreground import run_in_foreground
 from perflow.proc import boot_id, pid_namespace
 from perflow.resources import packaged
 from perflow.slurm.commands import local_cluster, program
-from perflow.store import upkeep
+from perflow.store import consistency
 from perflow.store.paths import Store, UserFolder, make_folder
-from perflow.workflow.chores import CHORES
+from perflow.workflow.maintenance import MAINTENANCE
 
 logger = logging.getLogger(__name__)
 
@@ -108,8 +108,8 @@ def run_workflow(store: Store, arguments: Sequence[str], *, on_slurm: bool) -> D
                 f"the workflow failed with code {code}. No run is lost: "
                 "mend the cause above, and run `perflow process` again."
             )
-        upkeep.reconcile(folder)  # which spares the next command that
-        news = [line for name in CHORES for line in _lines(work, f"*/{name}.txt")]
+        consistency.reconcile(folder)  # which spares the next command that
+        news = [line for name in MAINTENANCE for line in _lines(work, f"*/{name}.txt")]
         return Done(_lines(work, "*/published/*.txt"), news)
     finally:
         shutil.rmtree(work, ignore_errors=True)

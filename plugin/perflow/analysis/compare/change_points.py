@@ -16,7 +16,7 @@ def spread_of(values: Sequence[float]) -> float:
     return _SIGMA_PER_DEVIATION * float(np.median(np.abs(np.subtract(values, np.median(values)))))
 
 
-def find_steps(values: Sequence[float]) -> list[int]:
+def find_change_points(values: Sequence[float]) -> list[int]:
     """The place of the first value of each new level."""
     series = np.asarray(values, np.float64)
     places = range(_LEAST_RUNS, len(series) - _LEAST_RUNS + 1)
@@ -40,8 +40,8 @@ def find_steps(values: Sequence[float]) -> list[int]:
     holds = bool((np.sign(change) * beyond > 0).all())
     if not holds or abs(change) <= max(_SIGMAS * error, _LEAST_CHANGE * float(np.median(before))):
         return []
-    later = [place + each for each in find_steps(after.tolist())]
-    return [*find_steps(before.tolist()), place, *later]
+    later = [place + each for each in find_change_points(after.tolist())]
+    return [*find_change_points(before.tolist()), place, *later]
 
 
 def slope_of(values: Sequence[float]) -> float | None:

@@ -1,4 +1,4 @@
-"""What differs between two groups of runs, besides their time."""
+"""Lists what differs between two groups of runs besides their time, such as builds and nodes."""
 
 from collections import defaultdict
 from dataclasses import dataclass

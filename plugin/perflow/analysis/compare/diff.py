@@ -1,4 +1,4 @@
-"""`perflow diff`: which runs are compared with which, and the result."""
+"""Pairs up the runs that `perflow diff` was given, and compares each pair of groups."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace

@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median
 
 from perflow.analysis.compare.causes import Cause
-from perflow.analysis.compare.change_points import find_steps, slope_of, spread_of
+from perflow.analysis.compare.change_points import find_change_points, slope_of, spread_of
 from perflow.analysis.compare.changes import Change
 from perflow.analysis.compare.diff import compare_groups
 from perflow.analysis.query import Connection, execute, fetch, named_rows
@@ -46,7 +46,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Step:
+class ChangePoint:
     run_id: str  # the first at the new level
     started_at: datetime
     before_s: float
@@ -65,7 +65,7 @@ class History:
     level_s: float
     spread_s: float
     trend_s_per_run: float | None
-    steps: list[Step]
+    steps: list[ChangePoint]
     other_setups: list[Setup]
 
 
@@ -96,7 +96,9 @@ def _setup(points: list[Point]) -> Setup:
     return Setup(last.ranks, last.threads, last.arguments, len(points), middle_s, last.run_id)
 
 
-def explained(connection: Connection, step: Step, before: list[str], after: list[str]) -> Step:
+def explained(
+    connection: Connection, step: ChangePoint, before: list[str], after: list[str]
+) -> ChangePoint:
     """Given the ids of the runs at the two levels."""
     runs = (runs_by_id(connection, ids) for ids in (before[-_COMPARED:], after[:_COMPARED]))
     causes, changes = compare_groups(connection, *runs)
@@ -105,9 +107,9 @@ def explained(connection: Connection, step: Step, before: list[str], after: list
 
 def _step(
     connection: Connection, before: list[Point], after: list[Point], *, explains: bool
-) -> Step:
+) -> ChangePoint:
     levels = [median(point.elapsed_s for point in side) for side in (before, after)]
-    step = Step(after[0].run_id, after[0].started_at, levels[0], levels[1], [], [])
+    step = ChangePoint(after[0].run_id, after[0].started_at, levels[0], levels[1], [], [])
     ids = ([point.run_id for point in side] for side in (before, after))
     return explained(connection, step, *ids) if explains else step
 
@@ -115,7 +117,7 @@ def _step(
 def history(connection: Connection, app: str, user: str, like: str | None) -> History:
     points, *others = series_of(connection, app, user, like)
     points = points[-MOST_RUNS:]
-    cuts = [0, *find_steps([point.elapsed_s for point in points]), len(points)]
+    cuts = [0, *find_change_points([point.elapsed_s for point in points]), len(points)]
     levels = [points[start:end] for start, end in pairwise(cuts)]
     latest = [point.elapsed_s for point in levels[-1]]
     steps = [

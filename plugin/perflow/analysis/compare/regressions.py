@@ -1,11 +1,11 @@
-"""The scan over all applications: which have become slower lately, and stayed so."""
+"""Finds the applications that have become slower lately, and stayed so."""
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from statistics import median
 
-from perflow.analysis.compare.change_points import find_steps
-from perflow.analysis.compare.history import Step, explained
+from perflow.analysis.compare.change_points import find_change_points
+from perflow.analysis.compare.history import ChangePoint, explained
 from perflow.analysis.query import Connection, fetch
 from perflow.store.catalog import Catalog
 from perflow.store.paths import Store
@@ -26,7 +26,7 @@ class Regression:
     ranks: int
     runs_since: int
     core_hours: float
-    step: Step
+    step: ChangePoint
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class _Slowdown:
 
 def _judge(series: _Series, percent: float, days: float) -> _Slowdown | None:
     """A regression is a series' last step, if that is recent and upward by `percent` or more."""
-    starts = [0, *find_steps(series.times_s)]  # of each level
+    starts = [0, *find_change_points(series.times_s)]  # of each level
     if len(starts) < 2:
         return None
     first, cut = starts[-2:]
@@ -63,7 +63,7 @@ def _judge(series: _Series, percent: float, days: float) -> _Slowdown | None:
         return None
     since = series.run_ids[cut:]
     lost = (after_s - before_s) * len(since) * series.cores / 3600
-    step = Step(since[0], began, before_s, after_s, [], [])
+    step = ChangePoint(since[0], began, before_s, after_s, [], [])
     regression = Regression(series.user_name, series.app, series.ranks, len(since), lost, step)
     return _Slowdown(series, regression, series.run_ids[first:cut], since)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from perflow.analysis.query import Connection, fetch
 from perflow.analysis.scope import Scope
-from perflow.analysis.section import Section
+from perflow.analysis.section import ReportSection
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class File:
 
 
 @dataclass(frozen=True)
-class IoSection(Section):
+class IoSection(ReportSection):
     files: list[File] = field(default_factory=list)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from perflow.analysis.query import Connection, fetch
 from perflow.analysis.runs import Run
 from perflow.analysis.scope import Scope
-from perflow.analysis.section import Section
+from perflow.analysis.section import ReportSection
 from perflow.symbols.names import SYSTEM_MODULES
 from perflow.tables.sources.mpi import MPI_SETUP_CALLS
 
@@ -144,7 +144,7 @@ def merged_notes(connection: Connection, run: str, rank: int | None) -> list[str
 
 
 @dataclass(frozen=True)
-class MpiSection(Section):
+class MpiSection(ReportSection):
     mpi: list[CallTime] = field(default_factory=list)
     waits: Waiting = field(default_factory=lambda: Waiting([], []))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from perflow.analysis.query import Connection, fetch
 from perflow.analysis.scope import Scope
-from perflow.analysis.section import Section
+from perflow.analysis.section import ReportSection
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class ParallelRegion:
 
 
 @dataclass(frozen=True)
-class OpenMpSection(Section):
+class OpenMpSection(ReportSection):
     regions: list[ParallelRegion] = field(default_factory=list)
 
 

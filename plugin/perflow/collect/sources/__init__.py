@@ -1,4 +1,4 @@
-"""What the collector does for each source: its sections of a spool become its node tables.
+"""The collector of each source: its sections of a spool become its node tables.
 
 A source's module defines `COLLECTOR`, a subclass of context.Collector.
 """

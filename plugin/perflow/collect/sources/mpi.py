@@ -1,5 +1,6 @@
 """Collects MPI's totals, the sizes of its transfers, and with `waits` its events."""
 
+import os
 import zlib
 from collections import Counter
 from typing import Any
@@ -128,7 +129,7 @@ class MpiCollector(Collector):
             # A script may run one MPI program after another, and each numbers its channels afresh.
             self._worlds[launch, process["rank"]] += 1
             world = f"{launch} {self._worlds[launch, process['rank']]}"
-            self._add_events(spool, process, zlib.crc32(world.encode(errors="replace")) << 24)
+            self._add_events(spool, process, zlib.crc32(os.fsencode(world)) << 24)
 
     def _add_events(self, spool: Spool, process: Row, world: int) -> None:
         calls: dict[int, int] = {}

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from perflow.formats.named import TextFile
+from perflow.formats.named_stacks import TextFile
 from perflow.formats.valgrind.output import Output
 from perflow.symbols.names import module_name
 

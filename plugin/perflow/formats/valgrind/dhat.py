@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 
 from perflow.errors import DamagedFileError
-from perflow.formats.named import TextFile
+from perflow.formats.named_stacks import TextFile
 from perflow.formats.valgrind.output import Output, is_valgrind_s
 
 _FIELDS = {"tb": "allocated_bytes", "tbk": "allocations", "gb": "peak_bytes", "mb": "most_bytes"}

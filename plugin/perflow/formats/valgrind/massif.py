@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from perflow.formats.named import Frame, TextFile
+from perflow.formats.named_stacks import Frame, TextFile
 from perflow.formats.valgrind.output import Output
 from perflow.store.schema import Row
 

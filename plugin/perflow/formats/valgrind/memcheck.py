@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
-from perflow.formats.named import Frame, TextFile
+from perflow.formats.named_stacks import Frame, TextFile
 from perflow.formats.valgrind.output import Output, is_valgrind_s
 from perflow.model.allocation_sites import describe_site
 from perflow.store.schema import Row

@@ -1,11 +1,11 @@
-"""What one of Valgrind's files says of one process."""
+"""The results that one of Valgrind's files holds for one process."""
 
 import os
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from perflow.formats.named import Frame
+from perflow.formats.named_stacks import Frame
 from perflow.store.schema import Row
 
 _FRAME = re.compile(r"0x[0-9A-Fa-f]+: (.*)")

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from perflow.formats.named import NamedFrames, TextFile
+from perflow.formats.named_stacks import NamedFrames, TextFile
 from perflow.formats.valgrind import callgrind, dhat, massif, memcheck
 from perflow.formats.valgrind.output import Output
 from perflow.store.nodefile import write_node

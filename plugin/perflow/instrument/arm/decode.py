@@ -3,7 +3,7 @@
 import itertools
 import struct
 
-from perflow.instrument.binary import Binary, Section
+from perflow.instrument.binary import ElfImage, ElfSection
 from perflow.instrument.code import Flow, Piece, Transfer
 
 NOP, BTI_C, PACIASP, PACIBSP = 0xD503201F, 0xD503245F, 0xD503233F, 0xD503237F
@@ -69,7 +69,7 @@ def _transfer(words: list[int], place: int, address: int) -> Transfer | None:
     return Transfer(Flow.TRAP, end) if is_trap else None
 
 
-def decode(binary: Binary, piece: Piece) -> None:
+def decode(binary: ElfImage, piece: Piece) -> None:
     start, end = piece.frame.start, piece.frame.end
     words = words_of(binary.at(start, end - start))
     piece.starts = list(range(start, start + 4 * len(words), 4))
@@ -84,7 +84,7 @@ def decode(binary: Binary, piece: Piece) -> None:
             piece.problem = "it has data among its instructions"
 
 
-def import_stubs(section: Section) -> dict[int, int]:
+def import_stubs(section: ElfSection) -> dict[int, int]:
     """For each stub of a PLT, the slot that it jumps through: adrp x16, then ldr x17."""
     words, found = words_of(section.content), {}
     for place, (word, load) in enumerate(itertools.pairwise(words)):

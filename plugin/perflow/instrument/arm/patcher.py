@@ -10,7 +10,7 @@ from perflow.instrument.arm.decode import (
     condition_bits,
     is_literal_load,
 )
-from perflow.instrument.binary import Binary
+from perflow.instrument.binary import ElfImage
 from perflow.instrument.code import Code, Flow, Function, Transfer
 from perflow.instrument.stubs import (
     BRANCH,
@@ -39,7 +39,7 @@ def _adrp(register: int, target: int, place: int) -> int:
 
 
 class ArmPatcher:
-    def __init__(self, binary: Binary, code: Code, stubs: Stubs) -> None:
+    def __init__(self, binary: ElfImage, code: Code, stubs: Stubs) -> None:
         self._binary, self._stubs = binary, stubs
 
     def edit(self, function: Function) -> "ArmEdit":
@@ -47,7 +47,7 @@ class ArmPatcher:
 
 
 class ArmEdit:
-    def __init__(self, binary: Binary, function: Function, stubs: Stubs) -> None:
+    def __init__(self, binary: ElfImage, function: Function, stubs: Stubs) -> None:
         self._binary, self._function, self._stubs = binary, function, stubs
         self._code = stubs.code
         # With branch protection, an indirect call must still find these.

@@ -6,7 +6,7 @@ from functools import cache
 
 import capstone
 
-from perflow.instrument.binary import Binary, Section
+from perflow.instrument.binary import ElfImage, ElfSection
 from perflow.instrument.code import Flow, Piece, Transfer
 
 Instruction = tuple[int, int, str, str]  # its address, size, mnemonic and operands
@@ -70,7 +70,7 @@ def _transfer(flow: Flow, instructions: list[Instruction], place: int) -> Transf
     )
 
 
-def _may_lead_to(binary: Binary, start: int, end: int) -> Iterator[int]:
+def _may_lead_to(binary: ElfImage, start: int, end: int) -> Iterator[int]:
     """For code that cannot be read: the targets of all that look like far jumps and calls."""
     for match in _FAR.finditer(binary.at(start, end - start)):
         target = start + match.end(1) + int.from_bytes(match[1], "little", signed=True)
@@ -78,7 +78,7 @@ def _may_lead_to(binary: Binary, start: int, end: int) -> Iterator[int]:
             yield target
 
 
-def decode(binary: Binary, piece: Piece) -> None:
+def decode(binary: ElfImage, piece: Piece) -> None:
     start, end = piece.frame.start, piece.frame.end
     instructions = disassemble(binary.at(start, end - start), start)
     piece.starts = [instruction[0] for instruction in instructions]
@@ -103,7 +103,7 @@ def is_padding(content: bytes) -> bool:
     return sum(size for _, size, name, _ in found if name in ("nop", "int3")) == len(content)
 
 
-def import_stubs(section: Section) -> dict[int, int]:
+def import_stubs(section: ElfSection) -> dict[int, int]:
     """For each stub of a PLT, the slot that it jumps through."""
     matches = (_IMPORT.match(section.content, at) for at in range(0, len(section.content), 8))
     return {

@@ -1,15 +1,15 @@
 """Turns the sites of an x86-64 function into stubs and patches."""
 
-from perflow.instrument.binary import Binary
+from perflow.instrument.binary import ElfImage
 from perflow.instrument.code import Code, Flow, Function
 from perflow.instrument.stubs import EXIT, REL32, RESUME, Patch, Probe, Sites, Stubs
 from perflow.instrument.x86.decode import ENDBR
+from perflow.instrument.x86.patch_space import SHORT_DOOR, Ground, Room
 from perflow.instrument.x86.relocate import CALL, JMP, NOP, Writer, has_rel32, is_plain_call, rel32
-from perflow.instrument.x86.room import SHORT_DOOR, Ground, Room
 
 
 class X86Patcher:
-    def __init__(self, binary: Binary, code: Code, stubs: Stubs) -> None:
+    def __init__(self, binary: ElfImage, code: Code, stubs: Stubs) -> None:
         self._ground, self._stubs = Ground(binary, code), stubs
 
     def edit(self, function: Function) -> "X86Edit":

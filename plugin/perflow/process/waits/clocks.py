@@ -1,4 +1,4 @@
-"""How far each node's clock is from the first rank's, from the program's own messages.
+"""Estimates each node's clock offset from the first rank's, from the program's own messages.
 
 No message arrives before it is sent, which bounds the offset between two nodes. Within the bounds,
 it is estimated from what happens at nearly one instant: the ends of a barrier, and a send with the

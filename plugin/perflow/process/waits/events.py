@@ -44,7 +44,7 @@ class Events:
 
 
 @dataclass(frozen=True)
-class Recording:
+class RecordedEvents:
     events: Events
     hosts: list[str]
     calls: list[str]
@@ -53,7 +53,7 @@ class Recording:
     cut_at: Integers
 
 
-def read_events(facts: RunFacts) -> Recording | None:
+def read_events(facts: RunFacts) -> RecordedEvents | None:
     recorded = [row for row in facts.processes if row["mpi_calls"] and row["rank"] is not None]
     if not recorded:
         return None
@@ -105,4 +105,4 @@ def read_events(facts: RunFacts) -> Recording | None:
         return None
     events = Events(*map(np.concatenate, zip(*parts, strict=True)))
     cut_at = np.array([last_place[number] for number in is_cut if number in last_place], np.int64)
-    return Recording(events, hosts, list(calls), origin_ns, cut_at)
+    return RecordedEvents(events, hosts, list(calls), origin_ns, cut_at)

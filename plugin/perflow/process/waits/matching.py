@@ -1,4 +1,4 @@
-"""Which send a receive took, and which calls were one collective. It needs no clock."""
+"""Matches each receive to its send, and groups the calls of each collective, with no clock."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""What every page shares: its template, its styles and scripts, and the packing of its data."""
+"""The template, styles and scripts that all pages share, and the packing of their data."""
 
 import base64
 import gzip

@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from perflow.analysis.cube import CPU, WAITS, Bins, Cube
-from perflow.analysis.details import MOST_REGIONS, MOST_SITES, Details
 from perflow.analysis.flame import SMALL_CALLS
+from perflow.analysis.page_details import MOST_REGIONS, MOST_SITES, Details
 from perflow.analysis.report import Report
 from perflow.model.categories import CATEGORIES
 from perflow.render.data import plain

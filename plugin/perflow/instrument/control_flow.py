@@ -1,4 +1,4 @@
-"""Every way by which control can come into a function's code, and leave it.
+"""Finds every edge by which control enters or leaves a function's code.
 
 A way that is missed could lead into the middle of a patch, so all that may be an address of code is
 taken for one. A function that has code to which no known way leads is left alone.
@@ -8,7 +8,7 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from perflow.instrument.binary import Binary
+from perflow.instrument.binary import ElfImage
 from perflow.instrument.code import Flow, Function, Piece, Transfer
 from perflow.instrument.machines import MACHINES
 
@@ -21,7 +21,7 @@ def _is_indirect(transfer: Transfer) -> bool:
 
 
 class Ways:
-    def __init__(self, binary: Binary, pieces: list[Piece]) -> None:
+    def __init__(self, binary: ElfImage, pieces: list[Piece]) -> None:
         self._binary, self.pieces = binary, pieces
         self._is_padding = MACHINES[binary.machine].is_padding
         self._starts = [piece.frame.start for piece in pieces]

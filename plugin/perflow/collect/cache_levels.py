@@ -1,4 +1,4 @@
-"""Where a load found its data: from the kernel's perf_mem_data_src, or from a PEBS code."""
+"""Names the cache level that served a load, from perf_mem_data_src or a PEBS code."""
 
 _HIT, _LEVEL_SHIFT, _NUMBER_SHIFT, _REMOTE_SHIFT = 0x2, 5, 33, 37
 _BY_NUMBER = {1: "L1", 2: "L2", 3: "L3", 4: "L4", 0xB: "cache", 0xC: "LFB", 0xD: "RAM", 0xE: "PMEM"}

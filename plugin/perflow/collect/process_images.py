@@ -1,4 +1,4 @@
-"""A node's process images: who started whom, how each ended, and which rank it is."""
+"""Reads a node's processes from their spools, and finds each one's parent, end and rank."""
 
 import logging
 from dataclasses import dataclass

@@ -1,10 +1,11 @@
-"""What `perflow live` runs on each node: one look at the spools of a job that is running.
+"""Reads the spools of a running job on one node, for `perflow live`.
 
 It runs inside the job's limits, so it imports little and names nothing. It prints JSON in short
 lines, since srun mixes long ones from several nodes.
 """
 
 import json
+import math
 import os
 import sys
 import time
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from perflow.collect.binaries import Binary
-from perflow.collect.images import Image, assign_ranks, read_images, without_deleted
+from perflow.collect.process_images import Image, assign_ranks, read_images, without_deleted
 from perflow.collect.spool import ADDRESS_BITS, Records, Spool, open_spool
 from perflow.collect.step import FACTS, Step
 from perflow.errors import PerFlowError
@@ -93,7 +94,7 @@ class _Process:
         samples = samples[
             (samples["status"] > 0) & (samples["time_ns"] > max(0, self._now - window_s * 1e9))
         ]
-        stride = max(1, -(-len(samples) // _SAMPLES_SENT))
+        stride = max(1, math.ceil(len(samples) / _SAMPLES_SENT))
         nodes = self._spool.records("STACKS", RECORDS["stack_node"])
         found = []
         for sample in samples[::-stride]:
@@ -144,7 +145,7 @@ def running_steps(spools: list[Path], job_id: int | None, host: str | None) -> l
     return steps
 
 
-def peek(steps: list[Step], window_s: float) -> Row:
+def probe(steps: list[Step], window_s: float) -> Row:
     frames = _Frames()
     processes = []
     for step in steps:
@@ -174,7 +175,7 @@ def print_answer(answer: Row) -> None:
 def main(spool: str, job_id: str, window_s: str) -> None:
     own = Path(spool) / str(os.geteuid())
     steps = running_steps([own], int(job_id), os.environ.get("SLURMD_NODENAME"))
-    print_answer(peek(steps, float(window_s)))
+    print_answer(probe(steps, float(window_s)))
 
 
 if __name__ == "__main__":

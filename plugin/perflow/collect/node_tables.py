@@ -1,17 +1,18 @@
 """Turns a node's spool files into the tables of its node file, one file at a time."""
 
 import logging
+import os
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from perflow.collect.binaries import Keeper
+from perflow.collect.binaries import BinaryArchiver
 from perflow.collect.context import Collector, ProcessSpool
 from perflow.collect.footprint import footprint_table
-from perflow.collect.frames import CallTree, SpoolPaths
-from perflow.collect.images import Image, cpus_in
+from perflow.collect.frames import FrameTable, SpoolPaths
 from perflow.collect.probe_catalog import Probes
+from perflow.collect.process_images import Image, cpus_in
 from perflow.collect.spool import LARGEST, Records, Spool, open_spool
 from perflow.collect.timed_calls import time_in_calls
 from perflow.model.spool_layout import CONSTANTS
@@ -78,7 +79,7 @@ def _thread_rows(spool: Spool, threads: Records, process: Row, *, is_whole: bool
             "process": process["process"],
             "thread": number,
             "tid": int(thread["tid"]),
-            "name": thread["name"].tobytes().partition(b"\0")[0].decode(errors="replace") or None,
+            "name": os.fsdecode(thread["name"].tobytes().partition(b"\0")[0]) or None,
             "sampled_event": triggers.get(int(thread["trigger"])),
             "started_ns": spool.unix_ns(int(thread["started_ns"])),
             "ended_ns": spool.unix_ns(int(thread["seen_ns"])),
@@ -98,10 +99,12 @@ def _rank_order(image: Image) -> int:
 
 
 class NodeTables:
-    def __init__(self, writer: NodeWriter, events: tuple[str, ...], keeper: Keeper) -> None:
+    def __init__(
+        self, writer: NodeWriter, events: tuple[str, ...], archiver: BinaryArchiver
+    ) -> None:
         self.writer = writer
-        self._keeper = keeper
-        self.tree = CallTree()
+        self._archiver = archiver
+        self.tree = FrameTable()
         self._sources: list[Collector] = [
             module.COLLECTOR(writer) for module in source_modules("collect").values()
         ]
@@ -118,7 +121,7 @@ class NodeTables:
             logger.info("Collecting process %d of %d", done, len(images))
             with open_spool(image.path) as spool:
                 self._add_spool(spool, rows[numbers[image]], image)
-            self._keeper.offer(self.tree.sampled())
+            self._archiver.offer(self.tree.sampled())
         self.writer.add_rows("process", rows)
         for source in self._sources:
             source.finish()

@@ -1,5 +1,6 @@
-"""What a run's page has beyond its report."""
+"""Queries the data that a run's page shows in addition to its report."""
 
+import math
 import os
 from collections import defaultdict
 from contextlib import suppress
@@ -11,7 +12,7 @@ from perflow.analysis.memory import Memory, build_memory
 from perflow.analysis.query import Connection, fetch
 from perflow.analysis.regions import (
     Instrumented,
-    Loop,
+    LoopTime,
     Region,
     coverage,
     longest,
@@ -96,7 +97,7 @@ class Details:
     memory: Memory
     regions: list[Region]
     region_count: int
-    loops: list[Loop]
+    loops: list[LoopTime]
     ran: list[Instrumented]
     uncalled: list[Instrumented]
 
@@ -139,7 +140,7 @@ def build_details(connection: Connection, report: Report, *, with_source: bool) 
             lines[line.function, line.module].append(
                 _with_text(line, before) if with_source else line
             )
-    ranks_per_cell = -(-max(1, run.ranks) // MOST_ROWS)
+    ranks_per_cell = math.ceil(max(1, run.ranks) / MOST_ROWS)
     regions, (ran, uncalled) = region_tree(connection, scope), coverage(connection, run.run_id)
     return Details(
         cube=build_cube(connection, scope, [c.event for c in report.counters if c.value]),

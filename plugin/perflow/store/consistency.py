@@ -50,7 +50,7 @@ def _ctimes_ns(folder: UserFolder) -> list[int]:
     ]
 
 
-def _log_is_behind(folder: UserFolder, snapshot: log.Snapshot, checked: _Checked) -> bool:
+def _log_is_behind(folder: UserFolder, snapshot: log.LogVersion, checked: _Checked) -> bool:
     if snapshot.version < checked.log_version:
         return True
     if folder.log_copy.exists():

@@ -12,7 +12,7 @@ from enum import IntEnum
 from functools import partial
 from itertools import chain
 
-from perflow.instrument.binary import Binary
+from perflow.instrument.binary import ElfImage
 from perflow.instrument.code import Code, Flow, Function
 from perflow.instrument.x86.relocate import can_move, has_rel32
 
@@ -34,7 +34,7 @@ class _Means(IntEnum):
 class Ground:
     """What each byte of a binary's code is used for."""
 
-    def __init__(self, binary: Binary, code: Code) -> None:
+    def __init__(self, binary: ElfImage, code: Code) -> None:
         self.binary, self.pinned, self.start = binary, code.pinned, binary.span.start
         self.uses = bytearray(len(binary.span) + DOOR)
         for padding in code.padding:

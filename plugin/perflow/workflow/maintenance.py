@@ -1,4 +1,4 @@
-"""The workflow's rules that concern a user's whole folder: when each is due, and what it does."""
+"""The workflow's rules over a user's whole folder, and when each is due."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def _has_runs_since(folder: UserFolder, since: float) -> bool:
     return any(entry.stat().st_mtime > since for entry in folder.log.glob("*.json"))
 
 
-def due_chores(settings: Settings, *, has_new_runs: bool) -> list[str]:
+def due_maintenance(settings: Settings, *, has_new_runs: bool) -> list[str]:
     from perflow.process.accounting import unaccounted
     from perflow.store import compaction, retention
 
@@ -111,7 +111,7 @@ def _digest(settings: Settings) -> list[str]:
 
 
 # Each returns what the user should hear of.
-CHORES: dict[str, Callable[[Settings], list[str]]] = {
+MAINTENANCE: dict[str, Callable[[Settings], list[str]]] = {
     "accounting": _accounting,
     "retention": _retention,
     "compact": _compact,

@@ -8,15 +8,15 @@ import shlex
 from collections import defaultdict
 from pathlib import Path
 
-from perflow.collect.binaries import Keeper, keeping_binaries
-from perflow.collect.frames import CallTree
+from perflow.collect.binaries import BinaryArchiver, archiving_binaries
+from perflow.collect.frames import FrameTable
 from perflow.collect.host import host_facts
-from perflow.collect.images import Image, read_images
 from perflow.collect.node import write_part
+from perflow.collect.process_images import Image, read_images
 from perflow.collect.step import derive_run_id
 from perflow.errors import PerFlowError
 from perflow.formats.addresses import AddressSpace
-from perflow.formats.pflw import Stacks, read_libmap, read_pflw
+from perflow.formats.pflw import PflwStacks, read_libmap, read_pflw
 from perflow.model.spool_layout import CONSTANTS
 from perflow.store.nodefile import write_node
 from perflow.store.paths import UserFolder
@@ -60,7 +60,7 @@ def _executions(images: list[Image]) -> list[list[Image]]:
     return groups
 
 
-def _import_spools(keeper: Keeper, images: list[Image], lost: int) -> str:
+def _import_spools(archiver: BinaryArchiver, images: list[Image], lost: int) -> str:
     run_id = derive_run_id("import", *sorted(_digest(image.path) for image in images))
     by_host = defaultdict(list)
     for image in images:
@@ -71,12 +71,12 @@ def _import_spools(keeper: Keeper, images: list[Image], lost: int) -> str:
         facts |= {"spec": members[0].spec, "lost_processes": lost}
         if members[0] is images[0]:
             facts["command"] = shlex.join(images[0].row["arguments"])
-        write_part(keeper, facts, members, [])
+        write_part(archiver, facts, members, [])
         lost = 0
     return run_id
 
 
-def _sample_rows(stacks: Stacks, space: AddressSpace, tree: CallTree, hz: int) -> list[Row]:
+def _sample_rows(stacks: PflwStacks, space: AddressSpace, tree: FrameTable, hz: int) -> list[Row]:
     rows = []
     for stack in (stack for stack in stacks.stacks if stack.count):
         frame = 0
@@ -107,11 +107,11 @@ def _by_rank(paths: list[Path]) -> dict[int, Path]:
     return dict(sorted(ranks.items()))
 
 
-def _import_pflw(keeper: Keeper, paths: list[Path], maps: list[Path], hz: int) -> str:
+def _import_pflw(archiver: BinaryArchiver, paths: list[Path], maps: list[Path], hz: int) -> str:
     ranks = _by_rank(paths)
     libmaps = {str(path.with_suffix("")).lower(): path for path in maps}
     run_id = derive_run_id("pflw", hz, *(f"{rank}:{_digest(path)}" for rank, path in ranks.items()))
-    tree = CallTree()
+    tree = FrameTable()
     processes, samples, times = [], [], []
     for process, (rank, path) in enumerate(ranks.items()):
         logger.info("Reading %s", path)
@@ -131,14 +131,14 @@ def _import_pflw(keeper: Keeper, paths: list[Path], maps: list[Path], hz: int) -
             )
         )
         times.append(stacks.written_ns or path.stat().st_mtime_ns)
-    with write_node(keeper.folder, run_id, "pflw") as node:
+    with write_node(archiver.folder, run_id, "pflw") as node:
         step = {"run_id": run_id, "kind": "import", "requested_hz": hz, "events": []}
         node.add_rows("step", [step | {"started_ns": min(times)}])
         node.add_rows("process", processes)
         for table in samples:
             node.add("sample", table)
         tree.write(node)
-    keeper.offer(tree.sampled())
+    archiver.offer(tree.sampled())
     return run_id
 
 
@@ -163,7 +163,7 @@ def import_files(folder: UserFolder, paths: list[Path], hz: int, binaries_cap: i
             f"there is no readable .spool or .pflw file in {', '.join(map(str, paths))}. Give the "
             "folder that PERFLOW_OUTPUT_DIR named, or .pflw files with their .libmap."
         )
-    with keeping_binaries(folder.prepare(), binaries_cap) as keeper:
+    with archiving_binaries(folder.prepare(), binaries_cap) as archiver:
         if images:
-            return [_import_spools(keeper, group, lost) for group in _executions(images)]
-        return [_import_pflw(keeper, files[".pflw"], files[".libmap"], hz)]
+            return [_import_spools(archiver, group, lost) for group in _executions(images)]
+        return [_import_pflw(archiver, files[".pflw"], files[".libmap"], hz)]
