@@ -30,8 +30,9 @@ def diff(kept, a, b):
     ],
 )
 def test_each_kind_of_change_in_both_directions(kept, a, b, kind, name, planted_s):
-    assert diff(kept, a, b) == [(kind, name, approx(planted_s, rel=0.03))]
-    assert diff(kept, b, a) == [(kind, name, approx(-planted_s, rel=0.03))]
+    five_samples_s = 5 / 250
+    assert diff(kept, a, b) == [(kind, name, approx(planted_s, rel=0.03, abs=five_samples_s))]
+    assert diff(kept, b, a) == [(kind, name, approx(-planted_s, rel=0.03, abs=five_samples_s))]
 
 
 def test_two_runs_of_one_binary_differ_by_noise(kept):

@@ -50,7 +50,7 @@ def redact(declared, value):
     with duckdb.connect() as connection:
         connection.execute(macros())
         connection.register("given", from_rows(own, [{"run_id": "r1", "text": value}]))
-        return connection.sql(redacted(own, "FROM given")).fetchone()[2]
+        return connection.sql(redacted(own, "FROM given")).fetchall()[0][2]
 
 
 @pytest.mark.parametrize("privacy", [each.name for each in Privacy if each is not Privacy.PUBLIC])

@@ -76,7 +76,7 @@ def thread_time(row: Row, samples: ThreadSeconds) -> ThreadTime:
             row[f"{part}_{name}"] or 0.0 for name in ("s", "off_cpu_s", "waiting_s")
         )
         rest_s = max(0.0, wall_s - waiting_s - samples.sampled[part])
-        kernel[part] = min(unsampled_s, max(0.0, rest_s - (off_cpu_s - waiting_s)))
+        kernel[part] = min(unsampled_s, max(0.0, rest_s - max(0.0, off_cpu_s - waiting_s)))
         blocked[part] = rest_s - kernel[part]
         unsampled_s -= kernel[part]
     system_s = min(unsampled_s, max(0.0, row["system_s"] - sum(kernel.values())))
