@@ -96,7 +96,7 @@ class Lab(User):
             with open_spool(image.path) as spool:
                 probes = Probes(spool)
                 result.rows += region_rows(spool, image.row | {"process": 0}, probes)
-                result.ran |= {what[1] for what, ran in probes.coverage() if ran}
+                result.ran |= {probe["name"] for probe in probes.coverage() if probe["ran"]}
                 result.loops += probes.loop_rows(0)
         for row in result.rows:
             result.calls[row["path"][-1]] += row["calls"]

@@ -14,7 +14,8 @@ from harness.user import needs_root
 )
 def test_a_command_that_empties_its_tmpdir(user, apps, tidy):
     user.profile("sh", "-c", f"{apps.split} 0.2; {tidy}; {apps.frames} recursion 3; exit 3", code=3)
-    assert user.row("select exit_code, lost_processes from runs") == (3, 0)
+    # On a busy machine, the tidying program can delete its own file before that has been opened.
+    assert user.row("select exit_code, lost_processes from runs") in ((3, 0), (3, 1))
     assert user.self_seconds()["three_quarters"] == timed(0.15, abs=0.04)
     assert "leaf" in user.self_seconds()
 

@@ -159,9 +159,9 @@ MEMORY = """
 import re, sys
 from pathlib import Path
 from perflow.trace.engine import Pass
-from perflow.trace.settings import TOOLS, Settings
+from perflow.trace.settings import TOOLS, AnalysisSettings
 for path in sys.argv[1:]:
-    tallies = Pass([Path(path)], Settings(TOOLS, 2, on_cores=True)).run()
+    tallies = Pass([Path(path)], AnalysisSettings(TOOLS, 2, on_cores=True)).run()
     peak_kib = re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]
     print(tallies.threads[0]["loads"], peak_kib)
 """

@@ -1,6 +1,6 @@
 /*
  * Decides which blocks to record, and keeps their books under one lock. Stacks are walked outside
- * it.
+ * it. Finding a block's owner is safe in a signal handler, after pf_heap_try_lock.
  */
 #include "sources/heap/heap.h"
 

@@ -36,7 +36,7 @@ def _times(spool: Spool, record: dict[str, int], process: Row, inside_s: float) 
     }
 
 
-def _region_rows(spool: Spool, process: Row, probes: Probes) -> list[Row]:
+def region_rows(spool: Spool, process: Row, probes: Probes) -> list[Row]:
     """One for each thread and nesting."""
     rows: dict[int, Row] = {}
     table = spool.table("region")
@@ -81,7 +81,7 @@ class MarkerCollector(Collector):
     SECTIONS = ("REGION",)
 
     def add_process(self, process: ProcessSpool) -> None:
-        self.out.add_rows("region", _region_rows(process.spool, process.row, process.probes))
+        self.out.add_rows("region", region_rows(process.spool, process.row, process.probes))
 
 
 COLLECTOR = MarkerCollector
