@@ -31,6 +31,12 @@ add_library(perflow_mpi_sampler SHARED ${sampler_sources} $<TARGET_OBJECTS:gramm
 target_link_options(perflow_mpi_sampler PRIVATE LINKER:-z,nodelete
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/versions.map)
 
+file(GLOB observer_sources CONFIGURE_DEPENDS observer/*.c runtime/spool/*.c runtime/unwind/*.c)
+add_executable(perflow-observer ${observer_sources} runtime/sampling/plan.c runtime/base/clock.c
+  runtime/base/environment.c runtime/base/libc.c runtime/base/maps.c runtime/base/memory.c
+  $<TARGET_OBJECTS:grammar>)
+target_link_options(perflow-observer PRIVATE LINKER:--wrap=__libc_start_main)
+
 add_subdirectory(tools/trace)
 
 # A probe saves only the general registers, so it must call no helper of the compiler's.
@@ -53,3 +59,4 @@ target_link_options(perflow_heap PRIVATE LINKER:-z,nodelete)
 
 install(TARGETS perflow_early perflow_grammar perflow_heap perflow_io perflow_mpi_sampler
         LIBRARY DESTINATION perflow/lib)
+install(TARGETS perflow-observer RUNTIME DESTINATION perflow/lib)

@@ -1,6 +1,7 @@
 /*
- * Runs as root, in the collector before it drops to the user. Inside the step's cgroup it would
- * count against the job's memory, and its death would be reported as the job's own OOM kill.
+ * Runs as root, in the collector or observer before it drops to the user. Inside the step's cgroup
+ * it would count against the job's memory, and its death would be reported as the job's own OOM
+ * kill.
  */
 #include "plugin.h"
 

@@ -5,11 +5,8 @@
  */
 #include "plugin.h"
 
-#include <fcntl.h>
-#include <grp.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,36 +14,10 @@
 enum { COLLECTOR_LIFE_S = 900 };
 
 struct launch {
-    gid_t *groups;
-    int group_count;
+    struct groups groups;
     char *environment[5];
     char slurm_conf[PATH_MAX + 16];
 };
-
-/* slurmstepd is shielded from the OOM killer, and carries the job's limits. */
-static void leave_slurmstepd(void) {
-    cgroup_leave_step();
-    int fd = open("/proc/self/oom_score_adj", O_WRONLY);
-    if (fd >= 0) {
-        dprintf(fd, "0");
-        close(fd);
-    }
-    static const int resources[] = {RLIMIT_AS, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_CPU};
-    for (size_t i = 0; i < sizeof resources / sizeof *resources; i++) {
-        struct rlimit limit;
-        if (getrlimit(resources[i], &limit) == 0)
-            setrlimit(resources[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
-    }
-}
-
-/* The only place where privileges change. */
-static bool become_user(const struct launch *launch) {
-    if (geteuid() != 0)
-        return getuid() == step->uid; /* a private cluster that its one user runs */
-    return setgroups((size_t)launch->group_count, launch->groups) == 0 &&
-           setresgid(step->gid, step->gid, step->gid) == 0 &&
-           setresuid(step->uid, step->uid, step->uid) == 0;
-}
 
 static bool is_brief(void) {
     uint64_t started_ns = UINT64_MAX;
@@ -64,7 +35,7 @@ static void execute(void *data) {
         leave_slurmstepd();
     umask(027);
     spool_tally(&step->config, step->outcome);
-    if (!become_user(launch)) {
+    if (!become_user(launch->groups)) {
         dprintf(STDOUT_FILENO, "cannot become the job's user: %m.");
     } else if (!is_kept && !folder_is_kept()) {
         folder_remove();
@@ -93,6 +64,7 @@ static const char *start_and_await(struct launch *launch, char text[PF_MESSAGE_M
 }
 
 void collector_run(spank_t spank) {
+    observer_end();
     if (step->preparation != PREPARED) {
         slurm_info("perflow: step %u.%s ran unprofiled: %s", step->job, step->name, step->problem);
         step->outcome = step->outcome == OUTCOME_SPOOL_FULL ? OUTCOME_SPOOL_FULL : OUTCOME_FAILED;
@@ -108,7 +80,7 @@ void collector_run(spank_t spank) {
                  getenv("SLURM_CONF"));
         launch.environment[2] = launch.slurm_conf;
     }
-    spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &launch.groups, &launch.group_count);
+    launch.groups = job_groups(spank);
     char text[PF_MESSAGE_MAX];
     const char *problem = start_and_await(&launch, text);
     /* An error also goes to the job's output. */

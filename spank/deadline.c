@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 /* It must hold none of slurmstepd's sockets open, and its alarm must kill it. */
-static void stand_apart(int answer, unsigned life_s) {
+static void stand_apart(int input, int output, unsigned life_s) {
     sigset_t none;
     sigemptyset(&none);
     for (int number = 1; number < SIGSYS; number++)
@@ -23,9 +23,13 @@ static void stand_apart(int answer, unsigned life_s) {
     sigprocmask(SIG_SETMASK, &none, NULL);
     alarm(life_s);
     setsid();
-    dup2(answer, STDOUT_FILENO);
+    /* Either may have one of the first three numbers itself. */
     int fd = open("/dev/null", O_RDWR);
-    dup2(fd, STDIN_FILENO);
+    input = fcntl(input < 0 ? fd : input, F_DUPFD, STDERR_FILENO + 1);
+    output = fcntl(output, F_DUPFD, STDERR_FILENO + 1);
+    fd = fcntl(fd, F_DUPFD, STDERR_FILENO + 1);
+    dup2(input, STDIN_FILENO);
+    dup2(output, STDOUT_FILENO);
     dup2(fd, STDERR_FILENO);
 #ifdef SYS_close_range
     if (syscall(SYS_close_range, 3, ~0U, 0) == 0)
@@ -62,24 +66,28 @@ static bool await(int answer, unsigned wait_s, char text[PF_MESSAGE_MAX]) {
     return true;
 }
 
+void start_apart(void (*work)(void *), void *data, int input, int output, unsigned life_s) {
+    pid_t child = fork();
+    if (child == 0) {
+        /* A direct child would be the step's: killed with it, or waited for if it cannot die. */
+        if (fork() == 0) {
+            stand_apart(input, output, life_s);
+            work(data);
+        }
+        _exit(0);
+    }
+    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        ;
+}
+
 bool run_apart(void (*work)(void *), void *data, unsigned wait_s, unsigned life_s,
                char text[PF_MESSAGE_MAX]) {
     int answer[2];
     text[0] = '\0';
     if (pipe2(answer, O_CLOEXEC) != 0)
         return true;
-    pid_t child = fork();
-    if (child == 0) {
-        /* A direct child would be the step's: killed with it, or waited for if it cannot die. */
-        if (fork() == 0) {
-            stand_apart(answer[1], life_s);
-            work(data);
-        }
-        _exit(0);
-    }
+    start_apart(work, data, -1, answer[1], life_s);
     close(answer[1]);
-    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
-        ;
     const bool is_in_time = await(answer[0], wait_s, text);
     close(answer[0]);
     return is_in_time;

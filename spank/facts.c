@@ -22,7 +22,6 @@ static const char *const variables[] = {
     "SLURM_RESTART_COUNT",
     "SLURMD_NODENAME",
     "PERFLOW_STORE",
-    "PERFLOW_LAUNCH",
     "PERFLOW_SAMPLING_FREQ",
     "XDG_DATA_HOME",
     "HOME",
@@ -104,6 +103,8 @@ size_t facts_compose(spank_t spank, char **text) {
     put_number(file, "job_id", step->job);
     put_text(file, "step_id", step->name);
     put_text(file, "spec", step->spec);
+    put_text(file, "PERFLOW_LAUNCH", step->launch);
+    put_number(file, "observed", 1);
     put_number(file, "automatic", !step->is_asked);
     put_number(file, "min_seconds", step->is_asked ? 0 : config->min_seconds);
     put_text(file, "site_store", config->store);

@@ -9,6 +9,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +17,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-enum { MIB = 1 << 20, ENDING_MAX = 80, LEAST_ROOM = 256 * 1024 };
+enum { MIB = 1 << 20, ENDING_MAX = 192, LEAST_ROOM = 256 * 1024 };
 
 static struct {
     char *facts;
@@ -127,7 +128,7 @@ static void prepare(void *unused) {
     snprintf(parent, sizeof parent, "%.*s", (int)(strrchr(step->folder, '/') - step->folder),
              step->folder);
     work.shared.room = room_in(parent);
-    const bool has_runtime = name_libraries();
+    const bool has_runtime = !step->preloads || name_libraries();
     if (work.shared.room < LEAST_ROOM) {
         step->outcome = OUTCOME_SPOOL_FULL;
         snprintf(
@@ -178,7 +179,7 @@ void folder_prepare(spank_t spank) {
         give_up();
         return;
     }
-    step->is_in_container = is_in_container(spank);
+    step->is_in_container = step->preloads && is_in_container(spank);
     work.facts_length = facts_compose(spank, &work.facts);
     work.shared = (struct pf_step){
         .version = PF_SPOOL_VERSION,
@@ -196,6 +197,16 @@ void folder_prepare(spank_t spank) {
         give_up();
 }
 
+static bool write_task(int fd, const struct task_record *task) {
+    const struct usage *usage = &task->usage;
+    return dprintf(fd, "task=%u %d %d %" PRIu64 " %" PRIu64 "%c", task->id, task->pid, task->status,
+                   task->started_ns, task->ended_ns, '\0') > 0 &&
+           (!task->has_usage ||
+            dprintf(fd, "usage=%u %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "%c", task->id,
+                    usage->user_us, usage->system_us, usage->bytes_read, usage->bytes_written,
+                    '\0') > 0);
+}
+
 /*
  * step.ended has the form of step.facts. Its name tells any later collector that the step is over.
  */
@@ -204,9 +215,7 @@ void folder_end(void) {
     bool whole = fd >= 0 && dprintf(fd, "format=1%c", '\0') > 0;
     for (const struct task_record *task = step->tasks;
          whole && task < step->tasks + step->task_count; task++)
-        whole = dprintf(fd, "task=%u %d %d %llu %llu%c", task->id, task->pid, task->status,
-                        (unsigned long long)task->started_ns, (unsigned long long)task->ended_ns,
-                        '\0') > 0;
+        whole = write_task(fd, task);
     if (whole && ftruncate(fd, lseek(fd, 0, SEEK_CUR)) == 0)
         rename("step.ending", "step.ended");
     if (fd >= 0)

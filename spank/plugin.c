@@ -20,6 +20,13 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv) {
     return ESPANK_SUCCESS;
 }
 
+int slurm_spank_task_post_fork(spank_t spank, int argc, char **argv) {
+    (void)argc, (void)argv;
+    if (step_task_forked(spank))
+        observer_start(spank);
+    return ESPANK_SUCCESS;
+}
+
 int slurm_spank_task_init(spank_t spank, int argc, char **argv) {
     (void)argc, (void)argv;
     task_begin(spank);

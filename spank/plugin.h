@@ -11,6 +11,7 @@
 #define SPEC_VARIABLE "SLURM_PERFLOW_SPEC"
 #define STORE_VARIABLE "SLURM_PERFLOW_STORE"
 #define NONCE_VARIABLE "SLURM_PERFLOW_NONCE"
+#define LAUNCH_VARIABLE "SLURM_PERFLOW_LAUNCH"
 
 /* In srun, sbatch and salloc; and in slurmstepd, where the option arrives again. */
 void option_register(spank_t spank);
@@ -30,11 +31,18 @@ enum outcome {
     OUTCOME_FAILED = 'f',
 };
 
+/* What the kernel has counted for some processes that have been waited for. */
+struct usage {
+    uint64_t user_us, system_us, bytes_read, bytes_written;
+};
+
 struct task_record {
     uint32_t id;
     pid_t pid;
     int status;
     uint64_t started_ns, ended_ns; /* Unix time */
+    bool has_usage;
+    struct usage usage; /* with the children that it waited for */
 };
 
 enum preparation { NOT_PREPARED, BEING_PREPARED, PREPARED, NOT_TO_BE_PREPARED };
@@ -46,12 +54,17 @@ struct step {
     bool is_asked; /* by its user, who is then told of any problem. Otherwise only the log is. */
     enum outcome outcome;
     char problem[PF_MESSAGE_MAX];
-    char spec[PF_SPEC_MAX + 16];
+    char spec[PF_SPEC_MAX + 32];
     char name[16]; /* as Slurm spells it: 0, batch */
     char partition[128], account[128];
     char folder[PATH_MAX];
     enum preparation preparation; /* of the folder */
+    bool preloads;                /* or else the observer is alone, and nothing goes into the job */
     bool is_in_container;
+    char launch[128]; /* the mpirun whose daemons it runs, if any */
+    /* Two pipes of the observer's. A byte in the first ends it, and closing the second kills it. */
+    int wake[2], lifeline[2];
+    struct usage reaped; /* by slurmstepd, so far */
     char preload[4 * PATH_MAX];
     char first_preload[4 * PATH_MAX]; /* before the user's own, which may hold an allocator */
     uid_t uid;
@@ -59,7 +72,7 @@ struct step {
     pid_t stepd;
     uint64_t pid_namespace; /* of slurmstepd, by its inode. The tasks may be in another. */
     uint32_t job, family;   /* the second is that of its array, if it is in one */
-    uint32_t task_count, ended_count;
+    uint32_t task_count, forked_count, ended_count;
     struct task_record tasks[];
 };
 
@@ -82,6 +95,9 @@ bool run_apart(void (*work)(void *), void *data, unsigned wait_s, unsigned life_
 bool run_briefly(void (*work)(void *), void *data);
 void answer_done(void);
 
+/* Runs work in a grandchild that holds only `input` and `output`, and does not wait for it. */
+void start_apart(void (*work)(void *), void *data, int input, int output, unsigned life_s);
+
 /* In slurmstepd, as root. */
 void step_begin(spank_t spank, int argc, char **argv);
 bool step_is_profiled(const struct step *new);
@@ -89,9 +105,23 @@ enum outcome policy_decide(struct step *new);
 bool policy_is_stopped(const struct pf_config *config);
 int spool_open_root(const struct pf_config *config, char error[PF_MESSAGE_MAX]);
 void spool_tally(const struct pf_config *config, enum outcome outcome);
-bool step_task_ended(spank_t spank); /* true for the node's last task */
+bool step_task_forked(spank_t spank); /* true for the node's last task */
+bool step_task_ended(spank_t spank);  /* true for the node's last task */
 void collector_run(spank_t spank);
+void observer_prepare(void);
+void observer_start(spank_t spank);
+void observer_end(void);
+bool usage_of_reaped(struct usage *usage);
 void cgroup_leave_step(void);
+
+/* In a process apart from slurmstepd, which starts as root. */
+struct groups {
+    gid_t *ids;
+    int count;
+};
+struct groups job_groups(spank_t spank);
+void leave_slurmstepd(void);
+bool become_user(struct groups groups);
 
 /* As the user. */
 void task_begin(spank_t spank);

@@ -34,6 +34,17 @@ static bool is_in_rollout(const struct step *new) {
            is_listed(new->account, config->auto_accounts);
 }
 
+/* The site's, with the defaults of an automatic run where it is silent. */
+static bool choose_automatic_spec(struct step *new, struct pf_spec *spec) {
+    const char *text = new->config.auto_spec;
+    if (!pf_spec_parse(text, NULL, "auto_spec = ", spec, new->problem))
+        return false;
+    const bool has_method = spec->switches[PF_NOPRELOAD] || pf_spec_needs_runtime(spec);
+    snprintf(new->spec, sizeof new->spec, "%s%s%.*s", has_method ? "" : "nopreload,",
+             strcasestr(text, "freq") ? "" : "freq=100,", PF_SPEC_MAX, text);
+    return pf_spec_parse(new->spec, NULL, "auto_spec = ", spec, new->problem);
+}
+
 enum outcome policy_decide(struct step *new) {
     /* A user can set the option through the environment, past the check at submission. */
     struct pf_spec spec;
@@ -50,12 +61,10 @@ enum outcome policy_decide(struct step *new) {
             return OUTCOME_NOT_ASKED;
         if (!is_in_rollout(new))
             return OUTCOME_NOT_IN_ROLLOUT;
-        snprintf(new->spec, sizeof new->spec, "%s%.*s",
-                 strcasestr(new->config.auto_spec, "freq") ? "" : "freq=100,", PF_SPEC_MAX,
-                 new->config.auto_spec);
-        if (!pf_spec_parse(new->spec, NULL, "auto_spec = ", &spec, new->problem))
+        if (!choose_automatic_spec(new, &spec))
             return OUTCOME_FAILED;
     }
+    new->preloads = !spec.switches[PF_NOPRELOAD];
     if (spec.switches[PF_OFF])
         return OUTCOME_OPTED_OUT;
     return new->is_asked ? OUTCOME_REQUESTED : OUTCOME_AUTOMATIC;

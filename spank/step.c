@@ -84,6 +84,8 @@ static bool describe(spank_t spank, struct step *new, uint32_t step_id) {
     struct pf_spec spec;
     char error[PF_MESSAGE_MAX];
     new->is_asked &= !pf_spec_parse(new->spec, NULL, "", &spec, error) || !spec.switches[PF_OFF];
+    if (!read_variable(spank, "PERFLOW_LAUNCH", new->launch, sizeof new->launch))
+        read_variable(spank, LAUNCH_VARIABLE, new->launch, sizeof new->launch);
     read_variable(spank, "SLURM_JOB_PARTITION", new->partition, sizeof new->partition);
     read_variable(spank, "SLURM_JOB_ACCOUNT", new->account, sizeof new->account);
     if (spank_get_item(spank, S_JOB_UID, &new->uid) ||
@@ -111,6 +113,7 @@ void step_begin(spank_t spank, int argc, char **argv) {
     const bool is_in_time = run_briefly(decide, new);
     if (is_in_time && step_is_profiled(new)) {
         step = new;
+        observer_prepare();
         return;
     }
     const char *problem = is_in_time ? new->problem : "perflow.conf or the spool does not answer.";
@@ -120,14 +123,42 @@ void step_begin(spank_t spank, int argc, char **argv) {
         snprintf(step_problem, sizeof step_problem, "%s", problem);
 }
 
-bool step_task_ended(spank_t spank) {
+static struct task_record *identify_task(spank_t spank) {
     int index = 0;
     if (!step || spank_get_item(spank, S_TASK_ID, &index) || (uint32_t)index >= step->task_count)
-        return false;
+        return NULL;
     struct task_record *task = &step->tasks[index];
-    task->ended_ns = unix_time_ns();
     spank_get_item(spank, S_TASK_GLOBAL_ID, &task->id);
     spank_get_item(spank, S_TASK_PID, &task->pid);
+    return task;
+}
+
+bool step_task_forked(spank_t spank) {
+    return identify_task(spank) &&
+           __atomic_add_fetch(&step->forked_count, 1, __ATOMIC_ACQ_REL) == step->task_count;
+}
+
+static uint64_t growth(uint64_t before, uint64_t now) {
+    return now > before ? now - before : 0;
+}
+
+/* slurmstepd waits for one task at a time, and calls the hook after each. */
+static void take_usage(struct task_record *task) {
+    const struct usage before = step->reaped;
+    const struct usage *now = &step->reaped;
+    task->has_usage = usage_of_reaped(&step->reaped);
+    task->usage = (struct usage){growth(before.user_us, now->user_us),
+                                 growth(before.system_us, now->system_us),
+                                 growth(before.bytes_read, now->bytes_read),
+                                 growth(before.bytes_written, now->bytes_written)};
+}
+
+bool step_task_ended(spank_t spank) {
+    struct task_record *task = identify_task(spank);
+    if (!task)
+        return false;
+    task->ended_ns = unix_time_ns();
     spank_get_item(spank, S_TASK_EXIT_STATUS, &task->status);
+    take_usage(task);
     return __atomic_add_fetch(&step->ended_count, 1, __ATOMIC_ACQ_REL) == step->task_count;
 }

@@ -23,7 +23,7 @@ static void set_preload(spank_t spank, const char *ours) {
         spank_unsetenv(spank, "LD_PRELOAD");
 }
 
-static void leave_unprofiled(spank_t spank, int index, const char *problem) {
+static void remove_runtime(spank_t spank) {
     char folder[PATH_MAX];
     /* An srun under `perflow run` keeps what that gave it, unless it has an option of its own. */
     if (!spank_getenv(spank, "PERFLOW_SPOOL_DIR", folder, sizeof folder) &&
@@ -31,22 +31,9 @@ static void leave_unprofiled(spank_t spank, int index, const char *problem) {
         set_preload(spank, "");
         spank_unsetenv(spank, "PERFLOW_SPOOL_DIR");
     }
-    if (*problem && index == 0)
-        slurm_error("perflow: %s The step runs unprofiled.", problem);
 }
 
-void task_begin(spank_t spank) {
-    int index = 0;
-    spank_get_item(spank, S_TASK_ID, &index);
-    if (!step || (uint32_t)index >= step->task_count) {
-        leave_unprofiled(spank, index, step_problem);
-        return;
-    }
-    folder_prepare(spank);
-    if (step->preparation != PREPARED) {
-        leave_unprofiled(spank, index, step->is_asked ? step->problem : "");
-        return;
-    }
+static void add_runtime(spank_t spank) {
     char kib[24];
     snprintf(kib, sizeof kib, "%llu", (unsigned long long)step->config.spool_mb * 1024);
     spank_setenv(spank, "PERFLOW_SPOOL_KB", kib, 1);
@@ -65,5 +52,25 @@ void task_begin(spank_t spank) {
     else
         spank_unsetenv(spank, "PERFLOW_KEEP_ENVIRONMENT");
     set_preload(spank, step->is_in_container ? "" : step->preload);
-    step->tasks[index].started_ns = unix_time_ns();
+}
+
+void task_begin(spank_t spank) {
+    int index = 0;
+    spank_get_item(spank, S_TASK_ID, &index);
+    const bool is_known = step && (uint32_t)index < step->task_count;
+    if (is_known)
+        folder_prepare(spank);
+    const bool is_profiled = is_known && step->preparation == PREPARED;
+    /* srun set these two for the plugin, and not for the job. */
+    spank_unsetenv(spank, NONCE_VARIABLE);
+    spank_unsetenv(spank, LAUNCH_VARIABLE);
+    if (is_profiled && step->preloads)
+        add_runtime(spank);
+    else
+        remove_runtime(spank);
+    const char *problem = !is_known ? step_problem : step->is_asked ? step->problem : "";
+    if (is_profiled)
+        step->tasks[index].started_ns = unix_time_ns();
+    else if (*problem && index == 0)
+        slurm_error("perflow: %s The step runs unprofiled.", problem);
 }

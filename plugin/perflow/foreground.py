@@ -3,9 +3,10 @@
 import os
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from perflow.errors import PerFlowError
 
@@ -34,6 +35,10 @@ class Ended:
     status: int
     started_ns: int
     ended_ns: int
+    user_s: float  # with the children that it waited for, as are the rest
+    system_s: float
+    bytes_read: int
+    bytes_written: int
 
     @property
     def exit_code(self) -> int:
@@ -60,14 +65,32 @@ def _spawn(command: list[str], environment: Mapping[str, str], mask: set[int]) -
         ) from None
 
 
-def run_in_foreground(command: list[str], environment: Mapping[str, str]) -> Ended:
+def _bytes_of_children() -> list[int]:
+    """Read and written. The kernel adds a child's to the process's when it has been waited for."""
+    totals = [0, 0]
+    threads = [(-1, path) for path in Path("/proc/self/task").glob("*/io")]
+    for sign, path in (*threads, (1, Path("/proc/self/io"))):
+        with suppress(OSError):
+            words = path.read_text().split()
+            totals = [totals[0] + sign * int(words[1]), totals[1] + sign * int(words[3])]
+    return totals
+
+
+def run_in_foreground(
+    command: list[str],
+    environment: Mapping[str, str],
+    on_start: Callable[[int], None] | None = None,
+) -> Ended:
+    """`on_start` is given the command's pid."""
     awaited = {signal.SIGCHLD, *_FORWARDED}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # ignored, it would discard the exit status
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     try:
-        started_ns = time.time_ns()
+        before, started_ns = _bytes_of_children(), time.time_ns()
         pid = _spawn(command, environment, {int(number) for number in mask})
-        while not (waited := os.waitpid(pid, os.WNOHANG))[0]:
+        if on_start:
+            on_start(pid)
+        while not (waited := os.wait4(pid, os.WNOHANG))[0]:
             received = signal.sigtimedwait(awaited, 1)
             # What the terminal sends has reached the command too.
             if received and received.si_signo in _FORWARDED and received.si_code != _SI_KERNEL:
@@ -76,6 +99,8 @@ def run_in_foreground(command: list[str], environment: Mapping[str, str]) -> End
         ended_ns = time.time_ns()
         while signal.sigtimedwait(_FORWARDED, 0):
             pass  # meant for the command
-        return Ended(pid, waited[1], started_ns, ended_ns)
+        moved = (max(0, b - a) for a, b in zip(before, _bytes_of_children(), strict=True))
+        times = waited[2].ru_utime, waited[2].ru_stime
+        return Ended(pid, waited[1], started_ns, ended_ns, *times, *moved)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)

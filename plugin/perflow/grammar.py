@@ -24,6 +24,10 @@ class Spec:
     first_libraries: tuple[str, ...]
     last_libraries: tuple[str, ...]
 
+    @property
+    def preloads(self) -> bool:
+        return "nopreload" not in self.switches
+
 
 @dataclass(frozen=True)
 class KnownEvent:

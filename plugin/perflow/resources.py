@@ -8,6 +8,7 @@ import perflow
 from perflow.errors import PerFlowError
 
 RUNTIME_NAME = "libperflow_mpi_sampler.so"
+OBSERVER_NAME = "perflow-observer"
 # Never preloaded: only an instrumented program links to it.
 EARLY_NAME = "libperflow_early.so"
 

@@ -7,6 +7,8 @@
 #include <limits.h>
 #include <string.h>
 
+bool pf_has_io_uring;
+
 struct reader {
     void (*visit)(const struct pf_code_mapping *);
     uintptr_t header;
@@ -25,6 +27,8 @@ static void read_line(const char *line, void *data) {
     const char *offset = next_field(permissions);
     const char *inode = next_field(next_field(offset));
     struct pf_code_mapping mapping = {.path = next_field(inode)};
+    if (strstr(mapping.path, "[io_uring]") || strstr(mapping.path, "/liburing"))
+        PF_STORE(pf_has_io_uring, true);
     const char *dash = pf_digits(line, 16, &mapping.start);
     if (!dash || *dash != '-' || !pf_digits(dash + 1, 16, &mapping.end) ||
         !pf_digits(offset, 16, &mapping.offset) || !pf_digits(inode, 10, &mapping.inode) ||
@@ -39,12 +43,8 @@ static void read_line(const char *line, void *data) {
         reader->visit(&mapping);
 }
 
-bool pf_maps_read(char *text, size_t size, void (*visit)(const char *line, void *), void *data) {
-    int fd = pf_open("/proc/thread-self/maps", O_RDONLY);
-    if (fd < 0)
-        fd = pf_open("/proc/self/maps", O_RDONLY); /* before Linux 3.17 */
-    if (fd < 0)
-        return false;
+bool pf_maps_read_from(int fd, char *text, size_t size, void (*visit)(const char *line, void *),
+                       void *data) {
     size_t held = 0;
     long got;
     while ((got = pf_syscall(read, fd, text + held, size - held)) > 0) {
@@ -57,8 +57,18 @@ bool pf_maps_read(char *text, size_t size, void (*visit)(const char *line, void 
         held -= (size_t)(line - text);
         memmove(text, line, held);
     }
-    pf_close(fd);
     return got == 0;
+}
+
+bool pf_maps_read(char *text, size_t size, void (*visit)(const char *line, void *), void *data) {
+    int fd = pf_open("/proc/thread-self/maps", O_RDONLY);
+    if (fd < 0)
+        fd = pf_open("/proc/self/maps", O_RDONLY); /* before Linux 3.17 */
+    if (fd < 0)
+        return false;
+    const bool is_whole = pf_maps_read_from(fd, text, size, visit, data);
+    pf_close(fd);
+    return is_whole;
 }
 
 bool pf_maps_visit(void (*visit)(const struct pf_code_mapping *)) {

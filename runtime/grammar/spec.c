@@ -158,6 +158,13 @@ static bool parse_items(struct parser *parser, const char *text) {
     return true;
 }
 
+const char *pf_spec_needs_runtime(const struct pf_spec *spec) {
+    for (size_t i = 0; i < PF_SWITCH_COUNT; i++)
+        if (spec->switches[i] && i != PF_OFF && i != PF_NOMPI && i != PF_NOPRELOAD)
+            return pf_switch_names[i];
+    return NULL;
+}
+
 bool pf_spec_parse(const char *text, const char *frequency, const char *origin,
                    struct pf_spec *spec, char error[PF_MESSAGE_MAX]) {
     memset(spec, 0, sizeof *spec);
@@ -165,6 +172,9 @@ bool pf_spec_parse(const char *text, const char *frequency, const char *origin,
     struct parser parser = {spec, text ? text : "", origin, error};
     if (!parse_items(&parser, parser.text))
         return false;
+    if (spec->switches[PF_NOPRELOAD] && pf_spec_needs_runtime(spec))
+        return refuse(&parser, "nopreload rules out", pf_spec_needs_runtime(spec),
+                      "That needs the runtime in the job. Leave out one of the two.");
     if (spec->event_count == 0)
         parse_items(&parser, "cycles,instructions,l1dcm");
     if (spec->hz == 0 && frequency) {

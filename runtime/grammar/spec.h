@@ -35,3 +35,6 @@ struct pf_spec {
  */
 bool pf_spec_parse(const char *text, const char *frequency, const char *origin,
                    struct pf_spec *spec, char error[PF_MESSAGE_MAX]);
+
+/* The first of its items that only the preloaded runtime can do, or NULL. */
+const char *pf_spec_needs_runtime(const struct pf_spec *spec);

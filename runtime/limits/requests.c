@@ -7,6 +7,7 @@
 #include "limits/seccomp.h"
 #include "limits/step_aside.h"
 #include "process/state.h"
+#include "sampling/threads.h"
 #include "signals/altstack.h"
 #include "signals/restart.h"
 #include "spool/spool.h"
@@ -139,6 +140,9 @@ __attribute__((noinline)) static long call_watched(word number, word a, word b, 
 
 /* Other calls must leave no frame of ours: the child of a clone may return on a new stack. */
 PF_EXPORT long pf_wrapped_syscall(word number, word a, word b, word c, word d, word e, word f) {
+    enum { IO_URING_SETUP = 425 }; /* on every machine, and missing from old headers */
+    if (number == IO_URING_SETUP)
+        pf_threads_meet_io_uring();
     if (number == SYS_prctl || number == SYS_seccomp || number == SYS_setrlimit ||
         number == SYS_prlimit64 || number == SYS_mlockall || number == SYS_sigaltstack ||
         pf_blocking_syscall((long)number, b))

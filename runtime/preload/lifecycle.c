@@ -16,6 +16,7 @@
 #include "sources/probes/plan.h"
 #include "spool/spool.h"
 #include "spool/step.h"
+#include "spool/walls.h"
 
 #include <stdlib.h>
 
@@ -88,6 +89,7 @@ static void in_child(void) {
     pf_owes_exit_code = pf_future_is_locked = false;
     pf_modules_after_fork();
     pf_stacks_forget();
+    pf_walls_forget();
     const bool is_profiled = pf_may_sample() && !pf_has_stepped_aside && pf_spool_reopen();
     pf_set_sampling(is_profiled);
     if (is_profiled)

@@ -18,6 +18,7 @@
 #include "process/output.h"
 #include "process/sources.h"
 #include "process/state.h"
+#include "sampling/kernel_time.h"
 #include "signals/actions.h"
 #include "signals/restart.h"
 #include "sources/mpi/source.h"
@@ -120,6 +121,7 @@ static void start(bool is_under_valgrind) {
         pf_step_aside(PF_PROCESS_VALGRIND);
         return;
     }
+    pf_kernel_time_begin();
     pf_threads_begin();
     pf_ticks_begin();
     if (!pf_timing_begin())

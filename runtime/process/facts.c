@@ -3,6 +3,7 @@
 #include "base/environment.h"
 #include "base/system.h"
 #include "grammar/config.h"
+#include "grammar/launchers.h"
 #include "process/usage.h"
 #include "spool/spool.h"
 
@@ -12,14 +13,8 @@
 
 enum { TEXT_MAX = 16 * 1024 };
 
-static const char *const mpiruns[] = {"mpirun", "mpiexec",       "orterun",    "prterun",
-                                      "prte",   "mpiexec.hydra", "mpirun_rsh", NULL};
-static const char *const other_launchers[] = {
-    "srun", "orted", "prted", "hydra_pmi_proxy", "hydra_bstrap_proxy", "mpispawn", NULL};
-static const char *const rank_variables[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK",
-                                             "MV2_COMM_WORLD_RANK", NULL};
-static const char *const size_variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
-                                             "MV2_COMM_WORLD_SIZE", NULL};
+static const char *const rank_variables[] = {PF_RANK_VARIABLES, NULL};
+static const char *const size_variables[] = {PF_SIZE_VARIABLES, NULL};
 
 static const char interpreters[] = "python* pypy* julia R java ruby* perl* lua* octave* MATLAB";
 static const char display_variables[] =
@@ -29,20 +24,12 @@ static uint32_t text(const char *value) {
     return value ? pf_spool_text(value, strlen(value)) : 0;
 }
 
-static bool is_one_of(const char *exe, const char *const *names) {
-    const char *slash = strrchr(exe, '/');
-    for (; slash && *names; names++)
-        if (strcmp(slash + 1, *names) == 0)
-            return true;
-    return false;
-}
-
 /*
  * An mpirun's ranks are one run, though Slurm spreads them over steps. They all inherit this name
  * for it, on every node.
  */
 static void note_launcher(struct pf_process *process, const char *exe, const char *host) {
-    if (is_one_of(exe, mpiruns)) {
+    if (pf_is_listed_program(exe, PF_MPIRUNS)) {
         process->flags |= PF_PROCESS_LAUNCHER;
         if (!pf_getenv("PERFLOW_LAUNCH")) {
             char launch[128];
@@ -51,7 +38,7 @@ static void note_launcher(struct pf_process *process, const char *exe, const cha
             pf_setenv("PERFLOW_LAUNCH", launch);
             process->flags |= PF_PROCESS_MPIRUN;
         }
-    } else if (is_one_of(exe, other_launchers)) {
+    } else if (pf_is_listed_program(exe, PF_OTHER_LAUNCHERS)) {
         process->flags |= PF_PROCESS_LAUNCHER;
     }
     process->launch = text(pf_getenv("PERFLOW_LAUNCH"));

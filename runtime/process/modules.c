@@ -4,8 +4,8 @@
 #include "base/memory.h"
 #include "base/real_libc.h"
 #include "base/system.h"
-#include "process/elf_image.h"
 #include "spool/spool.h"
+#include "unwind/elf_image.h"
 
 #include <string.h>
 
@@ -35,14 +35,14 @@ static bool check_module(struct pf_address_space *space, uint32_t number) {
     uint64_t unloads = PF_LOAD(space->unloads);
     if (!PF_LOAD(module->checked))
         return false;
-    bool there = pf_image_fingerprint(module->header) == module->fingerprint;
+    bool there = pf_image_fingerprint(&pf_own_address_space, module->header) == module->fingerprint;
     PF_STORE(module->checked, there ? stamp(unloads) : 0);
     return there;
 }
 
 static void add(const struct pf_code_mapping *mapping) {
     struct pf_image image;
-    if (count + 1 >= PF_MAX_MODULES || !pf_image_read(mapping, &image))
+    if (count + 1 >= PF_MAX_MODULES || !pf_image_read(&pf_own_address_space, mapping, &image))
         return;
     struct pf_module_record *record = pf_spool_claim(PF_SECTION_MODULES);
     if (!record)
@@ -59,7 +59,7 @@ static void add(const struct pf_code_mapping *mapping) {
         .is_go = image.is_go,
         .header = mapping->header,
         .inode = mapping->inode,
-        .fingerprint = pf_image_fingerprint(mapping->header),
+        .fingerprint = pf_image_fingerprint(&pf_own_address_space, mapping->header),
         .scan = scan.number,
         .record = (uint32_t)pf_spool_index(PF_SECTION_MODULES, record) + 1,
     };
@@ -73,7 +73,7 @@ static void note(const struct pf_code_mapping *mapping) {
             continue;
         if (PF_LOAD(module->checked) != scan.unloads) {
             if (module->header != mapping->header ||
-                module->fingerprint != pf_image_fingerprint(mapping->header))
+                module->fingerprint != pf_image_fingerprint(&pf_own_address_space, mapping->header))
                 continue;
             PF_STORE(module->checked, stamp(scan.unloads));
         }

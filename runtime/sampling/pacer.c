@@ -51,12 +51,12 @@ static void set_timer(struct pf_pacer *pacer) {
         pf_syscall(timer_settime, pacer->timer - 1, 0, &times, NULL);
 }
 
-static void create_timer(struct pf_pacer *pacer) {
+int pf_pacer_create_timer(clockid_t clock) {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = PF_SAMPLE_SIGNAL};
     event.sigev_value.sival_ptr = (void *)&timer_mark;
     event._sigev_un._tid = pf_sampled_tid;
     int id = 0;
-    pacer->timer = pf_syscall(timer_create, USER_TIME_CLOCK, &event, &id) == 0 ? id + 1 : 0;
+    return pf_syscall(timer_create, clock, &event, &id) == 0 ? id + 1 : 0;
 }
 
 static bool open_clock(struct pf_pacer *pacer) {
@@ -107,7 +107,7 @@ void pf_pacer_start(struct pf_pacer *pacer, enum pf_pace best, uint64_t interval
         take_baseline(pacer);
     if (!pf_counters_open(&pacer->counters, by_cycles ? random_part(pacer->period) : pacer->period))
         pacer->period = 0;
-    create_timer(pacer);
+    pacer->timer = pf_pacer_create_timer(USER_TIME_CLOCK);
     if (by_cycles && pacer->period)
         pacer->pace = PF_PACE_CYCLES;
     else if (best <= PF_PACE_TASK_CLOCK && open_clock(pacer))
@@ -120,7 +120,7 @@ void pf_pacer_start(struct pf_pacer *pacer, enum pf_pace best, uint64_t interval
 void pf_pacer_start_bare(struct pf_pacer *pacer, uint64_t interval_ns) {
     *pacer =
         (struct pf_pacer){.interval_ns = interval_ns, .counters.totals = pacer->counters.totals};
-    create_timer(pacer);
+    pacer->timer = pf_pacer_create_timer(USER_TIME_CLOCK);
     pacer->pace = pacer->timer ? PF_PACE_TIMER : PF_PACE_STOPPED;
     set_timer(pacer);
 }
@@ -184,6 +184,8 @@ PF_HOT enum pf_tick pf_pacer_tick(struct pf_pacer *pacer, const siginfo_t *info,
     if (pacer->pace == PF_PACE_STOPPED)
         return PF_TICK_NOTHING;
     if (info->si_code == SI_TIMER) {
+        if (info->si_timerid + 1 != pacer->timer) /* one that has been deleted since */
+            return PF_TICK_NOTHING;
         /* The kernel checks CPU timers only at its own tick, and reports the rest as overruns. */
         *weight_ns = pacer->timer_ns * (1 + (uint64_t)info->si_overrun);
         if (pacer->pace == PF_PACE_TIMER) {

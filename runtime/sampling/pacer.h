@@ -53,5 +53,8 @@ void pf_pacer_review(struct pf_pacer *pacer, uint64_t interval_ns,
 
 enum pf_sample_trigger pf_pacer_trigger(const struct pf_pacer *pacer);
 
+/* A timer whose signals count as a pacer's. Returns the kernel's id plus one, or 0. */
+int pf_pacer_create_timer(clockid_t clock);
+
 /* Whether a signal came from some thread's pacer. */
 bool pf_pacer_sent(const siginfo_t *info);

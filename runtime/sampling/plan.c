@@ -2,6 +2,7 @@
 #include "sampling/plan.h"
 
 #include "base/system.h"
+#include "spool/step.h"
 
 struct pf_plan pf_plan PF_HOT_DATA;
 static bool forbids_overflow;
@@ -111,7 +112,8 @@ bool pf_plan_complete(void) {
     if (pf_plan.is_deferred && PF_TRY_LOCK(begun)) {
         int fds[PF_MAX_EVENTS] = {0};
         for (unsigned column = 0; column < pf_plan.columns; column++)
-            try_column(column, fds);
+            if (pf_plan.attrs[column].type == PERF_TYPE_SOFTWARE || !pf_step_leaves_counters())
+                try_column(column, fds);
         close_columns(fds);
         PF_STORE(complete, true);
     }

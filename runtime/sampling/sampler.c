@@ -6,6 +6,7 @@
 #include "process/sources.h"
 #include "sampling/housekeeping.h"
 #include "sampling/rate.h"
+#include "spool/walls.h"
 
 #include <string.h>
 
@@ -74,6 +75,23 @@ static void record(struct pf_sampler *sampler, enum pf_tick tick, uint64_t weigh
     PF_STORE(sample->status, (uint16_t)stack.status);
 }
 
+static void record_kernel_time(struct pf_sampler *sampler, const ucontext_t *context) {
+    const uint64_t weight_ns = pf_kernel_timer_tick(&sampler->kernel_timer);
+    if (!weight_ns)
+        return;
+    const struct pf_stack stack = pf_capture_stack(&sampler->capture, context, PF_CAPTURE_SAMPLE);
+    struct pf_wall *total = pf_wall_total((struct pf_wall){.leaf = stack.leaf,
+                                                           .caller = stack.path,
+                                                           .status = (uint16_t)stack.status,
+                                                           .thread = sampler->number,
+                                                           .kind = PF_WALL_SYSTEM});
+    if (total)
+        total->wall_ns += weight_ns;
+    const uint64_t now = pf_now();
+    if (now >= sampler->housekeeping_ns)
+        pf_sampler_housekeeping(sampler, now);
+}
+
 /*
  * The sampler's state is cold by now. Prefetch it, so that it loads while the next system call
  * runs.
@@ -98,8 +116,11 @@ PF_HOT void pf_sampler_signal(struct pf_sampler *sampler, const siginfo_t *info,
     prefetch(sampler);
     pf_spool_check();
     uint64_t weight_ns = 0;
-    enum pf_tick tick =
-        sampler->running ? pf_pacer_tick(&sampler->pacer, info, &weight_ns) : PF_TICK_NOTHING;
+    enum pf_tick tick = PF_TICK_NOTHING;
+    if (sampler->running && pf_kernel_timer_sent(&sampler->kernel_timer, info))
+        record_kernel_time(sampler, context);
+    else if (sampler->running)
+        tick = pf_pacer_tick(&sampler->pacer, info, &weight_ns);
     if (tick != PF_TICK_NOTHING) {
         uint64_t now = pf_now();
         sampler->usage.unreported_ns += weight_ns;
@@ -135,6 +156,7 @@ void pf_sampler_start(struct pf_sampler *sampler) {
     pf_thread_usage_begin(&sampler->usage, record);
     sampler->is_young = pf_plan.is_deferred;
     pf_sampler_start_pacer(sampler);
+    pf_kernel_timer_start(&sampler->kernel_timer);
     PF_TELL_SOURCES(sampler_start, sampler);
     sampler->has_hooks = false;
     for (const struct pf_source *const *source = pf_sources; *source; source++)
@@ -155,8 +177,11 @@ void pf_sampler_pause(struct pf_sampler *sampler, bool paused) {
     if (sampler->running) {
         read_last_counts(sampler);
         pf_pacer_stop(&sampler->pacer);
-        if (!paused)
+        pf_kernel_timer_stop(&sampler->kernel_timer);
+        if (!paused) {
             pf_sampler_start_pacer(sampler);
+            pf_kernel_timer_start(&sampler->kernel_timer);
+        }
     }
     PF_UNLOCK(sampler->busy);
 }
@@ -165,6 +190,7 @@ void pf_sampler_silence(struct pf_sampler *sampler) {
     if (!PF_TRY_LOCK(sampler->busy))
         return;
     pf_pacer_stop(&sampler->pacer);
+    pf_kernel_timer_stop(&sampler->kernel_timer);
     PF_UNLOCK(sampler->busy);
 }
 
@@ -180,6 +206,7 @@ void pf_sampler_finish(struct pf_sampler *sampler) {
         pf_spool_check();
         read_last_counts(sampler);
         pf_pacer_stop(&sampler->pacer);
+        pf_kernel_timer_stop(&sampler->kernel_timer);
         PF_TELL_SOURCES(sampler_stop, sampler, false);
         pf_thread_usage_update(&sampler->usage, pf_now(), true);
         PF_ADD(pf_spool_process()->handler_ns, sampler->handler_ns);
@@ -189,6 +216,7 @@ void pf_sampler_finish(struct pf_sampler *sampler) {
 
 void pf_sampler_abandon(struct pf_sampler *sampler) {
     pf_pacer_abandon(&sampler->pacer);
+    sampler->kernel_timer.timer = 0;
     PF_TELL_SOURCES(sampler_stop, sampler, true);
     sampler->running = sampler->busy = false;
 }

@@ -3,6 +3,7 @@
 
 #include "process/usage.h"
 #include "sampling/capture.h"
+#include "sampling/kernel_time.h"
 #include "sampling/pacer.h"
 
 struct pf_sampler {
@@ -13,6 +14,7 @@ struct pf_sampler {
     uint32_t number;
     struct pf_thread_usage usage;
     struct pf_pacer pacer;
+    struct pf_kernel_timer kernel_timer;
     uint64_t ticks, handler_ns;
     uint64_t housekeeping_tick, housekeeping_ns; /* it is due at whichever comes first */
     uint64_t pending[PF_MAX_EVENTS];             /* counts that no sample carries yet */

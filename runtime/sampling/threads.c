@@ -2,6 +2,7 @@
 #include "sampling/threads.h"
 
 #include "base/libc.h"
+#include "base/maps.h"
 #include "base/signal_mask.h"
 #include "process/state.h"
 
@@ -55,6 +56,16 @@ void pf_threads_forbid_overflow(void) {
     if (pf_this_thread)
         pf_sampler_pause(&pf_this_thread->sampler, false);
     pf_signals_restore(mask);
+    errno = saved;
+}
+
+void pf_threads_meet_io_uring(void) {
+    if (!PF_TRY_LOCK(pf_has_io_uring) || !pf_is_sampling())
+        return;
+    const int saved = errno;
+    for (struct pf_thread *thread = PF_LOAD(threads); thread; thread = thread->next)
+        if (PF_LOAD(thread->taken))
+            pf_kernel_timer_mute(&thread->sampler.kernel_timer);
     errno = saved;
 }
 

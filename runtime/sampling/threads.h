@@ -48,3 +48,6 @@ struct pf_span pf_threads_memory_in(struct pf_span span);
 
 /* In a forked child, with signals blocked. `resume` starts sampling its one thread. */
 void pf_threads_after_fork(bool resume);
+
+/* Before the program makes an io_uring: stops placing its time in the kernel. */
+void pf_threads_meet_io_uring(void);

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <sys/file.h>
 
+const char *pf_spool_suffix = ".spool";
+
 static char path[PATH_MAX + 64];
 static size_t name_at;
 static char spare[PATH_MAX];
@@ -28,7 +30,8 @@ void pf_spool_file_place(const char *folder) {
 static int create_named(void) {
     char *end = pf_put_number(path + name_at, (uint64_t)pf_pid(), 10);
     *end++ = '-';
-    memcpy(pf_put_number(end, pf_clock(CLOCK_REALTIME), 16), ".spool", sizeof ".spool");
+    memcpy(pf_put_number(end, pf_clock(CLOCK_REALTIME), 16), pf_spool_suffix,
+           strlen(pf_spool_suffix) + 1);
     /* Read-only, so that nothing of the user's cuts it short by mistake. */
     return (int)pf_syscall(openat, AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
 }

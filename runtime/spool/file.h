@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* What its name ends in. The observer sets its own. */
+extern const char *pf_spool_suffix;
+
 void pf_spool_file_place(const char *folder);
 
 /* Returns a descriptor of a new, sparse file, or -1. */

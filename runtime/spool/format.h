@@ -51,6 +51,13 @@ enum pf_section_kind {
     PF_SECTION_ACCESS = 19,
     PF_SECTION_PROBE = 20,
     PF_SECTION_CATALOG = 21, /* bytes of the plan, which say what each probe is */
+    PF_SECTION_WALL = 22,
+    /* Only in the observer's spool. spool/observed.h has their structs. */
+    PF_SECTION_OBSERVER = 23,
+    PF_SECTION_OBSERVED_PROCESS = 24,
+    PF_SECTION_OBSERVED_THREAD = 25,
+    PF_SECTION_OBSERVED_SIZE = 26,
+    PF_SECTION_NODE_USAGE = 27,
 };
 
 struct pf_section {
@@ -190,6 +197,36 @@ struct pf_sample {
     uint16_t status; /* written last */
 };
 
+/* Where a thread is when it is not running in user mode. */
+enum pf_wall_kind {
+    PF_WALL_SYSTEM = 1,
+    PF_WALL_FAULT = 2, /* in the kernel too. Its time is an estimate from the number of faults. */
+    /* The rest are what a blocked thread waits in. */
+    PF_WALL_LOCK = 3,
+    PF_WALL_FILE = 4,
+    PF_WALL_PIPE = 5,
+    PF_WALL_SOCKET = 6,
+    PF_WALL_CHILD = 7,
+    PF_WALL_TIMER = 8,
+    PF_WALL_POLL = 9,
+    PF_WALL_SIGNAL = 10,
+    PF_WALL_PAGING = 11,
+    PF_WALL_OTHER = 12,
+};
+
+/* The time that a thread has spent in one such place, with its stack as in a sample. */
+struct pf_wall {
+    uint64_t wall_ns;
+    uint64_t since_ns; /* its latest stay there */
+    uint64_t until_ns;
+    uint64_t leaf;
+    uint32_t caller;
+    uint32_t thread;
+    uint32_t next; /* the writer's hash chain */
+    uint16_t kind;
+    uint16_t status;
+};
+
 /* What a thread is doing, as far as timed calls tell. An MPI call's own I/O is MPI. */
 enum pf_state { PF_STATE_OUTSIDE = 0, PF_STATE_MPI = 1, PF_STATE_IO = 2, PF_STATES = 3 };
 
@@ -251,7 +288,8 @@ enum pf_omission {
     PF_OMITTED_EXCLUDED = 1,
     PF_OMITTED_CONTAINER = 2,
     PF_OMITTED_STOPPED = 4,
-    PF_OMITTED_NO_ROOM = 8
+    PF_OMITTED_NO_ROOM = 8,
+    PF_OMITTED_OWN_COUNTERS = 16,
 };
 
 /* step.shared, which the plugin writes beside the spool files, and all the step's processes map. */

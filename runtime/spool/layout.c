@@ -24,6 +24,7 @@ static void add_own_needs(struct pf_spool_plan *plan) {
     needs[PF_SECTION_SAMPLES] = (struct pf_section_need){sample, .is_stream = true};
     needs[PF_SECTION_ACTIVITY] =
         (struct pf_section_need){sizeof(struct pf_activity), .fraction = 64};
+    needs[PF_SECTION_WALL] = (struct pf_section_need){sizeof(struct pf_wall), .fraction = 32};
     needs[PF_SECTION_FOOTPRINT] =
         (struct pf_section_need){sizeof(struct pf_footprint), 128, .most_bytes = 96 << 10};
 }

@@ -31,7 +31,7 @@ static void note(enum pf_omission omission) {
     __atomic_fetch_or(&mapped->omissions, omission, __ATOMIC_RELAXED);
 }
 
-static void join(const char *folder) {
+static void map_shared(const char *folder) {
     static char path[PATH_MAX + 16];
     snprintf(path, sizeof path, "%s/step.shared", folder);
     int fd = pf_open(path, O_RDWR);
@@ -46,27 +46,50 @@ static void join(const char *folder) {
 
 #define TEXT(field) (mapped->field[sizeof mapped->field - 1] ? "" : (const char *)mapped->field)
 
-bool pf_step_admits(const char *folder, struct pf_spec *spec) {
-    join(folder);
+void pf_step_join(const char *folder, struct pf_spec *spec) {
+    map_shared(folder);
     if (!shared())
-        return true;
+        return;
     is_automatic = mapped->is_automatic;
     spec->hz = (unsigned)pf_min(spec->hz, pf_max(1, mapped->max_hz));
-    if (*TEXT(kill_switch) && pf_syscall(faccessat, AT_FDCWD, TEXT(kill_switch), F_OK) == 0) {
+}
+
+bool pf_step_is_stopped(void) {
+    const bool is_stopped = shared() && *TEXT(kill_switch) &&
+                            pf_syscall(faccessat, AT_FDCWD, TEXT(kill_switch), F_OK) == 0;
+    if (is_stopped)
         note(PF_OMITTED_STOPPED);
+    return is_stopped;
+}
+
+bool pf_step_excludes(const char *program) {
+    const bool is_excluded = shared() && pf_is_listed_program(program, TEXT(exclude_programs));
+    if (is_excluded)
+        note(PF_OMITTED_EXCLUDED);
+    return is_excluded;
+}
+
+void pf_step_leave_counters(void) {
+    if (shared())
+        note(PF_OMITTED_OWN_COUNTERS);
+}
+
+bool pf_step_leaves_counters(void) {
+    return shared() && PF_LOAD(mapped->omissions) & PF_OMITTED_OWN_COUNTERS;
+}
+
+bool pf_step_admits(const char *folder, struct pf_spec *spec) {
+    pf_step_join(folder, spec);
+    if (!shared())
+        return true;
+    if (pf_step_is_stopped())
         return false;
-    }
     static char exe[PATH_MAX];
     ssize_t length = pf_syscall(readlinkat, AT_FDCWD, "/proc/self/exe", exe, sizeof exe - 1);
     exe[length < 0 ? 0 : length] = '\0';
     /* A script or a link is known by the name that it was started with. */
     const char *started_as = pf_auxv(AT_EXECFN) ? (const char *)pf_auxv(AT_EXECFN) : exe;
-    if (pf_is_listed_program(exe, TEXT(exclude_programs)) ||
-        pf_is_listed_program(started_as, TEXT(exclude_programs))) {
-        note(PF_OMITTED_EXCLUDED);
-        return false;
-    }
-    return true;
+    return !pf_step_excludes(exe) && !pf_step_excludes(started_as);
 }
 
 bool pf_step_is_automatic(void) {
@@ -96,6 +119,10 @@ bool pf_step_spend(int64_t bytes) {
     PF_ADD(mapped->room, bytes);
     note(PF_OMITTED_NO_ROOM);
     return false;
+}
+
+bool pf_step_has_room(int64_t bytes) {
+    return !shared() || PF_LOAD(mapped->room) >= bytes;
 }
 
 void pf_step_count_files(int change) {

@@ -6,7 +6,18 @@
 
 #include "grammar/spec.h"
 
-/* Joins the step in `folder`, and caps `spec`. False if this program is to be left alone. */
+/* Joins the step in `folder`, and caps `spec`. */
+void pf_step_join(const char *folder, struct pf_spec *spec);
+
+/* Whether the site's kill switch is on, or it excludes a program. If so, the step takes note. */
+bool pf_step_is_stopped(void);
+bool pf_step_excludes(const char *program);
+
+/* The job uses the hardware counters itself, so an automatic run must not. */
+void pf_step_leave_counters(void);
+bool pf_step_leaves_counters(void);
+
+/* Joins, and returns false if this program is to be left alone. */
 bool pf_step_admits(const char *folder, struct pf_spec *spec);
 
 bool pf_step_is_automatic(void);
@@ -19,6 +30,8 @@ bool pf_step_meets_container(const char *program);
 
 /* Takes bytes from the step's room in the spool, or gives them back. False if there are too few. */
 bool pf_step_spend(int64_t bytes);
+
+bool pf_step_has_room(int64_t bytes);
 
 void pf_step_count_files(int change);
 

@@ -43,6 +43,8 @@ struct pf_address_space {
     uint64_t unloads;
     /* NULL unless the process has stubs. False if `pc` is in none. */
     bool (*find_stub_origin)(uintptr_t pc, struct pf_stub_origin *origin);
+    /* NULL, or for a module without .eh_frame_hdr: the address of the FDE that may hold `pc`. */
+    uintptr_t (*find_unindexed_entry)(struct pf_address_space *space, uintptr_t pc);
     /* Copies `length` bytes, all or none. It never faults. */
     bool (*read)(struct pf_address_space *space, void *to, uintptr_t from, size_t length);
     /* The number of the module whose code holds `address`, or 0. */

@@ -78,10 +78,7 @@ static bool read_common_entry(struct pf_window *window, uintptr_t address, struc
     return augmented;
 }
 
-bool pf_fde_find(struct pf_window *window, uintptr_t index, uintptr_t address, struct pf_fde *fde) {
-    uintptr_t entry = index ? search_index(window, index, address) : 0;
-    if (!entry)
-        return false;
+bool pf_fde_read(struct pf_window *window, uintptr_t entry, struct pf_fde *fde) {
     *fde = (struct pf_fde){0};
     struct pf_cursor cursor = open_entry(window, entry);
     uint64_t back = pf_read_unsigned(&cursor, 4);
@@ -93,5 +90,15 @@ bool pf_fde_find(struct pf_window *window, uintptr_t index, uintptr_t address, s
     if (augmented)
         pf_skip(&cursor, pf_read_uleb(&cursor));
     fde->own = cursor;
-    return !cursor.failed && !fde->initial.failed && address >= fde->start && address < fde->end;
+    return !cursor.failed && !fde->initial.failed;
+}
+
+bool pf_fde_find(struct pf_window *window, uintptr_t index, uintptr_t address, struct pf_fde *fde) {
+    struct pf_address_space *space = window->space;
+    uintptr_t entry = 0;
+    if (index)
+        entry = search_index(window, index, address);
+    else if (space->find_unindexed_entry)
+        entry = space->find_unindexed_entry(space, address);
+    return entry && pf_fde_read(window, entry, fde) && address >= fde->start && address < fde->end;
 }

@@ -15,3 +15,6 @@ struct pf_fde {
 };
 
 bool pf_fde_find(struct pf_window *window, uintptr_t index, uintptr_t address, struct pf_fde *fde);
+
+/* False if the entry of .eh_frame at `entry` is no FDE. */
+bool pf_fde_read(struct pf_window *window, uintptr_t entry, struct pf_fde *fde);

@@ -306,6 +306,8 @@ PF_HOT static enum step run(struct walk walk) {
             depth = follow_plain_calls(&walk, depth);
     }
     unwinder->depth = depth;
+    unwinder->last_pc = walk.pc;
+    unwinder->last_sp = walk.sp;
     return step;
 }
 

@@ -13,6 +13,7 @@ struct pf_unwinder {
     /* Of a stack in this process, which is then read directly. All zero for any other. */
     struct pf_stack_bounds bounds;
     unsigned depth;
+    uintptr_t last_pc, last_sp;    /* of the frame at which the walk ended */
     uint64_t frames[PF_MAX_DEPTH]; /* the result, innermost first */
     struct {
         const void *rule, *return_address;

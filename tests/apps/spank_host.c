@@ -24,6 +24,10 @@ spank_err_t spank_option_register(spank_t spank, struct spank_option *registered
     return ESPANK_SUCCESS;
 }
 
+enum spank_context spank_context(void) {
+    return S_CTX_REMOTE;
+}
+
 int spank_remote(spank_t spank) {
     return spank == NULL;
 }
@@ -94,6 +98,7 @@ int main(int argc, char **argv) {
             execvp(command[0], command);
             _exit(127);
         }
+        slurm_spank_task_post_fork(NULL, 1, argv + 1);
     }
     for (task = 0; task < TASKS; task++) {
         waitpid(pids[task], &status, 0);

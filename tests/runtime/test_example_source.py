@@ -17,7 +17,7 @@ from perflow.store.paths import Store
 EXAMPLE = ROOT / "tests/example_source"
 # Each is a file, the text that the new line goes before, and the line.
 EDITS = [
-    ("runtime/sources.def", 'SWITCH(OFF, "off")', 'SWITCH(EXAMPLE, "example")'),
+    ("runtime/sources.def", 'SWITCH(MEM, "mem")', 'SWITCH(EXAMPLE, "example")'),
     ("runtime/sources.def", "SOURCE(markers)", "SOURCE(example)"),
     ("runtime/spool/format.h", "};\n\nstruct pf_section {", "    PF_SECTION_VISIT = 31,"),
     ("plugin/perflow/sources.py", '    "valgrind",', '    "example",'),
@@ -28,7 +28,7 @@ EDITS = [
 def extended(tmp_path_factory):
     """A copy of the checkout with the example in it, built."""
     tree = tmp_path_factory.mktemp("extended")
-    for folder in ("plugin", "runtime", "tools", "workflows"):
+    for folder in ("observer", "plugin", "runtime", "tools", "workflows"):
         shutil.copytree(ROOT / folder, tree / folder)
     shutil.copy(ROOT / "CMakeLists.txt", tree)
     own = [path.relative_to(EXAMPLE) for path in EXAMPLE.rglob("*") if path.is_file()]

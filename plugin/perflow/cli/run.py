@@ -29,6 +29,7 @@ def command(spec: str, words: tuple[str, ...]) -> None:
       cycles, l1dcm, ...   events; the first is sampled (see `perflow events`)
       freq=HZ              samples a second, from 1 to 10000 (default 1000)
       unwind=fp            follow frame pointers, not unwind tables
+      nopreload            put nothing into it, and only look from outside
       waits                who waited for whom in MPI
       nompi                do not count MPI calls
       io                   calls, bytes and time for each file

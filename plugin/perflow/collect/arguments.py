@@ -2,18 +2,11 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Sequence
 
-from perflow.model.app import app_of
+from perflow.model.app import app_of, shell_script
 from perflow.store.schema import storable
 from perflow.store.secrets import mask_arguments
-
-# Interpreters that a run is not named after, with the flags that make them take no script.
-_SCRIPT_RUNNERS = {
-    r"(ba|da|z|k|t?c)?sh": "cs",
-    r"(perl|ruby|node|lua|tclsh|octave|Rscript)[\d.]*": "eEp",
-}
 
 
 def _script(exe: str, arguments: Sequence[str]) -> list[str]:
@@ -21,12 +14,7 @@ def _script(exe: str, arguments: Sequence[str]) -> list[str]:
     app = app_of(exe, list(arguments))
     if app.interpreter and app.name != os.path.basename(exe):
         return [f"--file={app.name}" if app.interpreter == "R" else app.name]
-    for runner, flags in _SCRIPT_RUNNERS.items():
-        for argument in arguments[1:] if re.fullmatch(runner, app.name) else ():
-            if not re.fullmatch(rf"-[^\W{flags}]+|--(login|norc|noprofile|vanilla)", argument):
-                is_path = re.fullmatch(r"[\w./+][\w./+-]*", argument)
-                return [os.path.basename(argument)] if is_path else []
-    return []
+    return [script] if (script := shell_script(app.name, arguments)) else []
 
 
 def kept_arguments(keeps: str, exe: str | None, arguments: Sequence[str]) -> list[str]:

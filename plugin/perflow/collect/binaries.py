@@ -5,6 +5,7 @@ import io
 import os
 import re
 import stat
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -13,6 +14,8 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
+from perflow.collect.process_images import without_deleted
+from perflow.collect.spool import Records
 from perflow.errors import DamagedFileError
 from perflow.store import binaries
 from perflow.store.paths import UserFolder
@@ -20,6 +23,8 @@ from perflow.symbols.debug import linked_debug_file
 from perflow.symbols.elf import Elf
 
 VDSO = "[vdso]"
+# The observer finds a binary this much later than the runtime does, at most.
+_SEEN_LATER_NS = 2 * 10**9
 _COPIES_AT_ONCE = 4  # most of a copy's time is spent waiting for the disk
 
 
@@ -36,6 +41,7 @@ class Binary:
     build_id: str | None
     # Without a build id: when the file last changed, if that was before the process loaded it.
     changed_ns: int | None = None
+    copy: str | None = None  # the observer's, in the step's folder
 
     @classmethod
     def seen(cls, path: str, build_id: str | None, loaded_ns: int) -> "Binary":
@@ -48,9 +54,42 @@ class Binary:
 
     def key(self) -> str | None:
         """What the store keeps it under. None if the file that ran cannot be identified."""
-        if self.build_id or self.changed_ns is None:
+        if self.build_id:
             return self.build_id
-        return _content_key(self.path, self.changed_ns)
+        if self.copy:
+            return _content_key(self.copy, 0)
+        return None if self.changed_ns is None else _content_key(self.path, self.changed_ns)
+
+
+def build_id_of(record: Records) -> str | None:
+    """Of a pf_module_record."""
+    return str(record["build_id"][: record["build_id_length"]].tobytes().hex()) or None
+
+
+class Copies:
+    """The binaries that the observer copied while the step ran."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[object, ...], list[tuple[int, str]]] = defaultdict(list)
+
+    @staticmethod
+    def _identity(path: str, record: Records) -> tuple[object, ...]:
+        layout = (int(record[key]) for key in ("code_start", "code_end", "end"))
+        return without_deleted(path), build_id_of(record), *layout
+
+    def add(self, path: str, record: Records, epoch_ns: int, copy: Path) -> None:
+        found_ns = epoch_ns + int(record["found_ns"])
+        self._found[self._identity(path, record)].append((found_ns, str(copy)))
+
+    def binary(self, path: str, record: Records, epoch_ns: int) -> Binary:
+        """For a pf_module_record of any spool. Of several builds, the one that was newest then."""
+        found_ns, build_id = epoch_ns + min(int(record["found_ns"]), 1 << 62), build_id_of(record)
+        copies = self._found.get(self._identity(path, record), [])
+        copies = [each for each in copies if build_id or each[0] <= found_ns + _SEEN_LATER_NS]
+        if copies:
+            nearest = min(copies, key=lambda each: 0 if build_id else abs(each[0] - found_ns))
+            return Binary(without_deleted(path), build_id, copy=nearest[1])
+        return Binary.seen(without_deleted(path), build_id, found_ns)
 
 
 def _own_vdso() -> BinaryIO:
@@ -73,12 +112,15 @@ def _copy(shelf: binaries.Shelf, binary: Binary, key: str, source: BinaryIO) -> 
 
 
 def _keep(shelf: binaries.Shelf, binary: Binary) -> None:
-    with suppress(OSError, ValueError, DamagedFileError):
-        size = 1 if binary.path == VDSO else os.stat(binary.path).st_size
-        key = binary.key()
-        if key and size and not binaries.has(shelf.folder, key, size):
-            with _own_vdso() if binary.path == VDSO else open(binary.path, "rb") as source:
-                _copy(shelf, binary, key, source)
+    """Only a build id can show that the file at its path is still the one that ran."""
+    has_own = binary.build_id or not binary.copy
+    for path in filter(None, (binary.path if has_own else None, binary.copy)):
+        with suppress(OSError, ValueError, DamagedFileError):
+            size = 1 if path == VDSO else os.stat(path).st_size
+            key = binary.key()
+            if key and size and not binaries.has(shelf.folder, key, size):
+                with _own_vdso() if path == VDSO else open(path, "rb") as source:
+                    _copy(shelf, binary, key, source)
 
 
 class BinaryArchiver:

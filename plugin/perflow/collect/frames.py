@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from perflow.collect.binaries import Binary
-from perflow.collect.process_images import without_deleted
+from perflow.collect.binaries import Binary, Copies
 from perflow.collect.spool import ADDRESS_BITS, Records, Spool
 from perflow.model.spool_layout import RECORDS
 from perflow.store.nodefile import NodeWriter
@@ -41,7 +40,8 @@ def representatives(leaves: NDArray[np.uint64], callers: NDArray[np.uint32]) -> 
 class FrameTable:
     """The node's call paths and modules. Ranks of one program share nearly all of them."""
 
-    def __init__(self) -> None:
+    def __init__(self, copies: Copies) -> None:
+        self.copies = copies
         self.binaries: dict[Binary, int] = {}
         self._frames: dict[tuple[int, int, int], int] = {}
         self.used: set[int] = set()  # the modules with frames, or whose variables were accessed
@@ -85,9 +85,7 @@ class SpoolPaths:
         self._modules = {}
         for number, record in enumerate(spool.records("MODULES", RECORDS["module_record"]), 1):
             if path := spool.text(int(record["path"])):
-                build_id = record["build_id"][: record["build_id_length"]].tobytes().hex() or None
-                found_ns = spool.unix_ns(int(record["found_ns"]))
-                binary = Binary.seen(without_deleted(path), build_id, found_ns)
+                binary = tree.copies.binary(path, record, spool.unix_ns(0))
                 self._modules[number] = tree.module(binary)
         self._nodes = [0]
         for frame, parent, _ in spool.records("STACKS", RECORDS["stack_node"]).tolist():

@@ -13,6 +13,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from perflow.collect.delivery import make_local_spool
+from perflow.collect.local_observer import LocalObserver
 from perflow.collect.spool_guard import SpoolGuard, make_spare_folder
 from perflow.collect.step import ENDED, FACTS, OWNER, site_entries, write_entries
 from perflow.config import site_config
@@ -80,7 +81,8 @@ def _make_folder(facts: list[tuple[str, object]], stack: ExitStack) -> Path:
 
 def profile_command(command: list[str], spec: str, store: Store) -> tuple[int, Path]:
     """Run it to its end. Returns its exit code as a shell gives it, and the step's folder."""
-    is_safe, spare = _runtime_survives_seccomp(spec), make_spare_folder()
+    preloads, spare = parse_spec(spec).preloads, make_spare_folder()
+    is_safe = not preloads or _runtime_survives_seccomp(spec)
     facts: list[tuple[str, object]] = [
         *([] if is_safe else [("omission", "seccomp")]),
         ("system", os.uname().nodename),
@@ -89,6 +91,7 @@ def profile_command(command: list[str], spec: str, store: Store) -> tuple[int, P
         ("started_ns", time.time_ns()),
         ("spare", spare),
         ("spec", spec),
+        ("observed", 1),
         ("cpus", len(os.sched_getaffinity(0))),
         *site_entries(),
         ("directory", os.getcwd()),
@@ -101,20 +104,26 @@ def profile_command(command: list[str], spec: str, store: Store) -> tuple[int, P
         folder = _make_folder(facts, stack)
         environment = _environment(folder, spec, seccomp_filters() if is_safe else 0)
         guard = stack.enter_context(SpoolGuard(folder, spare))
+        observer = LocalObserver(folder, environment)
+        stack.callback(observer.stop)
+        environment["PERFLOW_SPARE_SPOOL_DIR"] = str(spare)
         try:
             ended = run_in_foreground(
-                command, environment | {"PERFLOW_SPARE_SPOOL_DIR": str(spare)}
+                command, environment if preloads else os.environ, observer.start
             )
         except PerFlowError:
             shutil.rmtree(folder)
             raise
+        observer.stop()
         guard.stop()
         task = f"0 {ended.pid} {ended.status} {ended.started_ns} {ended.ended_ns}"
+        times_us = f"{round(ended.user_s * 1e6)} {round(ended.system_s * 1e6)}"
+        usage = f"0 {times_us} {ended.bytes_read} {ended.bytes_written}"
         try:
             if guard.has_lost_files or not (folder / FACTS).exists():
                 tempfile.tempdir = None  # TMPDIR itself may be gone
                 guard.restore(folder := _make_folder(facts, stack))
-            write_entries(folder / ENDED, [("task", task)])
+            write_entries(folder / ENDED, [("task", task), ("usage", usage)])
         except OSError as error:  # what samples there are, are still worth delivering
             logger.warning("a part of the profile cannot be written (%s).", explain(error))
     return ended.exit_code, folder

@@ -3,20 +3,26 @@
 import os
 from collections import defaultdict
 
+from perflow.collect import node_usage
 from perflow.collect.binaries import BinaryArchiver, archiving_binaries
 from perflow.collect.host import host_facts
 from perflow.collect.job import job_facts
 from perflow.collect.node_tables import NodeTables
+from perflow.collect.observation import Observation, open_observation
+from perflow.collect.observed_images import add_observed
 from perflow.collect.omissions import omitted_facts
 from perflow.collect.process_images import Image, assign_ranks, end_with_tasks, read_images
+from perflow.collect.spool import LARGEST
 from perflow.collect.step import Step
 from perflow.collect.topology import topology
+from perflow.collect.totals import add_totals
 from perflow.errors import UsageError
 from perflow.grammar import Spec, parse_spec
 from perflow.store.nodefile import part_name, write_node
 from perflow.store.schema import Row
 
 _MIB = 1 << 20
+_LAST_ACT_NS = 5 * 10**9
 
 
 def _recorded_spec(text: str) -> Spec:
@@ -27,11 +33,16 @@ def _recorded_spec(text: str) -> Spec:
 
 
 def write_part(
-    archiver: BinaryArchiver, facts: Row, images: list[Image], tasks: list[Row], suffix: str = ""
+    archiver: BinaryArchiver,
+    facts: Row,
+    images: list[Image],
+    tasks: list[Row],
+    suffix: str = "",
+    observed: tuple[Observation, list[Row]] | None = None,
 ) -> None:
     """Write one node file into the archiver's folder, and keep the binaries that it needs.
 
-    `suffix` tells it from others of the same node and step.
+    `suffix` tells it from others of the same node and step. `observed` has its rows of `usage`.
     """
     spec = _recorded_spec(facts["spec"])
     assign_ranks(images)
@@ -39,14 +50,16 @@ def write_part(
     with write_node(
         archiver.folder, facts["run_id"], part + suffix, is_delivery=is_delivery
     ) as node:
-        tables = NodeTables(node, spec.events, archiver)
+        observation, usage = observed or (None, [])
+        tables = NodeTables(node, spec.events, archiver, observation, facts.get("ended_ns"))
         tables.add_images(images)
+        node.add_rows("usage", usage)
         node.add_rows("task", tasks)
         settings = {
             "events": tables.events,
             "tag": spec.tag,
             "unwind": spec.unwind,
-            "requested_hz": images[0].hz if images else spec.hz,
+            "requested_hz": next((image.hz for image in images if image.hz), spec.hz),
         }
         omissions = [why for image in images for why in image.omissions]
         settings["omissions"] = sorted({*facts.get("omissions", []), *omissions})
@@ -62,6 +75,7 @@ def _step_facts(step: Step, tasks: list[Row]) -> Row:
         "host": step.host,
         "command": step.command,
         "spec": step.text("spec") or "",
+        "method": "preload" if _recorded_spec(step.text("spec") or "").preloads else "nopreload",
         "automatic": step.is_automatic,
         "nodes": 1 if step.text("step_id") == "batch" else step.number("nodes") or 1,
         # A batch script is one task, whatever number the job asked for.
@@ -95,9 +109,78 @@ def _by_launch(step: Step, images: list[Image], facts: Row) -> dict[str | None, 
         if _lasted_s(members) < step.min_seconds:  # it is only counted, as a brief step is
             del by_launch[launch]
             facts["brief_processes"] = facts.get("brief_processes", 0) + len(members)
-            spent_s = sum(image.row["user_s"] + image.row["system_s"] for image in members)
-            facts["brief_cpu_s"] = facts.get("brief_cpu_s", 0) + spent_s
+            for key in ("user_s", "system_s"):
+                spent_s = sum(m.row[key] + m.row.get(f"brief_{key}", 0) for m in members)
+                for heir in by_launch[own_launch][:1]:
+                    heir.row[f"brief_{key}"] = heir.row.get(f"brief_{key}", 0) + spent_s
     return by_launch
+
+
+def _end_mpiruns(images: list[Image], tasks: list[Row]) -> None:
+    """From outside, an exit code cannot be seen. A script that ends with an mpirun has its code."""
+    for image in images:
+        row = image.row
+        is_unseen = (
+            row["role"] == "mpirun" and not image.path and row["ending"] in (None, "unknown")
+        )
+        if is_unseen and len(tasks) == 1 and tasks[0]["ended_ns"] - row["ended_ns"] < _LAST_ACT_NS:
+            row |= {key: tasks[0][key] for key in ("exit_code", "signal")}
+            row["ending"] = "signal" if row["signal"] else "exit"
+
+
+def _read_processes(
+    step: Step, observation: Observation | None, facts: Row
+) -> tuple[list[Image], Row]:
+    """The step's images, and those columns of `step` that say what is missing from them."""
+    tasks = step.tasks()
+    images, unreadable = read_images(step.spool_files())
+    recorded = {image.row["pid"] for image in images}
+    gaps = add_observed(images, observation) if observation else []
+    saw_all = observation and observation.saw_until(facts["ended_ns"])
+    lasted_ns = (facts["ended_ns"] or 0) - (facts["started_ns"] or 0)
+    if step.number("observed") and not saw_all and "stopped" not in gaps and lasted_ns > 10**8:
+        gaps.append("observer_lost")
+    add_totals(images, observation, tasks, step.task_usage())
+    end_with_tasks(images, tasks)
+    _end_mpiruns(images, tasks)
+    for row in (image.row for image in images):
+        row["arguments"] = step.kept_arguments(row["exe"], row["arguments"])
+    has_silent_task = any(task["pid"] not in recorded for task in tasks)
+    is_sampled = bool(saw_all) and "no_perf" not in gaps
+    own = omitted_facts(step, has_silent_task=has_silent_task, is_sampled_outside=is_sampled)
+    own["omissions"] += gaps
+    if observation:
+        own["observer_cpu_s"] = min(observation.spool.facts["user_ns"], LARGEST) / 1e9
+        own["observer_memory_bytes"] = min(observation.spool.facts["max_rss_bytes"], LARGEST)
+    return images, own | {"lost_processes": unreadable}
+
+
+def _write_parts(
+    step: Step, observation: Observation | None, facts: Row, archiver: BinaryArchiver
+) -> list[str]:
+    images, own = _read_processes(step, observation, facts)
+    by_launch = _by_launch(step, images, own)
+    totals = list(step.task_usage().values())
+    rows = node_usage.usage_rows(observation, totals, facts["ended_ns"]) if observation else []
+    usage = node_usage.by_launch(rows, by_launch)
+    # Ranks that do not overlap in time make several groups on one node.
+    suffix = step.folder.suffix if step.is_group else ""
+    for launch, members in by_launch.items():
+        is_own = launch == step.text("PERFLOW_LAUNCH")
+        part = facts | {"run_id": step.run_id(launch), "lost_processes": 0}
+        part |= own if is_own else {"omissions": own["omissions"]}
+        if launch:
+            part["kind"] = "mpirun"
+        elif step.in_slurm:
+            part["launched_others"] = len(by_launch) > 1 or any(m.row["role"] for m in members)
+        if observation and observation.saw_until(facts["ended_ns"]):
+            # A step's memory and suspensions include those of its mpiruns.
+            part |= node_usage.usage_facts(
+                observation, rows if is_own else usage[launch], images if is_own else members
+            )
+        observed = observation and (observation, usage[launch])
+        write_part(archiver, part, members, [] if launch else step.tasks(), suffix, observed)
+    return [step.run_id(launch) for launch in by_launch]
 
 
 def collect_step(step: Step) -> list[str]:
@@ -113,25 +196,8 @@ def collect_step(step: Step) -> list[str]:
         from perflow.store.retention import check_room  # a slow import, while srun waits
 
         check_room(folder, cap_mb * _MIB, measures=not step.number("node_index"))
-    images, unreadable = read_images(step.spool_files())
-    end_with_tasks(images, tasks)
-    for row in (image.row for image in images):
-        row["arguments"] = step.kept_arguments(row["exe"], row["arguments"])
-    pids = {image.row["pid"] for image in images}
-    own = omitted_facts(step, has_silent_task=any(task["pid"] not in pids for task in tasks))
-    own["lost_processes"] = unreadable
-    by_launch = _by_launch(step, images, own)
-
-    # Ranks that do not overlap in time make several groups on one node.
-    suffix = step.folder.suffix if step.is_group else ""
-    with archiving_binaries(folder, (step.number("binaries_mb") or 0) * _MIB) as archiver:
-        for launch, members in by_launch.items():
-            part = facts | {"run_id": step.run_id(launch), "lost_processes": 0}
-            if launch == step.text("PERFLOW_LAUNCH"):
-                part |= own
-            if launch:
-                part["kind"] = "mpirun"
-            elif step.in_slurm:
-                part["launched_others"] = len(by_launch) > 1 or any(m.row["role"] for m in members)
-            write_part(archiver, part, members, [] if launch else tasks, suffix)
-    return [step.run_id(launch) for launch in by_launch]
+    with (
+        open_observation(step, is_over=True) as observation,
+        archiving_binaries(folder, (step.number("binaries_mb") or 0) * _MIB) as archiver,
+    ):
+        return _write_parts(step, observation, facts, archiver)

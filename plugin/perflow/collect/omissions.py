@@ -42,7 +42,7 @@ def _program(step: Step) -> str:
     return shutil.which(name, path=step.text("PATH") or os.defpath) or ""
 
 
-def omitted_facts(step: Step, *, has_silent_task: bool) -> Row:
+def omitted_facts(step: Step, *, has_silent_task: bool, is_sampled_outside: bool) -> Row:
     """Columns of a node file's `step`. A silent task is one that left no spool file."""
     facts: Row = {"omissions": []}
     with suppress(OSError, ValueError):
@@ -57,4 +57,8 @@ def omitted_facts(step: Step, *, has_silent_task: bool) -> Row:
     facts["omissions"] += step.entries.get("omission", [])
     if has_silent_task and (reason := why_unloadable(_program(step))):
         facts["omissions"].append(reason)
+    if is_sampled_outside:
+        facts["omissions"] = [
+            why for why in facts["omissions"] if why not in ("static", "container")
+        ]
     return facts

@@ -1,7 +1,7 @@
 """Reads a node's processes from their spools, and finds each one's parent, end and rank."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,7 @@ _STEPPED_ASIDE = {
 class Image:
     """A process from exec to exec. `row` is its row of the node file's `process` table."""
 
-    path: Path
+    path: Path | None  # its spool, if it had the runtime
     row: Row
     host: str
     kernel: str | None
@@ -45,6 +45,7 @@ class Image:
     omissions: list[str]
     parent: "Image | None" = None
     under_launcher: bool = False
+    observed: list[int] = field(default_factory=list)  # its records in the observer's spool
 
 
 def without_deleted(path: str) -> str:
@@ -89,6 +90,7 @@ def _read_image(spool: Spool) -> Image:
         "io_wrapped": spool.has_flag("IO_WRAPPED"),
         "lost_records": min(facts["untracked_requests"], 1 << 40) + spool.section("ACTIVITY").lost,
         "lost_events": spool.section("MPI_EVENT").lost,
+        "has_runtime": True,
     }
     return Image(
         path=spool.path,
@@ -168,7 +170,7 @@ def end_with_tasks(images: list[Image], tasks: list[Row]) -> None:
     last = {image.row["pid"]: image.row for image in images}
     for task in tasks:
         row = last.get(task["pid"])
-        if row and not row["ending"]:
+        if row and row["ending"] in (None, "unknown"):
             row["ending"] = "signal" if task["signal"] else "exit"
             row |= {key: task[key] for key in ("exit_code", "signal", "ended_ns")}
 

@@ -34,6 +34,7 @@ def _snapshot_step(step: Step, name: str) -> list[Row]:
             row["rank"] is None
             or row["ending"]
             or not row["heap_mode"]
+            or not image.path
             or not is_locked(image.path)
         ):
             continue

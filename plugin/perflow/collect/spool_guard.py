@@ -81,7 +81,7 @@ class SpoolGuard:
             while events:
                 end = _EVENT.size + _EVENT.unpack_from(events)[-1]
                 name, events = os.fsdecode(events[_EVENT.size : end].rstrip(b"\0")), events[end:]
-                if name.endswith(".spool"):
+                if name.endswith((".spool", ".observer")):
                     self._hold(name)
 
     def _hold(self, name: str) -> None:
@@ -105,7 +105,10 @@ class SpoolGuard:
 
     def restore(self, target: Path) -> None:
         """Gather all spool files in `target`. One beyond saving is left empty, and so counted."""
-        for path in (*self._folder.glob("*.spool"), *self._spare.glob("*.spool")):
+        kept = (
+            p for each in ("*.spool", "*.observer", "binary.*") for p in self._folder.glob(each)
+        )
+        for path in (*kept, *self._spare.glob("*.spool")):
             with open(path, "rb") as file:
                 _copy_sparse(file.fileno(), target / path.name)
         for name, descriptor in self._held.items():

@@ -106,6 +106,17 @@ class Step:
     def spool_files(self) -> list[Path]:
         return sorted(self.folder.glob("*.spool"))
 
+    def observer_file(self) -> Path | None:
+        return min(self.folder.glob("*.observer"), default=None)
+
+    def task_usage(self) -> dict[int, list[float]]:
+        """By task: user and system seconds, and bytes read and written, as the kernel counted."""
+        try:
+            rows = [[*map(int, e.split())] for e in _read_entries(self.folder / ENDED)["usage"]]
+            return {n: [user / 1e6, system / 1e6, *moved] for n, user, system, *moved in rows}
+        except (FileNotFoundError, DamagedFileError, ValueError, OverflowError):
+            return {}
+
     def tasks(self) -> list[Row]:
         """None are known if the step's end was never seen."""
         try:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 _INTERPRETER = re.compile(r"(python|pypy|R|julia|java)(?:[\d.]+[a-z]*)?")
@@ -21,6 +22,11 @@ _TAKES_VALUE = {
 }
 _NAMES_PROGRAM = {"python": ("-m",), "R": ("-f", "--file"), "java": ("-jar", "-m", "--module")}
 _GIVES_CODE = {"python": ("-c", "-"), "R": ("-e", "--args"), "julia": ("-e", "-E", "--eval")}
+# Interpreters that a run is not named after, with the flags that make them take no script.
+_SCRIPT_RUNNERS = {
+    r"(ba|da|z|k|t?c)?sh": "cs",
+    r"(perl|ruby|node|lua|tclsh|octave|Rscript)[\d.]*": "eEp",
+}
 
 
 @dataclass(frozen=True)
@@ -57,3 +63,19 @@ def app_of(exe: str, arguments: list[str]) -> App:
         return App(name, None)
     interpreter = "python" if match[1] == "pypy" else match[1]
     return App(_program(interpreter, arguments[1:]) or name, interpreter)
+
+
+def shell_script(name: str, arguments: Sequence[str]) -> str | None:
+    """The name of the script that a shell, or an interpreter like one, was asked to run."""
+    for runner, flags in _SCRIPT_RUNNERS.items():
+        for argument in arguments[1:] if re.fullmatch(runner, name) else ():
+            if not re.fullmatch(rf"-[^\W{flags}]+|--(login|norc|noprofile|vanilla)", argument):
+                is_path = re.fullmatch(r"[\w./+][\w./+-]*", argument)
+                return os.path.basename(argument) if is_path else None
+    return None
+
+
+def program_of(exe: str, arguments: list[str]) -> str:
+    """As app_of, but a shell is named after its script too."""
+    name = app_of(exe, arguments).name
+    return shell_script(name, arguments) or name

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perflow.model.categories import CATEGORIES, category_below, is_yield
+from perflow.model.categories import CATEGORIES, category_below, is_yield, mpi_call
 from perflow.model.spool_layout import names_of
 from perflow.model.sums import Integers
 from perflow.resources import RUNTIME_NAME, library_names
@@ -14,6 +14,7 @@ from perflow.resources import RUNTIME_NAME, library_names
 Function = tuple[str, str | None]  # its name and module; a marker has no module
 
 UNKNOWN: Function = ("[unknown]", "[unknown]")
+UNNAMED_MPI_CALL = "[elsewhere in MPI]"
 STATUS_NAMES = names_of("STACK_")
 
 WRAPPERS = library_names()
@@ -94,6 +95,17 @@ class CallPaths:
         """Each one's place in CATEGORIES, and 1 where it ends in sched_yield."""
         kinds = np.frombuffer(self._kinds, np.uint8)[paths].astype(np.int64)
         return kinds >> 1, kinds & 1
+
+    def category_of(self, path: int) -> str:
+        return CATEGORIES[self._kinds[path] >> 1]
+
+    def mpi_call_of(self, path: int) -> str:
+        """The outermost MPI function of a path in MPI, by its C name."""
+        node, call = self._paths[path][0], UNNAMED_MPI_CALL
+        while self._links[node][2] == "mpi":
+            node, (name, _), _ = self._links[node]
+            call = mpi_call(name) or call
+        return call
 
     def __len__(self) -> int:
         return len(self._paths)

@@ -28,6 +28,11 @@ def is_yield(function: str) -> bool:
     return function.lstrip("_") == "sched_yield"
 
 
+def mpi_call(function: str) -> str | None:
+    """Its C name, if it is one of MPI's calls."""
+    return function.removeprefix("P") if _MPI_FUNCTION.fullmatch(function) else None
+
+
 @lru_cache(maxsize=1 << 16)
 def category_below(above: str, function: str, module: str, module_above: str = "") -> str:
     """The category of a frame whose caller's is `above`."""

@@ -26,7 +26,10 @@ def read_layout(*headers: Path) -> tuple[dict[str, np.dtype[Any]], dict[str, int
     )
 
 
-HEADERS = packaged("runtime/spool/format.h"), *packaged("runtime").glob("sources/*/records.h")
+HEADERS = (
+    *(packaged(f"runtime/spool/{name}.h") for name in ("format", "observed")),
+    *packaged("runtime").glob("sources/*/records.h"),
+)
 RECORDS, CONSTANTS = read_layout(*HEADERS)
 
 

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 from perflow.model.peak_memory import peak_of_lives
@@ -19,6 +20,7 @@ from perflow.text import format_cpus
 # A script that starts other runs, and uses less CPU than this itself, is no run to look at.
 _LAUNCHING_S = 0.25
 _LAUNCHING_SHARE = 0.005
+_RECORDED_KINDS = ("step", "mpirun", "local")
 
 
 def _known(rows: Iterable[Row], key: str) -> list[Any]:
@@ -31,6 +33,15 @@ def _first(rows: Iterable[Row], key: str) -> Any:
 
 def _sum(rows: Iterable[Row], key: str) -> Any:
     return sum(values) if (values := _known(rows, key)) else None
+
+
+def _with_brief(processes: list[Row], key: str) -> float | None:
+    own = _sum(processes, key)
+    return None if own is None else float(own + (_sum(processes, f"brief_{key}") or 0))
+
+
+def _could_be_sampled(process: Row) -> bool:
+    return process["has_runtime"] is not False or bool(process["samples"])
 
 
 def _span_ns(rows: list[Row]) -> tuple[int, int] | None:
@@ -74,9 +85,17 @@ class RunFacts:
     def span_ns(self) -> tuple[int, int] | None:
         return _span_ns([*self.tasks, *self.processes]) or _span_ns(self.steps)
 
+    @cached_property
+    def suspended_s(self) -> float | None:
+        """Slurm suspends a job on all of its nodes at once."""
+        return max(_known(self.steps, "suspended_s"), default=None)
+
+    def _less_suspended(self, seconds: float | None) -> float | None:
+        return seconds and max(0.0, seconds - (self.suspended_s or 0))
+
     @property
     def elapsed_s(self) -> float | None:
-        return (span[1] - span[0]) / 1e9 if (span := self.span_ns) else None
+        return self._less_suspended((span[1] - span[0]) / 1e9 if (span := self.span_ns) else None)
 
     def correct_clocks(self, offsets_ns: dict[str, int]) -> None:
         """Given how far ahead each node's clock was, where that is known."""
@@ -115,7 +134,7 @@ class RunFacts:
         pids = {(row["host"], row["pid"]): row["rank"] for row in self.processes}
         tasks = defaultdict(list)
         for task in self.tasks:
-            # A static program leaves no process, and is still a rank.
+            # A task that left no process is still a rank.
             tasks[pids.get((task["host"], task["pid"]), task["task"])].append(task)
         rows = []
         for rank in sorted(rank for rank in by_rank.keys() | tasks.keys() if rank is not None):
@@ -128,11 +147,12 @@ class RunFacts:
                     "host": _first([*processes, *tasks[rank]], "host"),
                     "cpu_binding": format_cpus(main.get("cpus") or []),
                     "threads": len(threads[main.get("process_id")]) or None,
-                    "elapsed_s": _elapsed_s([*processes, *tasks[rank]]),
+                    "elapsed_s": self._less_suspended(_elapsed_s([*processes, *tasks[rank]])),
                     "waiting_for_cpu_s": _sum(own_threads, "waiting_for_cpu_s"),
                     "max_rss_bytes": max(_known(processes, "max_rss_bytes"), default=None),
                 }
-                | {key: _sum(processes, key) for key in ("user_s", "system_s", "cpu_s")}
+                | {key: _with_brief(processes, key) for key in ("user_s", "system_s")}
+                | {"cpu_s": _sum(filter(_could_be_sampled, processes), "cpu_s")}
             )
         return rows
 
@@ -153,8 +173,11 @@ class RunFacts:
         rows = []
         for host, steps in _grouped(self.steps, "host").items():
             row = {key: _first(steps, key) for key in HOST_FACTS}
-            # An mpirun shares its step's cgroup with whatever else the script ran.
-            if row["peak_memory_bytes"] is None or steps[0]["kind"] == "mpirun":
+            # Without the observer, an mpirun has only its step's cgroup, which has the script too.
+            is_observed = steps[0]["suspended_s"] is not None
+            if row["peak_memory_bytes"] is None or (
+                steps[0]["kind"] == "mpirun" and not is_observed
+            ):
                 row["peak_memory_bytes"] = _peak_memory(processes[host])
             if steps[0]["kind"] != "mpirun":
                 row["cpus_allocated"] = _first(steps, "cpus")
@@ -210,6 +233,7 @@ class RunFacts:
         sources.pop(None, None)
         samples, cpu_s = _sum(self.processes, "samples") or 0, _sum(self.processes, "cpu_s") or 0
         paced_s = _sum(self.processes, "paced_s") or cpu_s
+        brief_s = _known(self.processes, "brief_user_s") + _known(self.processes, "brief_system_s")
         return {
             "sampled_event": max(sources, key=lambda source: sources[source], default=None),
             "sample_hz": round(samples / paced_s, 3) if paced_s else None,
@@ -218,10 +242,9 @@ class RunFacts:
             "lost_samples": _sum(self.processes, "lost_samples"),
             "automatic": any(_known(self.steps, "automatic")),
             "omissions": sorted({why for each in _known(self.steps, "omissions") for why in each}),
-        } | {
-            key: _sum(self.steps, key)
-            for key in ("lost_processes", "brief_processes", "brief_cpu_s")
-        }
+            # The runtime's count of brief processes is a part of what their parents were left.
+            "brief_cpu_s": sum(brief_s) if brief_s else _sum(self.steps, "brief_cpu_s"),
+        } | {key: _sum(self.steps, key) for key in ("lost_processes", "brief_processes")}
 
     def _calls(self) -> Row:
         main = found[1] if (found := main_process(self.processes)) else {}
@@ -254,6 +277,9 @@ class RunFacts:
             "started_at": started_ns and started_ns // 1000,
             "elapsed_s": elapsed_s,
             "threads": max(_known(ranks, "threads"), default=None),
+            "suspended_s": self.suspended_s,
+            "method": _first(self.steps, "method")
+            or ("preload" if row["kind"] in _RECORDED_KINDS else None),
             "launched_others": launched_others,
             "only_launched": launched_others
             and own_s < _LAUNCHING_S + _LAUNCHING_SHARE * (elapsed_s or 0),

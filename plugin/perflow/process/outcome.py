@@ -35,6 +35,8 @@ def outcome(steps: list[Row], tasks: list[Row], processes: list[Row]) -> Row:
         # Follow each through its execs, to the image that ended.
         last = {(row["host"], row["pid"]): row for row in processes}
         leaders = [last[row["host"], row["pid"]] for row in leaders if row["pid"]]
+    if not tasks and any(row["ending"] == "unknown" for row in leaders):
+        return {}  # it was seen from outside, and its script went on
     # Another profiler's samples do not say how a run ended.
     if not leaders or (processes and all(row["system_s"] is None for row in processes)):
         return {}

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from perflow.model.categories import CATEGORIES
 from perflow.model.sums import Integers, Sums, column_of, sum_by
 from perflow.process.context import NodeContext, NodeFrames, RunWriter
 from perflow.process.source_locations import NOWHERE, Names, SourceLocation, given_locations
-from perflow.process.thread_shares import Pauses, ThreadShares
+from perflow.process.thread_shares import Pauses, ThreadShares, Wall
 from perflow.process.totals import FIRST_EVENT, SAMPLES, WEIGHT, function_rows, location_rows
 from perflow.process.waits.blame import Blame
 from perflow.store.nodefile import NodeFile
@@ -83,6 +84,7 @@ class Profile:
             functions = (("[elided]", None), *locations[frame].functions)
             return self.paths.path_id(self.paths.extend(nodes[parents[frame]], functions), status)
 
+        self._add_walls(node, path_id)
         by_thread = Sums(3, FIRST_EVENT + len(self._events))
         by_time = Sums(4, FIRST_EVENT)
         counts = [f"count_{events.index(e)}" if e in events else "" for e in self._events]
@@ -109,6 +111,20 @@ class Profile:
                 )
         self.shares.finish_node(host, self._out)
         self._emit_node(by_thread, by_time, first_id, rank_of)
+
+    def _add_walls(self, node: NodeContext, path_id: Callable[[int, int], int]) -> None:
+        ids = []
+        for row in node.file.rows("wall"):
+            if (rank := int(node.rank_of[row["process"]])) >= 0:
+                path = None if row["frame"] is None else path_id(row["frame"], row["status"])
+                ids += [] if path is None else [path]
+                thread = node.first_id + row["process"], row["thread"]
+                category = "compute" if path is None else self.paths.category_of(path)
+                wall = Wall(thread, row["state"], row["wait"], path, category, row["wall_s"])
+                self.shares.ranks[rank].walls.append(wall)
+        if ids:  # so that every path has its column of sums
+            zeros = np.zeros((FIRST_EVENT + len(self._events), len(ids)), np.int64)
+            self._by_path.add([np.array(ids, np.int64)], zeros)
 
     def _add_pauses(self, node: NodeContext) -> None:
         callers = None

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from perflow.process import sampled_mpi
 from perflow.process.batch import Batch
 from perflow.process.context import NodeContext, RunContext, RunWriter, Summarizer
 from perflow.process.facts import RunFacts
@@ -52,6 +53,7 @@ def _summarize_run(run: RunContext, names: Names) -> None:
     start_ns, end_ns = facts.span_ns or (0, 0)
     profile = Profile(out, names, facts.events, (start_ns // 1000, end_ns // 1000), blame)
     sources: list[Summarizer] = [m.SUMMARIZER(run) for m in source_modules("process").values()]
+    sampled_mpi.ask_for_calls(run, profile.shares)
     for node in _nodes(run, profile, start_ns):
         profile.add_node(node)
         add_growth(node)
@@ -72,11 +74,12 @@ def _summarize_run(run: RunContext, names: Names) -> None:
     row["unsymbolized_s"] = profile.unsymbolized_s
     if blame.until_ns is not None:
         row["waits_until_s"] = (blame.until_ns - start_ns) / 1e9
+    sampled_mpi.sum_calls(run, profile.shares, profile.paths)
+    write_verdict(run, row, tables["ranks"], profile.shares)
     for rank in tables["ranks"]:
         rank["mpi_s"] = run.ranks[rank["rank"]].mpi_s or None
     for table, rows in tables.items():
         out.add_rows(table, rows)
-    write_verdict(run, row, tables["ranks"], profile.shares)
     out.add_rows("runs", [row])  # last, since only a run that has its row there is published
 
 

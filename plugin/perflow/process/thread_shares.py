@@ -43,12 +43,27 @@ class ThreadSeconds:
     yielding: dict[str, float]
 
 
+@dataclass(frozen=True, slots=True)
+class Wall:
+    """A thread's sampled time in one place, in the kernel or blocked."""
+
+    thread: tuple[int, int]  # its process id and number
+    state: str
+    wait: str | None
+    path_id: int | None
+    category: str
+    wall_s: float
+
+
 @dataclass
 class RankShares:
     threads: dict[tuple[int, int], ThreadSeconds] = field(default_factory=dict)
     sustained_threads: int = 0
     # Wall seconds, by path id and the call that paused.
     pauses: dict[tuple[int, str | None], float] = field(default_factory=lambda: defaultdict(float))
+    walls: list[Wall] = field(default_factory=list)
+    # Its running time in MPI by call, for a rank whose calls were not timed.
+    mpi_calls: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -145,6 +160,10 @@ class ThreadShares:
             np.bincount(index, each).astype(float).round(6) for each in (wall_s, shared * own)
         )
         self._walls.append((np.full(len(ids), self._rank), ids, walls, works))
+        if rank.mpi_calls is not None:
+            in_mpi = self._paths.kinds_of(ids)[0] == _MPI
+            for path, seconds in zip(ids[in_mpi].tolist(), walls[in_mpi].tolist(), strict=True):
+                rank.mpi_calls[self._paths.mpi_call_of(path)] += seconds
         if self._rank in self._pauses:
             spans_ns = np.stack([ends - weights, ends]) * 1000
             by_thread = np.bincount(threads, weights)

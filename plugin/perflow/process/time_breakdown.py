@@ -1,10 +1,11 @@
 """Divides a rank's wall time into disjoint parts. docs/verdict.md has the reasoning."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perflow.model.categories import CATEGORIES
-from perflow.process.thread_shares import ThreadSeconds
+from perflow.process.thread_shares import ThreadSeconds, Wall
 from perflow.store.schema import Row
 from perflow.tables.verdicts import PART_COLUMNS
 
@@ -14,6 +15,9 @@ UNSAMPLED = ThreadSeconds(_NOTHING, _NOTHING, _NOTHING)
 _TIMED = ("mpi", "io")
 # The most kernel time that a second of samples in sched_yield can stand for.
 _KERNEL_PER_YIELD = 30
+# The kernel's accounts give the time in a state, and samples only divide it. They may stand for
+# this much more than they saw, and the rest has no stack.
+MOST_SCALE = 2.0
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,15 @@ class ThreadTime:
     def work_s(self) -> float:
         """What it would still take with a core to itself and nobody to wait for."""
         in_mpi = self.samples.sampled["mpi"] + self.kernel["mpi"]
-        return max(0.0, self.on_cpu_s - in_mpi - self.spin_s) + self.blocked["io"]
+        waited_s = in_mpi + self.spin_s
+        if self.row.get("observed") and (sampled_s := sum(self.samples.sampled.values())):
+            # The observer starts on some threads later than on others. They have no more work for that.
+            waited_s += (
+                self.kernel["unexplained"]
+                * (self.samples.sampled["mpi"] + self.samples.sampled["spin"])
+                / sampled_s
+            )
+        return max(0.0, self.on_cpu_s - waited_s) + self.blocked["io"]
 
     @property
     def delayed_s(self) -> float:
@@ -68,7 +80,11 @@ def _threads_for(wanted_s: float, life_s: float) -> int:
     return math.ceil(wanted_s / life_s - 0.3) if life_s else 1
 
 
-def thread_time(row: Row, samples: ThreadSeconds) -> ThreadTime:
+def _wall_s(walls: Sequence[Wall], state: str, category: str | None = None) -> float:
+    return sum(w.wall_s for w in walls if w.state == state and category in (None, w.category))
+
+
+def thread_time(row: Row, samples: ThreadSeconds, walls: Sequence[Wall] = ()) -> ThreadTime:
     unsampled_s = max(0.0, row["user_s"] + row["system_s"] - sum(samples.sampled.values()))
     kernel, blocked = {}, {}
     for part in _TIMED:
@@ -82,10 +98,15 @@ def thread_time(row: Row, samples: ThreadSeconds) -> ThreadTime:
     system_s = min(unsampled_s, max(0.0, row["system_s"] - sum(kernel.values())))
     kernel["unexplained"] = unsampled_s - system_s
     kernel["spin"] = 0.0
+    placed_s = _wall_s(walls, "system")
+    scale = min(MOST_SCALE, system_s / placed_s) if placed_s else 0.0
     for part in ("spin",) if row["mpi_s"] else ("spin", "mpi"):
-        yielded_s = min(system_s, _KERNEL_PER_YIELD * samples.yielding[part])
-        kernel[part] += yielded_s
-        system_s -= yielded_s
+        yielded_s = _KERNEL_PER_YIELD * samples.yielding[part]
+        own_s = min(system_s, max(yielded_s, scale * _wall_s(walls, "system", part)))
+        kernel[part] += own_s
+        system_s -= own_s
+    if not row["mpi_s"]:
+        blocked["mpi"] = _wall_s(walls, "blocked", "mpi")
     return ThreadTime(row, samples, kernel | {"system": system_s}, blocked)
 
 
@@ -99,6 +120,8 @@ class RankTime:
     runtime_s: float  # its life, without MPI_Init and MPI_Finalize
     paused_s: float  # blocked, outside MPI and file calls
     asleep_s: float  # blocked anywhere, not started yet, or over
+    absent_s: float  # not started yet, or over
+    stolen_s: float  # of its waiting for a CPU, what a virtual machine's host took
 
     @property
     def kernel_s(self) -> float:
@@ -141,8 +164,10 @@ def _are_measured(threads: list[ThreadTime]) -> bool:
     return all(thread.row["waiting_for_cpu_s"] is not None for thread in threads)
 
 
-def divide(threads: list[ThreadTime], life_s: float) -> tuple[dict[str, float], float]:
-    """A rank's parts, and how many of their seconds it slept inside MPI and file calls."""
+def divide(
+    threads: list[ThreadTime], life_s: float, stolen_share: float
+) -> tuple[dict[str, float], float, float]:
+    """A rank's parts; and of their seconds, those asleep inside timed calls, and those stolen."""
     parts = dict.fromkeys(PART_COLUMNS, 0.0)
     sampled_s = sum(sum(thread.samples.shared.values()) for thread in threads)
     for thread in threads:
@@ -157,22 +182,28 @@ def divide(threads: list[ThreadTime], life_s: float) -> tuple[dict[str, float], 
         parts = {name: seconds * room_s / running_s for name, seconds in parts.items()}
     idle_s = max(0.0, life_s - running_s)
     waiting_s = sum(thread.waiting_s * thread.share_in("") for thread in threads)
-    parts["waiting_for_cpu_s"] = min(idle_s, waiting_s)
+    stolen_s = min(max(0.0, idle_s - waiting_s), running_s * stolen_share)
+    parts["waiting_for_cpu_s"] = min(idle_s, waiting_s + stolen_s)
     asleep_s = left_s = idle_s - parts["waiting_for_cpu_s"]
     for part in _TIMED:
         in_calls_s = min(left_s, sum(t.blocked[part] * t.share_in(part) for t in threads))
         parts[f"{part}_s"] += in_calls_s
         left_s -= in_calls_s
     parts["blocked_s"] = left_s
-    return parts, asleep_s - left_s
+    return parts, asleep_s - left_s, stolen_s
 
 
 def rank_time(
-    row: Row, threads: list[ThreadTime], elapsed_s: float, least_cores: int, setup_s: float
+    row: Row,
+    threads: list[ThreadTime],
+    elapsed_s: float,
+    least_cores: int,
+    setup_s: float,
+    stolen_share: float = 0,
 ) -> RankTime:
     """`row` is its row of `ranks`, and `setup_s` its time in MPI_Init and MPI_Finalize."""
     life_s = min(elapsed_s, row["elapsed_s"] or 0.0)
-    parts, in_calls_s = divide(threads, life_s if threads else 0.0)
+    parts, in_calls_s, stolen_s = divide(threads, life_s if threads else 0.0, stolen_share)
     paused_s = parts["blocked_s"]
     parts["blocked_s"] += elapsed_s - life_s  # not started yet, or over
     if not _are_measured(threads):
@@ -187,4 +218,15 @@ def rank_time(
     )
     cores = max(1, least_cores, _threads_for(wanted_s, life_s))
     asleep_s = parts["blocked_s"] + in_calls_s
-    return RankTime(row["rank"], threads, parts, cores, life_s, runtime_s, paused_s, asleep_s)
+    return RankTime(
+        row["rank"],
+        threads,
+        parts,
+        cores,
+        life_s,
+        runtime_s,
+        paused_s,
+        asleep_s,
+        elapsed_s - life_s,
+        stolen_s,
+    )

@@ -1,30 +1,59 @@
 """A run's time by part, and the POP efficiencies."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
 from statistics import fmean
 
 from perflow.process.context import RunContext
 from perflow.process.main_process import cpu_seconds
-from perflow.process.thread_shares import RankShares, ThreadShares
-from perflow.process.time_breakdown import UNSAMPLED, RankTime, rank_time, thread_time
+from perflow.process.sampled_mpi import write_calls
+from perflow.process.thread_shares import ThreadShares
+from perflow.process.time_breakdown import UNSAMPLED, RankTime, ThreadTime, rank_time, thread_time
+from perflow.process.unsampled_walls import unsampled_walls
 from perflow.store.schema import Row
 from perflow.tables.verdicts import PART_COLUMNS
+
+_CPU_TIMES = ("user_s", "system_s")
+
+
+def _unlisted_times(run: RunContext) -> dict[int, ThreadTime]:
+    """For each rank that has any: the CPU time of its brief processes and threads, as one thread's."""
+    listed: dict[int, Counter[str]] = defaultdict(Counter)
+    for thread in run.facts.threads:
+        listed[thread["process_id"]].update({key: thread[key] for key in _CPU_TIMES})
+    seconds: dict[int, Row] = defaultdict(lambda: defaultdict(float))
+    for process in run.facts.processes:
+        if process["rank"] is None or process["process_id"] not in listed:
+            continue
+        own, total = listed[process["process_id"]], seconds[process["rank"]]
+        beyond_s = cpu_seconds(process) - own.total() if process["has_runtime"] is False else 0
+        for key in _CPU_TIMES:
+            total[key] += process[f"brief_{key}"] or 0
+            total[key] += beyond_s * process[key] / cpu_seconds(process) if beyond_s > 0 else 0
+    return {rank: thread_time(row, UNSAMPLED) for rank, row in seconds.items() if any(row.values())}
 
 
 def _rank_times(
     run: RunContext, rows: list[Row], shares: ThreadShares, elapsed_s: float
 ) -> list[RankTime]:
-    threads = defaultdict(list)
+    walls, threads = defaultdict(list), defaultdict(list)
+    for wall in (wall for rank in shares.ranks.values() for wall in rank.walls):
+        walls[wall.thread].append(wall)
     for row in run.facts.threads:
         if row["rank"] is not None:
-            samples = shares.ranks[row["rank"]].threads.get((row["process_id"], row["thread"]))
-            threads[row["rank"]].append(thread_time(row, samples or UNSAMPLED))
+            key = row["process_id"], row["thread"]
+            samples = shares.ranks[row["rank"]].threads.get(key) or UNSAMPLED
+            threads[row["rank"]].append(thread_time(row, samples, walls.get(key, ())))
+    for rank, unlisted in _unlisted_times(run).items():
+        threads[rank].append(unlisted)
+    stolen = {step["host"]: step["stolen_share"] or 0.0 for step in run.facts.steps}
     times = []
     for row in rows:
         notes = run.ranks[row["rank"]]
         cores = max(notes.largest_team, shares.ranks[row["rank"]].sustained_threads)
-        times.append(rank_time(row, threads[row["rank"]], elapsed_s, cores, notes.setup_s))
+        own = threads[row["rank"]]
+        times.append(
+            rank_time(row, own, elapsed_s, cores, notes.setup_s, stolen.get(row["host"], 0))
+        )
     return times
 
 
@@ -48,30 +77,11 @@ def _efficiencies(ranks: list[RankTime]) -> Row:
 
 
 def _rank_row(rank: RankTime) -> Row:
-    row: Row = {"rank": rank.rank, **rank.parts}
+    row: Row = {"rank": rank.rank, **rank.parts, "stolen_s": rank.stolen_s or None}
     if rank.threads:
         row |= {"useful_s": rank.useful_s[0], "cores": rank.cores, "work_s": rank.work_s}
         row["runnable_threads"] = rank.runnable_threads
     return row
-
-
-def _unsampled_walls(rank: RankTime, shares: RankShares) -> Iterator[Row]:
-    """The rows of path_walls for a rank's time asleep and in the kernel.
-
-    A pause is a long call, in which its thread slept or ran in the kernel. Pauses take the rank's
-    time asleep first, and what they leave of either state has no call path.
-    """
-    paused_s = sum(shares.pauses.values())
-    unplaced_s = paused_s
-    for state, state_s in (("blocked", rank.asleep_s), ("system", rank.kernel_s)):
-        placed_s = min(unplaced_s, state_s)
-        unplaced_s -= placed_s
-        row = {"rank": rank.rank, "state": state}
-        for (path_id, call), pause_s in shares.pauses.items() if placed_s else ():
-            wall_s, wait = pause_s * placed_s / paused_s, call if state == "blocked" else None
-            yield row | {"path_id": path_id, "wait": wait, "wall_s": wall_s, "work_s": wall_s}
-        if state_s > placed_s:
-            yield row | {"wall_s": state_s - placed_s}
 
 
 def write_verdict(run: RunContext, row: Row, rank_rows: list[Row], shares: ThreadShares) -> None:
@@ -81,10 +91,14 @@ def write_verdict(run: RunContext, row: Row, rank_rows: list[Row], shares: Threa
         return
     ranks = _rank_times(run, rank_rows, shares, elapsed_s)
     verdict = {part: fmean(rank.parts[part] for rank in ranks) for part in PART_COLUMNS}
+    if stolen_s := fmean(rank.stolen_s for rank in ranks):
+        verdict["stolen_s"] = stolen_s
     if row["cpus_allocated"] and all(_can_be_judged(rank, row) for rank in ranks):
-        used_s = sum(map(cpu_seconds, run.facts.processes))
+        used_s = sum(map(cpu_seconds, run.facts.processes)) + (row["brief_cpu_s"] or 0)
+        used_s *= 1 + max(step["stolen_share"] or 0 for step in run.facts.steps)
         verdict["unused_cores"] = max(0.0, 1 - used_s / row["cpus_allocated"] / elapsed_s)
     run.out.add_rows("verdicts", [verdict | {"elapsed_s": elapsed_s} | _efficiencies(ranks)])
     run.out.add_rows("rank_verdicts", map(_rank_row, ranks))
-    walls = (wall for rank in ranks for wall in _unsampled_walls(rank, shares.ranks[rank.rank]))
+    walls = (wall for rank in ranks for wall in unsampled_walls(rank, shares.ranks[rank.rank]))
     run.out.add_rows("path_walls", walls)
+    write_calls(run, shares, ranks)

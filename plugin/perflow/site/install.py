@@ -14,7 +14,7 @@ from string import Template
 
 from perflow.errors import UsageError
 from perflow.grammar import parse_config
-from perflow.resources import RUNTIME_NAME, library_names, packaged
+from perflow.resources import OBSERVER_NAME, RUNTIME_NAME, library_names, packaged
 from perflow.site import platforms
 from perflow.site.plugin import PLUGIN_NAME, Slurm, compile_plugin
 from perflow.store.paths import STAFF_STORE_MODE
@@ -41,12 +41,12 @@ def _make_public_folder(path: Path, mode: int = 0o755) -> None:
         path.chmod(mode)
 
 
-def _put(path: Path, content: bytes) -> None:
+def _put(path: Path, content: bytes, mode: int = 0o644) -> None:
     """By renaming: jobs that are running have the old libraries mapped."""
     _make_public_folder(path.parent)
     partial = path.with_name(f".{path.name}.partial")
     partial.write_bytes(content)
-    partial.chmod(0o644)
+    partial.chmod(mode)
     partial.replace(path)
 
 
@@ -148,6 +148,7 @@ def install(
         _put(plugin, Path(directory, PLUGIN_NAME).read_bytes())
     for name in library_names():
         _put(runtime.with_name(name), packaged(f"lib/{name}").read_bytes())
+    _put(runtime.with_name(OBSERVER_NAME), packaged(f"lib/{OBSERVER_NAME}").read_bytes(), 0o755)
     _put_platforms(runtime.parent)
     templates = packaged("site-config")
     text = _read(config if config.exists() else templates / config.name)

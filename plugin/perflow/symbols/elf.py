@@ -25,6 +25,8 @@ _OBJECT = 1
 _FUNCTION_TYPES = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
 _LOCAL = 0
 _PF_X = 1
+_DT_STRTAB, _DT_SYMTAB, _DT_STRSZ = 5, 6, 10
+_DT_TABLES = (_DT_STRTAB, 4, 0x6FFFFEF5, 0x6FFFFFF0)  # with the two hash tables, and the versions
 # The runtime records no more of a build id than this.
 _BUILD_ID_DIGITS = 64
 _BUILD_ID_NOTE = b"GNU\0", 3
@@ -138,15 +140,26 @@ class Elf:
         link = self._section(".gnu_debuglink")
         return (link.partition(b"\0")[0], int.from_bytes(link[-4:], "little")) if link else None
 
+    def _loaded_symbols(self) -> tuple[bytes, bytes]:
+        """The exported symbols and their names, found as the loader does, without any sections."""
+        dynamic = (each for each in self._layout.programs if each.type == headers.PT_DYNAMIC)
+        content = b"".join(self._read(each.offset, min(each.size, 1 << 16)) for each in dynamic)
+        tags = dict(np.frombuffer(content, "<u8", len(content) // 16 * 2).reshape(-1, 2).tolist())
+        start = tags.get(_DT_SYMTAB, 0)
+        # Nothing gives the table's length, but one of the other tables follows it.
+        end = min((tags[tag] for tag in _DT_TABLES if tags.get(tag, 0) > start), default=start)
+        names = self._read_at(tags.get(_DT_STRTAB, 0), tags.get(_DT_STRSZ, 0))
+        return self._read_at(start, end - start if start else 0), names
+
     def symbol_tables(self, *, of_data: bool = False) -> list[SymbolTable]:
-        pairs = [(".symtab", ".strtab"), (".dynsym", ".dynstr")]
+        tables = [
+            (self._section(table), self._section(names))
+            for table, names in ((".symtab", ".strtab"), (".dynsym", ".dynstr"))
+        ]
+        types = [_OBJECT] if of_data else _FUNCTION_TYPES
         return [
-            SymbolTable(
-                self._section(table),
-                self._section(names),
-                [_OBJECT] if of_data else _FUNCTION_TYPES,
-            )
-            for table, names in pairs
+            SymbolTable(*each, types)
+            for each in (tables if self._sections else [self._loaded_symbols()])
         ]
 
     @cached_property

@@ -11,13 +11,16 @@ _HOST = """host PUBLIC, cpu_model PUBLIC, kernel PUBLIC, microcode PUBLIC, gover
 _HEAP = "heap_mode PUBLIC, heap_peak_bytes BIGINT, access_kind PUBLIC, lost_accesses BIGINT"
 _FOOTPRINT = """resident_bytes BIGINT, most_resident_bytes BIGINT, virtual_bytes BIGINT,
     heap_bytes BIGINT, most_heap_bytes BIGINT"""
+_OBSERVER = "observer_cpu_s DOUBLE, observer_memory_bytes BIGINT"
+_OBSERVED = """has_runtime BOOLEAN, bytes_read BIGINT, bytes_written BIGINT, brief_user_s DOUBLE,
+    brief_system_s DOUBLE, brief_bytes_read BIGINT, brief_bytes_written BIGINT"""
 # What Slurm's accounting adds to a run, once its job has ended.
 _ACCOUNTED = """accounting PUBLIC, energy_j DOUBLE, job_state PUBLIC, job_elapsed_s DOUBLE,
     job_memory_bytes BIGINT, job_energy_j DOUBLE"""
 
 ACCOUNTED_FACTS = tuple(columns(_ACCOUNTED))
 JOB_FACTS = tuple(columns(_JOB))
-HOST_FACTS = tuple(columns(_HOST))
+HOST_FACTS = (*columns(_HOST), *columns(_OBSERVER))
 
 TABLES = Tables(
     node={
@@ -27,7 +30,8 @@ TABLES = Tables(
             cpus INTEGER, mem_limit_bytes BIGINT, started_ns BIGINT, ended_ns BIGINT,
             oom_kills INTEGER, launched_others BOOLEAN, lost_processes INTEGER, automatic BOOLEAN,
             omissions PUBLIC[], brief_processes BIGINT, brief_cpu_s DOUBLE,
-            perflow_version PUBLIC""",
+            perflow_version PUBLIC, method PUBLIC, suspended_s DOUBLE, stolen_share DOUBLE,
+            {_OBSERVER}""",
         "task": """task INTEGER, pid INTEGER, exit_code INTEGER, signal INTEGER, started_ns BIGINT,
             ended_ns BIGINT""",
         "process": f"""process INTEGER, parent INTEGER, pid INTEGER, rank INTEGER,
@@ -37,12 +41,12 @@ TABLES = Tables(
             lost_samples BIGINT, slowdown INTEGER, handler_s DOUBLE, paced_s DOUBLE,
             display PUBLIC[], mpi_library PUBLIC, world_size INTEGER, mpi_calls PUBLIC[],
             io_wrapped BOOLEAN, lost_records BIGINT, lost_events BIGINT, heap_peak_ns BIGINT,
-            {_HEAP}""",
+            {_HEAP}, {_OBSERVED}""",
         "thread": """process INTEGER, thread INTEGER, tid INTEGER, name PUBLIC,
             sampled_event PUBLIC, started_ns BIGINT, ended_ns BIGINT, user_s DOUBLE,
             system_s DOUBLE, waiting_for_cpu_s DOUBLE, cpus INTEGER[], mpi_s DOUBLE,
             mpi_off_cpu_s DOUBLE, mpi_waiting_s DOUBLE, io_s DOUBLE, io_off_cpu_s DOUBLE,
-            io_waiting_s DOUBLE""",
+            io_waiting_s DOUBLE, observed BOOLEAN""",
         "counter": "process INTEGER, event PUBLIC, value BIGINT, status PUBLIC",
         "footprint": f"process INTEGER, time_us BIGINT, {_FOOTPRINT}",
     },
@@ -60,8 +64,9 @@ TABLES = Tables(
             memory_units PUBLIC, timing_units PUBLIC, display_precision PUBLIC,
             automatic BOOLEAN, omissions PUBLIC[], brief_processes BIGINT, brief_cpu_s DOUBLE,
             stored_at TIMESTAMPTZ, node_bytes BIGINT, {_ACCOUNTED}, perflow_version PUBLIC,
-            launched_others BOOLEAN""",
-        "hosts": f"run_id PUBLIC, {_HOST}, clock_offset_s DOUBLE, cpus_allocated INTEGER",
+            launched_others BOOLEAN, method PUBLIC, suspended_s DOUBLE""",
+        "hosts": f"""run_id PUBLIC, {_HOST}, clock_offset_s DOUBLE, cpus_allocated INTEGER,
+            {_OBSERVER}""",
         "ranks": """run_id PUBLIC, rank INTEGER, host PUBLIC, cpu_binding PUBLIC, threads INTEGER,
             elapsed_s DOUBLE, user_s DOUBLE, system_s DOUBLE, waiting_for_cpu_s DOUBLE,
             cpu_s DOUBLE, mpi_s DOUBLE, max_rss_bytes BIGINT""",
@@ -70,7 +75,8 @@ TABLES = Tables(
             elapsed_s DOUBLE, ending PUBLIC, exit_code INTEGER, signal INTEGER, user_s DOUBLE,
             system_s DOUBLE, max_rss_bytes BIGINT, samples BIGINT, lost_samples BIGINT,
             slowdown INTEGER, handler_s DOUBLE, max_virtual_bytes BIGINT, grown_bytes BIGINT,
-            grown_from_s DOUBLE, heap_peak_s DOUBLE, {_HEAP}, world_size INTEGER""",
+            grown_from_s DOUBLE, heap_peak_s DOUBLE, {_HEAP}, world_size INTEGER,
+            {_OBSERVED}""",
         "threads": """run_id PUBLIC, process_id INTEGER, rank INTEGER, thread INTEGER,
             tid INTEGER, name PUBLIC, sampled_event PUBLIC, elapsed_s DOUBLE, user_s DOUBLE,
             system_s DOUBLE, waiting_for_cpu_s DOUBLE, mpi_s DOUBLE, cpu_binding PUBLIC""",

@@ -15,6 +15,8 @@ TABLES = Tables(
             status INTEGER, samples BIGINT, weight_us BIGINT, cpu INTEGER, {_COUNTS}""",
         "pause": """process INTEGER, thread INTEGER, frame INTEGER, status INTEGER,
             began_ns BIGINT, ended_ns BIGINT""",
+        "wall": """process INTEGER, thread INTEGER, frame INTEGER, status INTEGER, state PUBLIC,
+            wait PUBLIC, wall_s DOUBLE""",
         # Only in an import whose frames came with their names.
         "name": "module INTEGER, address BIGINT, function CODE, file PATH, line INTEGER",
     },

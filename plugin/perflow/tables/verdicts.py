@@ -39,9 +39,10 @@ _PARTS = ", ".join(f"{column} DOUBLE" for column in PART_COLUMNS)
 TABLES = Tables(
     published={
         "rank_verdicts": f"""run_id PUBLIC, rank INTEGER, {_PARTS}, useful_s DOUBLE, cores INTEGER,
-            work_s DOUBLE, runnable_threads INTEGER""",
+            work_s DOUBLE, runnable_threads INTEGER, stolen_s DOUBLE""",
         "verdicts": f"""run_id PUBLIC, elapsed_s DOUBLE, {_PARTS}, unused_cores DOUBLE,
-            load_balance DOUBLE, communication_efficiency DOUBLE, parallel_efficiency DOUBLE""",
+            load_balance DOUBLE, communication_efficiency DOUBLE, parallel_efficiency DOUBLE,
+            stolen_s DOUBLE""",
         "findings": """run_id PUBLIC, kind PUBLIC, message SENTENCE, cost_s DOUBLE,
             evidence SENTENCE, next_step SENTENCE, ranks INTEGER[], function CODE""",
     }

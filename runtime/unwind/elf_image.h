@@ -3,6 +3,7 @@
 
 #include "base/maps.h"
 #include "spool/format.h"
+#include "unwind/address_space.h"
 
 struct pf_image {
     struct pf_module_record record; /* its addresses and build id */
@@ -11,7 +12,8 @@ struct pf_image {
 };
 
 /* One caller at a time. */
-bool pf_image_read(const struct pf_code_mapping *mapping, struct pf_image *image);
+bool pf_image_read(struct pf_address_space *space, const struct pf_code_mapping *mapping,
+                   struct pf_image *image);
 
 /* A hash of a file's first bytes in memory, which hold its layout and build id; 0 if it is gone. */
-uint64_t pf_image_fingerprint(uintptr_t header);
+uint64_t pf_image_fingerprint(struct pf_address_space *space, uintptr_t header);

@@ -1,8 +1,7 @@
 /* Runs in a signal handler. Another thread may unload the file meanwhile, so it is only copied. */
-#include "process/elf_image.h"
+#include "unwind/elf_image.h"
 
 #include "base/libc.h"
-#include "base/memory.h"
 #include "base/system.h"
 
 #include <elf.h>
@@ -10,9 +9,9 @@
 
 enum { MAX_SEGMENTS = 64, FINGERPRINT_BYTES = 1024 };
 
-uint64_t pf_image_fingerprint(uintptr_t header) {
+uint64_t pf_image_fingerprint(struct pf_address_space *space, uintptr_t header) {
     uint64_t words[FINGERPRINT_BYTES / sizeof(uint64_t)];
-    if (!pf_copy(words, header, sizeof words))
+    if (!space->read(space, words, header, sizeof words))
         return 0;
     uint64_t hash = 0;
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
@@ -20,12 +19,13 @@ uint64_t pf_image_fingerprint(uintptr_t header) {
     return hash | 1;
 }
 
-static void read_notes(const Elf64_Phdr *segment, struct pf_image *image) {
+static void read_notes(struct pf_address_space *space, const Elf64_Phdr *segment,
+                       struct pf_image *image) {
     struct pf_module_record *record = &image->record;
     static unsigned char notes[1024];
     size_t size = pf_min(segment->p_filesz, sizeof notes);
     size_t pad = segment->p_align == 8 ? 7 : 3;
-    if (!pf_copy(notes, record->bias + segment->p_vaddr, size))
+    if (!space->read(space, notes, record->bias + segment->p_vaddr, size))
         return;
     for (size_t at = 0; at + sizeof(Elf64_Nhdr) <= size;) {
         Elf64_Nhdr note;
@@ -67,22 +67,24 @@ static bool measure(const Elf64_Phdr *segments, unsigned count,
     return placed;
 }
 
-bool pf_image_read(const struct pf_code_mapping *mapping, struct pf_image *image) {
+bool pf_image_read(struct pf_address_space *space, const struct pf_code_mapping *mapping,
+                   struct pf_image *image) {
     static Elf64_Phdr segments[MAX_SEGMENTS];
     Elf64_Ehdr header;
     struct pf_module_record *record = &image->record;
     *image = (struct pf_image){0};
-    if (!pf_copy(&header, mapping->header, sizeof header) ||
+    if (!space->read(space, &header, mapping->header, sizeof header) ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
         header.e_phentsize != sizeof *segments || header.e_phnum > MAX_SEGMENTS ||
-        !pf_copy(segments, mapping->header + header.e_phoff, header.e_phnum * sizeof *segments) ||
+        !space->read(space, segments, mapping->header + header.e_phoff,
+                     header.e_phnum * sizeof *segments) ||
         !measure(segments, header.e_phnum, mapping, record))
         return false;
     for (const Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
         if (segment->p_type == PT_GNU_EH_FRAME)
             image->frame_index = record->bias + segment->p_vaddr;
         else if (segment->p_type == PT_NOTE)
-            read_notes(segment, image);
+            read_notes(space, segment, image);
     }
     return true;
 }
