@@ -100,9 +100,10 @@ void discover(void) {
     }
     /* A brief thread would be over before the next sweep. */
     const bool has_new = !observer.is_automatic && observer.now - changed_ns < NEW_NS;
-    for (struct process *process = processes; process; process = process->next)
+    for (struct process *process = processes; process; process = process->next) {
         if (!process->is_described)
             process_check(process);
-        else if (has_new)
+        if (has_new)
             threads_read(process, true);
+    }
 }

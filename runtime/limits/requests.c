@@ -3,6 +3,7 @@
 #include "base/objects.h"
 #include "base/signal_mask.h"
 #include "base/system.h"
+#include "limits/bare_children.h"
 #include "limits/locking.h"
 #include "limits/seccomp.h"
 #include "limits/step_aside.h"
@@ -14,6 +15,7 @@
 
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 
 /* Old headers lack these. */
 enum { SET_MODE_STRICT = 0, SET_MODE_FILTER = 1, SET_SYSCALL_USER_DISPATCH = 59 };
@@ -138,11 +140,30 @@ __attribute__((noinline)) static long call_watched(word number, word a, word b, 
     }
 }
 
+/* A clone that gives the child no stack of its own, and none of our memory, is a fork. */
+static bool is_bare_fork(word number, word flags, word stack) {
+#ifdef SYS_fork
+    if (number == SYS_fork)
+        return true;
+#endif
+    return number == SYS_clone && !stack && !(flags & (CLONE_VM | CLONE_SETTLS));
+}
+
+__attribute__((noinline)) static long call_fork(word number, word a, word b, word c, word d,
+                                                word e) {
+    const long result = libc_syscall()(number, a, b, c, d, e, 0);
+    if (result == 0)
+        pf_leave_parent();
+    return result;
+}
+
 /* Other calls must leave no frame of ours: the child of a clone may return on a new stack. */
 PF_EXPORT long pf_wrapped_syscall(word number, word a, word b, word c, word d, word e, word f) {
     enum { IO_URING_SETUP = 425 }; /* on every machine, and missing from old headers */
     if (number == IO_URING_SETUP)
         pf_threads_meet_io_uring();
+    if (is_bare_fork(number, a, b))
+        return call_fork(number, a, b, c, d, e);
     if (number == SYS_prctl || number == SYS_seccomp || number == SYS_setrlimit ||
         number == SYS_prlimit64 || number == SYS_mlockall || number == SYS_sigaltstack ||
         pf_blocking_syscall((long)number, b))

@@ -330,6 +330,12 @@ void pf_spool_detach(void) {
     replace(&spool, pf_page_bytes(), MAP_SHARED);
 }
 
+void pf_spool_abandon(void) {
+    spool.is_file = false;
+    spool.is_frozen = true;
+    replace(&spool, 0, MAP_SHARED);
+}
+
 bool pf_spool_open(const char *folder, uint64_t bytes, const struct pf_spool_plan *wanted) {
     plan = *wanted;
     pf_spool_file_place(folder);

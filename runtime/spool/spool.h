@@ -27,6 +27,9 @@ void pf_spool_fit(void);
 /* On stepping aside: from now on, only changes to pf_spool_process reach the file. */
 void pf_spool_detach(void);
 
+/* In a child that has its parent's mapping: from now on, nothing reaches the file. */
+void pf_spool_abandon(void);
+
 /* At the end: removes any file. */
 void pf_spool_discard(void);
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from perflow.analysis.query import Connection, fetch
 from perflow.analysis.scope import Scope, check_scope
+from perflow.analysis.walls import wall_paths
 from perflow.errors import UsageError
+from perflow.model.call_paths import Function
 from perflow.symbols.names import short_name
 
 
@@ -25,6 +27,8 @@ class Call:
 class CallTree:
     scope: Scope
     callers_of: str | None
+    time: str  # "wall" or "cpu": what the calls' seconds are
+    total_s: float
     cpu_s: float
     least_percent: float
     calls: list[Call]
@@ -64,17 +68,27 @@ def _grow(branches: list[_Branch], least_s: float, *, upward: bool) -> list[Call
     return calls
 
 
-def _stacks(connection: Connection, scope: Scope) -> list[_Stack]:
+_Stacks = list[tuple[list[Function], float]]
+
+
+def _stacks(connection: Connection, scope: Scope, time: str | None) -> tuple[_Stacks, str, float]:
+    """With the kind of their seconds, and the scope's CPU time."""
     check_scope(connection, scope)
-    return fetch(connection, _Stack, "stacks", **vars(scope))
+    sampled = fetch(connection, _Stack, "stacks", **vars(scope))
+    cpu_s = sum(stack.cpu_s for stack in sampled)
+    if walls := wall_paths(connection, scope, time):
+        return [(path.functions, path.wall_s) for path in walls], "wall", cpu_s
+    return [(list(zip(s.frames, s.modules, strict=True)), s.cpu_s) for s in sampled], "cpu", cpu_s
 
 
-def call_tree(connection: Connection, scope: Scope, least_percent: float) -> CallTree:
-    stacks = _stacks(connection, scope)
-    cpu_s = sum(stack.cpu_s for stack in stacks)
-    branches = [(list(zip(s.frames, s.modules, strict=True)), s.cpu_s, 0.0) for s in stacks]
-    calls = _grow(branches, cpu_s * least_percent / 100, upward=False)
-    return CallTree(scope, None, cpu_s, least_percent, calls)
+def call_tree(
+    connection: Connection, scope: Scope, least_percent: float, time: str | None
+) -> CallTree:
+    stacks, time, cpu_s = _stacks(connection, scope, time)
+    total_s = sum(seconds for _, seconds in stacks)
+    branches = [(functions, seconds, 0.0) for functions, seconds in stacks]
+    calls = _grow(branches, total_s * least_percent / 100, upward=False)
+    return CallTree(scope, None, time, total_s, cpu_s, least_percent, calls)
 
 
 def _matching(asked: str, names: set[str]) -> set[str]:
@@ -99,16 +113,18 @@ def _matching(asked: str, names: set[str]) -> set[str]:
     raise UsageError(f'no function "{asked}" was sampled. {hint}')
 
 
-def callers(connection: Connection, scope: Scope, function: str, least_percent: float) -> CallTree:
-    stacks = _stacks(connection, scope)
-    targets = _matching(function, {name for stack in stacks for name in stack.frames})
+def callers(
+    connection: Connection, scope: Scope, function: str, least_percent: float, time: str | None
+) -> CallTree:
+    stacks, time, cpu_s = _stacks(connection, scope, time)
+    targets = _matching(function, {name for functions, _ in stacks for name, _ in functions})
     branches = []
-    for stack in stacks:
-        upward = list(zip(stack.frames, stack.modules, strict=True))[::-1]
+    for functions, seconds in stacks:
+        upward = functions[::-1]
         # From its innermost call, so that recursion counts once.
         found = next((i for i, (name, _) in enumerate(upward) if name in targets), None)
         if found is not None:
-            branches.append((upward[found:], stack.cpu_s, 0.0 if found else stack.cpu_s))
+            branches.append((upward[found:], seconds, 0.0 if found else seconds))
     calls = _grow(branches, sum(s for _, s, _ in branches) * least_percent / 100, upward=True)
-    cpu_s = sum(stack.cpu_s for stack in stacks)
-    return CallTree(scope, short_name(min(targets)), cpu_s, least_percent, calls)
+    total_s = sum(seconds for _, seconds in stacks)
+    return CallTree(scope, short_name(min(targets)), time, total_s, cpu_s, least_percent, calls)

@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 from perflow.analysis.flame import Tree, grow_tree
 from perflow.analysis.query import Connection, execute, fetch
 from perflow.analysis.scope import Scope
+from perflow.analysis.walls import wall_by_row, wall_paths
 from perflow.model.categories import CATEGORIES
 
 MOST_ROWS = 128
 MOST_CELLS = 400_000
-CPU, WAITS = "cpu", "waits"
+CPU, WALL, WAITS = "cpu", "wall", "waits"
+# With more than this part of the time outside user mode, CPU time alone would mislead.
+_NOTABLY_OFF = 0.1
 
 
 @dataclass(frozen=True)
@@ -108,14 +111,26 @@ def _heat(tree: Tree, bins: Bins, cpu: Cells) -> dict[str, NDArray[np.float64]]:
 
 def build_cube(connection: Connection, scope: Scope, events: list[str]) -> Cube:
     paths = fetch(connection, _Path, "path_weights", **vars(scope))
+    walls = wall_paths(connection, scope)
+    total_s = sum(wall.wall_s for wall in walls)
     tree, nodes = grow_tree(
-        [(list(zip(p.frames, p.modules, strict=True)), p.category, p.weight) for p in paths]
+        [
+            *((list(zip(p.frames, p.modules, strict=True)), p.category, p.weight) for p in paths),
+            *((wall.functions, wall.category, wall.wall_s / total_s) for wall in walls),
+        ]
     )
-    columns = {"path_id": [path.path_id for path in paths], "node": nodes}
+    wall_nodes = dict(zip((wall.key for wall in walls), nodes[len(paths) :], strict=True))
+    columns = {"path_id": [path.path_id for path in paths], "node": nodes[: len(paths)]}
     connection.register("nodes", pa.table({k: pa.array(v, pa.int32()) for k, v in columns.items()}))
     bins = finest = _finest_bins(connection, scope)
     where = vars(scope) | {"first": bins.first_rank, "ranks_per_row": bins.ranks_per_row}
     metrics = {CPU: _cells(connection, "cells_in_time" if bins.step_s else "cells_of_cpu", **where)}
+    if walls:
+        rows_of = wall_by_row(connection, scope, bins.first_rank, bins.ranks_per_row)
+        keys = np.array([(each.row, 0, wall_nodes[each.key]) for each in rows_of], np.int64).T
+        wall = {WALL: Cells(keys, np.array([each.wall_s for each in rows_of])).merged(1, 1)}
+        off_s = sum(each.wall_s for each in walls if each.state != "running")
+        metrics = wall | metrics if off_s > _NOTABLY_OFF * total_s else metrics | wall
     metrics |= {e: _cells(connection, "cells_of_event", **where, event=e) for e in events}
     metrics[WAITS] = _cells(connection, "cells_of_waits", **where)
     metrics = {name: cells for name, cells in metrics.items() if len(cells.values)}

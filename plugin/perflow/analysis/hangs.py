@@ -21,6 +21,7 @@ class RankState:
     blocked_in: str | None  # the kernel's name for where it sleeps
     last_call: str | None
     last_call_from: str | None
+    wait: str | None = None  # what it sleeps in, as in wall_stacks
 
     @property
     def is_stuck(self) -> bool:

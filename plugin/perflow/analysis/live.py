@@ -1,11 +1,12 @@
 """A running job, from what its nodes saw in their spools."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from perflow.analysis.hangs import Hang, RankState, find_hang
 from perflow.model.app import app_of
 from perflow.model.call_paths import UNKNOWN, CallPath, CallPaths, Function
+from perflow.model.categories import mpi_call
 from perflow.store.paths import UserFolder
 from perflow.store.schema import Row
 from perflow.symbols.names import SYSTEM_MODULES, module_name
@@ -79,7 +80,7 @@ def _state(process: Row) -> RankState:
     )
     site = _own_function(call["site"]) if call.get("site") else None
     sampled = current.most_common(1)[0][0] if current else None
-    return RankState(
+    state = RankState(
         rank=process["rank"],
         host=process["host"],
         pid=process["pid"],
@@ -94,6 +95,28 @@ def _state(process: Row) -> RankState:
         last_call=None if is_inside else call.get("call"),
         last_call_from=None if is_inside else site,
     )
+    return state if is_inside else _seen_from_outside(state, process)
+
+
+def _mpi_call(path: CallPath) -> str | None:
+    return next(filter(None, (mpi_call(name) for name, _ in path.functions)), None)
+
+
+def _seen_from_outside(state: RankState, process: Row) -> RankState:
+    """Adds where it sleeps. Without the runtime, its stack also gives its MPI call."""
+    path = None
+    if sleep := process["sleep"]:
+        path = sleep["path"]
+        function = path and (_own_function(path) or path.functions[-1][0])
+        blocked_in = process["blocked_in"] or "the kernel"
+        state = replace(state, wait=sleep["wait"], function=function, blocked_in=blocked_in)
+        state = state if process["mpi"] else replace(state, for_s=sleep["for_s"])
+    elif process["samples"] and not state.blocked_in:
+        path = min(process["samples"], key=lambda sample: sample[2])[0]
+        state = replace(state, function=state.function or _own_function(path))
+    if path and not process["mpi"] and (call := _mpi_call(path)):
+        return replace(state, call=call, function=_own_function(path))
+    return state
 
 
 def _live_run(processes: list[Row], window_s: float, top: int) -> LiveRun:
@@ -105,11 +128,11 @@ def _live_run(processes: list[Row], window_s: float, top: int) -> LiveRun:
             seconds[frames] += weight_s
             ranks[frames].add(process["rank"])
     hottest = sorted(seconds, key=lambda frames: -seconds[frames])[:top]
-    # Of a rank's processes, the one that uses MPI, or else the busiest.
-    ordered = sorted(processes, key=lambda process: (bool(process["mpi"]), process["cpu_s"]))
+    # Of a rank's processes, the one that uses MPI, or that the rest wait for, or the busiest.
+    ordered = sorted(processes, key=lambda p: (bool(p["mpi"]), bool(p["sleep"]), p["cpu_s"]))
     chosen = {process["rank"]: process for process in ordered}
     states = [_state(chosen[rank]) for rank in sorted(chosen)]
-    main = ordered[-1]
+    main = max(processes, key=lambda process: (bool(process["mpi"]), process["cpu_s"]))
     return LiveRun(
         run_id=main["run_id"],
         step=main["step"],
@@ -141,6 +164,8 @@ def live_runs(folder: UserFolder, answers: list[Row], window_s: float, top: int)
             call = process["mpi"]
             if call and call["site"] is not None:
                 call = call | {"site": found[nodes[call["site"]]]}
+            if sleep := process["sleep"]:
+                sleep["path"] = None if sleep["frame"] is None else found[nodes[sleep["frame"]]]
             by_run[process["run_id"]].append(process | {"samples": samples, "mpi": call})
     runs = [_live_run(processes, window_s, top) for processes in by_run.values()]
     busy = [run for run in runs if run.step not in ("batch", "interactive") or run.cpu_s > 0.1]

@@ -7,21 +7,29 @@ from perflow.errors import UsageError
 from perflow.grammar import parse_spec
 
 _ENOUGH_SAMPLES = 100
+_OUTSIDE = "The runtime stepped aside there, and only samples from outside go on."
 _OMISSIONS = {
-    "static": "The program is linked statically, so it has no stacks. Link it dynamically.",
-    "setuid": "The program is setuid or setgid, so it loads no sampler and has no stacks.",
-    "32-bit": "The program is a 32-bit one, so it has no stacks. The sampler is 64-bit.",
-    "container": "What ran in a container has no stacks, since the sampler is not inside it.",
+    "static": "The program is linked statically, so it loads no runtime and has no stacks.",
+    "setuid": "The program is setuid or setgid, so it may not be looked into, and has no stacks.",
+    "32-bit": "A program is a 32-bit one, so it has no stacks.",
+    "container": "What ran in a container has no stacks, since the runtime is not inside it.",
     "excluded": "The site excludes a program of this run from profiling, so it has no stacks.",
     "stopped": "The site turned profiling off during the run. Later processes have no stacks.",
-    "seccomp": "A process forbade system calls that sampling needs, with seccomp. PerFlow stepped "
-    "aside there, so that process and its children are missing from then on.",
-    "no_clock": "A process turned off the CPU's time-stamp counter. PerFlow stepped aside there, "
-    "so that process and its children are missing from then on.",
-    "signal_stack": "A process set a signal stack that samples cannot share. PerFlow stepped aside "
-    "there, so its later samples are missing.",
-    "valgrind": "What ran under Valgrind has no stacks. `perflow valgrind` stores its results.",
+    "seccomp": f"A process forbade system calls that sampling needs, with seccomp. {_OUTSIDE}",
+    "no_clock": f"A process turned off the CPU's time-stamp counter. {_OUTSIDE}",
+    "signal_stack": f"A process set a signal stack that samples cannot share. {_OUTSIDE}",
+    "valgrind": "What ran under Valgrind has only Valgrind's stacks. `perflow valgrind` stores "
+    "its results.",
     "no_room": "The spool reached the site's cap, so later samples and processes are missing.",
+    "no_perf": "The node denies perf events, so threads without the runtime have no stacks while "
+    "they run. --perflow loads the runtime; `perflow site check` has the site's remedy.",
+    "no_reads": "A process may not be read from outside, by Yama's rule or its own wish, so its "
+    "sleeps have no stacks.",
+    "own_counters": "The job uses hardware counters itself, so PerFlow left them to it.",
+    "observer_limit": "Some threads or processes were past the observer's limits, and are only in "
+    "the totals. A higher `ulimit -l` on the node allows more.",
+    "observer_lost": "The observer was killed or stopped, or did not start. What had no runtime is "
+    "only in the totals from then on.",
 }
 
 
@@ -49,10 +57,13 @@ def _share(part: float, whole: float) -> str:
 
 def _gaps(run: Run, quality: Quality) -> list[str]:
     notes = [_OMISSIONS[why] for why in run.omissions if why in _OMISSIONS]
-    if run.brief_processes:
+    spent_s = (quality.user_s or 0) + (quality.system_s or 0)
+    if run.brief_processes or (run.brief_cpu_s or 0) > max(0.1, spent_s / 20):
+        how_many = f"{run.brief_processes:,} brief" if run.brief_processes else "Brief"
+        remedy = " --perflow samples them too." if run.automatic else ""
         notes.append(
-            f"{run.brief_processes:,} brief processes, with {run.brief_cpu_s:.2f} s of CPU time, "
-            "were only counted. --perflow samples them too."
+            f"{how_many} processes, with {run.brief_cpu_s or 0:.2f} s of CPU time, were only "
+            f"counted.{remedy}"
         )
     if run.nodes_reported < run.nodes:
         notes.append(
@@ -64,7 +75,13 @@ def _gaps(run: Run, quality: Quality) -> list[str]:
                 else ""
             )
         )
-    elif (missing := run.ranks - quality.ranks_profiled) and not run.omissions:
+    elif (missing := run.ranks - quality.ranks_profiled) and run.suspended_s is not None:
+        notes += (
+            []
+            if run.omissions
+            else [f"{missing} of {run.ranks} ranks ran too little to have a sample."]
+        )
+    elif missing and not run.omissions:
         notes.append(
             f"{missing} of {run.ranks} ranks did not load the sampler. A static or setuid program "
             "cannot, nor one that is started without LD_PRELOAD, under a launcher's seccomp "
@@ -89,8 +106,12 @@ def _gaps(run: Run, quality: Quality) -> list[str]:
     if quality.user_s and quality.user_s > 0.5 and run.cpu_s < 0.9 * quality.user_s:
         notes.append(
             f"Samples cover {run.cpu_s:.2f} s of {quality.user_s:.2f} s of user CPU time. The rest "
-            "was in very brief processes, in threads that could not be interrupted, or in threads "
-            "that shared a core and missed the kernel's tick."
+            + (
+                "was in brief processes and threads, or before the observer reached a thread."
+                if run.method == "nopreload"
+                else "was in very brief processes, in threads that could not be interrupted, or in "
+                "threads that shared a core and missed the kernel's tick."
+            )
         )
     if quality.slowdown:
         notes.append(

@@ -35,7 +35,7 @@ class Rows:
 def _named_queries() -> dict[str, str]:
     queries: dict[str, str] = {}
     for path in Path(__file__).parent.glob("**/*.sql"):
-        if path.name == "named.sql":  # the users' own, which named.py reads
+        if path.name == "named.sql":  # the users' own, which named_queries.py reads
             continue
         _, *parts = re.split(r"^-- name: (\w+)$", path.read_text(), flags=re.MULTILINE)
         for name, query in zip(parts[::2], parts[1::2], strict=True):

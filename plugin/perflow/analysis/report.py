@@ -69,7 +69,7 @@ class Resources:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`parts` has wall seconds by column, averaged over ranks. The last four are fractions."""
+    """`parts` has wall seconds by column, averaged over ranks. The next four are fractions."""
 
     elapsed_s: float
     parts: dict[str, float] = field(metadata=FLATTENED)
@@ -77,6 +77,7 @@ class Verdict:
     load_balance: float | None
     communication_efficiency: float | None
     parallel_efficiency: float | None
+    stolen_s: float | None
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,8 @@ class Run:
     omissions: list[str] = field(hash=False)
     brief_processes: int | None
     brief_cpu_s: float | None
+    method: str | None
+    suspended_s: float | None
 
     @property
     def job(self) -> str | None:

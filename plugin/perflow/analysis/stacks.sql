@@ -22,7 +22,8 @@ WITH parts AS (
     GROUP BY 1, 2, 3
 )
 SELECT path_id, own_rank AS rank, own_thread AS thread, samples, cpu_us,
-    [coalesce(counts[list_position(names, wanted)], 0) FOR wanted IN $events::VARCHAR[]] AS events
+    [coalesce(counts[list_position(names, wanted)], 0) FOR wanted IN $events::VARCHAR[]] AS events,
+    0 AS wall_us
 FROM summed
 ORDER BY own_rank NULLS LAST, own_thread, path_id;
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from perflow.cli.messages import tell
-from perflow.cli.options import INDEX, RUN_HELP, open_runs, redact_option, run_argument
+from perflow.cli.options import INDEX, RUN_HELP, open_runs, redact_option, run_argument, time_option
 from perflow.errors import UsageError
 
 if TYPE_CHECKING:
@@ -69,9 +69,16 @@ def _export_memaxes(store: Connection, scope: Scope, folder: Path) -> None:
 @click.option("-o", "--output", "path", type=_PATH, required=True, help="A file, or -.")
 @click.option("--rank", type=INDEX, metavar="N", help="One rank only.")
 @click.option("--thread", type=INDEX, metavar="N", help="One thread of each process only.")
+@time_option
 @redact_option
 def command(
-    selector: str, kind: str, path: Path, rank: int | None, thread: int | None, redact: bool
+    selector: str,
+    kind: str,
+    path: Path,
+    rank: int | None,
+    thread: int | None,
+    time: str | None,
+    redact: bool,
 ) -> None:
     """Write a run for another viewer, or with `--to perflow`, whole for a colleague."""
     from perflow.analysis.runs import only_run, refuse_trace
@@ -95,6 +102,6 @@ def command(
 
             write_bundle(store, run, file)
         else:
-            _stack_writer(kind)(Stacks(store, run, Scope(run.run_id, rank, thread)), file)
+            _stack_writer(kind)(Stacks(store, run, Scope(run.run_id, rank, thread), time), file)
     if str(path) != "-":
         tell(f"wrote {path}, for {_FORMATS[kind]}.")

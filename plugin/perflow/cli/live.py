@@ -20,7 +20,7 @@ from perflow.errors import PerFlowError
 @top_option(8, "How many stacks.")
 @format_option
 def command(selector: str | None, window_s: int, top: int, output: str) -> None:
-    """Show a running job's hottest stacks, and each rank's MPI call.
+    """Show a running job's hottest stacks, and each rank's MPI call or sleep.
 
     JOB is a job or step: 12, 12.0, 12_3. Without one, it is your `perflow run` on this machine, or
     else your only running job.

@@ -144,3 +144,10 @@ def print_records(output: str, kind: type, records: Iterable[Any]) -> None:
 
     columns = [field.name for field in dataclasses.fields(kind)]
     print_rows(output, columns, ([getattr(record, name) for name in columns] for record in records))
+
+
+time_option = click.option(
+    "--time",
+    type=click.Choice(["wall", "cpu"], case_sensitive=False),
+    help="Wall time, with the kernel and sleeps, or sampled CPU time.  [default: wall]",
+)

@@ -17,6 +17,7 @@ from perflow.cli.options import (
     print_rows,
     redact_option,
     run_argument,
+    time_option,
     top_option,
     write_page,
 )
@@ -131,6 +132,7 @@ def _write_html(
 @run_argument
 @click.option("--tree", is_flag=True, help="Show the call tree.")
 @click.option("--callers", metavar="FUNCTION", help="Show who calls a function.")
+@time_option
 @click.option("--rank", type=INDEX, metavar="N", help="Look at one rank only.")
 @click.option(
     "--thread",
@@ -155,6 +157,7 @@ def command(
     selector: str,
     tree: bool,
     callers: str | None,
+    time: str | None,
     rank: int | None,
     thread: int | None,
     top: int,
@@ -172,6 +175,8 @@ def command(
 
     if tree and callers is not None:
         raise UsageError("--tree and --callers are two views. Ask for one at a time.")
+    if time and not tree and callers is None:
+        raise UsageError("--time is for --tree and --callers. Add one, or leave it out.")
     check_html(html, output)
     if html and (tree or callers is not None):
         raise UsageError("the page has the tree and the callers. Leave out --tree and --callers.")
@@ -187,10 +192,12 @@ def command(
     if tree or callers is not None or rank is not None or thread is not None:
         scope = Scope(only_run(selector, runs).run_id, rank, thread)
         if tree:
-            return _show_calls(runs[0], call_tree.call_tree(store, scope, min_percent), output)
+            return _show_calls(
+                runs[0], call_tree.call_tree(store, scope, min_percent, time), output
+            )
         if callers is not None:
             return _show_calls(
-                runs[0], call_tree.callers(store, scope, callers, min_percent), output
+                runs[0], call_tree.callers(store, scope, callers, min_percent, time), output
             )
     longest = sorted(runs, key=lambda run: -(run.elapsed_s or 0))[:_MOST_DETAILED]
     detailed = [run for run in runs if run in longest or output != "table"]

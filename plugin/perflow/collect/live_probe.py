@@ -10,16 +10,22 @@ import os
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from perflow.collect.binaries import Binary
+import numpy as np
+
+from perflow.collect.binaries import Binary, build_id_of
+from perflow.collect.observation import Observation, open_observation
+from perflow.collect.observed_images import add_observed
 from perflow.collect.process_images import Image, assign_ranks, read_images, without_deleted
 from perflow.collect.spool import ADDRESS_BITS, Records, Spool, open_spool
 from perflow.collect.step import FACTS, Step
 from perflow.errors import PerFlowError
-from perflow.model.spool_layout import CONSTANTS, RECORDS
+from perflow.model.spool_layout import CONSTANTS, RECORDS, WALL_KINDS
 from perflow.proc import is_locked, stat_of
 from perflow.slurm.live import LINE_START
 from perflow.store.schema import Row
@@ -41,7 +47,9 @@ class _Frames:
         return self.frames.setdefault((parent, module, address), len(self.frames))
 
 
-class _Process:
+class _SpoolReader:
+    """Reads a spool: a process's own, or the observer's."""
+
     def __init__(self, spool: Spool, frames: _Frames) -> None:
         self._spool, self._frames = spool, frames
         self._now = time.monotonic_ns()
@@ -50,7 +58,7 @@ class _Process:
 
     def _binary(self, record: Records) -> Binary | None:
         path = self._spool.text(int(record["path"]))
-        build_id = record["build_id"][: record["build_id_length"]].tobytes().hex() or None
+        build_id = build_id_of(record)
         found_ns = self._spool.unix_ns(int(record["found_ns"]))
         return Binary.seen(without_deleted(path), build_id, found_ns) if path else None
 
@@ -86,28 +94,63 @@ class _Process:
             "quiet_s": self._age_s(progress or activity["edge_ticks"]),
         }
 
-    def samples(self, window_s: float) -> list[tuple[int, float, float]]:
+    @cached_property
+    def _newest_samples(self) -> Records | None:
+        return next(self._spool.samples(_NEWEST_SAMPLES, _NEWEST_SAMPLES), None)
+
+    @cached_property
+    def _nodes(self) -> Records:
+        return self._spool.records("STACKS", RECORDS["stack_node"])
+
+    @cached_property
+    def _walls(self) -> Records:
+        return self._spool.table("wall")
+
+    def _frame_of(self, stack: Records) -> int:
+        path, number = [int(stack["leaf"])], int(stack["caller"])
+        while 0 < number <= len(self._nodes) and len(path) < CONSTANTS["MAX_DEPTH"]:
+            path.append(int(self._nodes[number - 1]["frame"]))
+            number = int(self._nodes[number - 1]["parent"])
+        frame = -1
+        for module, address in (divmod(each, 1 << ADDRESS_BITS) for each in reversed(path)):
+            frame = self._frames.add(frame, self._binaries.get(module), address)
+        return frame
+
+    def samples(
+        self, window_s: float, threads: Records | None = None
+    ) -> list[tuple[int, float, float]]:
         """Some of the latest: each one's frame, the seconds that it stands for, and its age."""
-        samples = next(self._spool.samples(_NEWEST_SAMPLES, _NEWEST_SAMPLES), None)
-        if samples is None:
+        if (samples := self._newest_samples) is None:
             return []
+        is_wanted = (samples["status"] > 0) & (
+            samples["time_ns"] > max(0, self._now - window_s * 1e9)
+        )
         samples = samples[
-            (samples["status"] > 0) & (samples["time_ns"] > max(0, self._now - window_s * 1e9))
+            is_wanted if threads is None else is_wanted & np.isin(samples["thread"], threads)
         ]
         stride = max(1, math.ceil(len(samples) / _SAMPLES_SENT))
-        nodes = self._spool.records("STACKS", RECORDS["stack_node"])
-        found = []
-        for sample in samples[::-stride]:
-            path, number = [int(sample["leaf"])], int(sample["caller"])
-            while 0 < number <= len(nodes) and len(path) < CONSTANTS["MAX_DEPTH"]:
-                path.append(int(nodes[number - 1]["frame"]))
-                number = int(nodes[number - 1]["parent"])
-            frame = -1
-            for module, address in (divmod(each, 1 << ADDRESS_BITS) for each in reversed(path)):
-                frame = self._frames.add(frame, self._binaries.get(module), address)
-            age_s = (self._now - int(sample["time_ns"])) / 1e9
-            found.append((frame, int(sample["weight_us"]) * stride / 1e6, round(age_s, 3)))
-        return found
+        return [
+            (
+                self._frame_of(each),
+                int(each["weight_us"]) * stride / 1e6,
+                round((self._now - int(each["time_ns"])) / 1e9, 3),
+            )
+            for each in samples[::-stride]
+        ]
+
+    def sleep(self, threads: Records, since_ns: int) -> Row | None:
+        """Where the observer has found one of these threads asleep for its rank, since then."""
+        walls = self._walls[
+            np.isin(self._walls["thread"], threads) & (self._walls["until_ns"] >= max(1, since_ns))
+        ]
+        if not len(walls):
+            return None
+        wall = walls[walls["until_ns"].argmax()]
+        return {
+            "wait": WALL_KINDS.get(int(wall["kind"]), "other"),
+            "frame": self._frame_of(wall) if wall["leaf"] else None,
+            "for_s": max(0, self._now - int(wall["since_ns"])) / 1e9,
+        }
 
 
 def _blocked_in(pid: int) -> str | None:
@@ -122,16 +165,57 @@ def _blocked_in(pid: int) -> str | None:
 
 
 def _look(step: Step, image: Image, frames: _Frames, window_s: float) -> Row:
-    with open_spool(image.path) as spool:
-        process = _Process(spool, frames)
-        return {
-            **{key: image.row[key] for key in ("rank", "pid", "exe", "arguments")},
-            "cpu_s": image.row["user_s"] + image.row["system_s"],
-            "elapsed_s": (time.time_ns() - image.row["started_ns"]) / 1e9,
-            "blocked_in": _blocked_in(image.row["pid"]) if step.shares_our_pids else None,
-            "mpi": process.call(),
-            "samples": process.samples(window_s),
-        }
+    found = {
+        **{key: image.row[key] for key in ("rank", "pid", "exe", "arguments")},
+        "cpu_s": image.row["user_s"] + image.row["system_s"],
+        "elapsed_s": (time.time_ns() - image.row["started_ns"]) / 1e9,
+        "blocked_in": _blocked_in(image.row["pid"]) if step.shares_our_pids else None,
+        "mpi": None,
+        "sleep": None,
+        "samples": [],
+    }
+    if image.path:
+        with open_spool(image.path) as spool:
+            reader = _SpoolReader(spool, frames)
+            found |= {"mpi": reader.call(), "samples": reader.samples(window_s)}
+    return found
+
+
+def _add_observed(
+    found: Row, image: Image, observation: Observation, reader: _SpoolReader, window_s: float
+) -> None:
+    threads = np.flatnonzero(np.isin(observation.owners, image.observed))
+    found["samples"] += reader.samples(window_s, threads)
+    if observation.saw_until(time.time_ns()):
+        since_ns = observation.spool.facts["seen_ns"] - observation.own["look_ns"] // 2
+        found["sleep"] = reader.sleep(threads, since_ns)
+
+
+def _look_at_step(
+    step: Step, observation: Observation | None, frames: _Frames, window_s: float
+) -> Iterator[Row]:
+    images, by_launch = read_images(step.spool_files())[0], defaultdict(list)
+    reader = observation and _SpoolReader(observation.spool, frames)
+    if observation:
+        add_observed(images, observation)
+    for image in images:
+        by_launch[step.launch_of(image.launch)].append(image)
+    for launch, members in by_launch.items():
+        assign_ranks(members)
+        run = {"run_id": step.run_id(launch), "host": step.host}
+        run["step"] = "mpirun" if launch else step.text("step_id") or ""
+        for image in members:
+            if (
+                image.row["rank"] is None
+                or image.row["ending"]
+                or (image.path and not is_locked(image.path))
+            ):
+                continue
+            with suppress(OSError, PerFlowError):  # it has ended since
+                found = _look(step, image, frames, window_s)
+                if observation and reader:
+                    _add_observed(found, image, observation, reader, window_s)
+                yield run | found
 
 
 def running_steps(spools: list[Path], job_id: int | None, host: str | None) -> list[Step]:
@@ -147,20 +231,10 @@ def running_steps(spools: list[Path], job_id: int | None, host: str | None) -> l
 
 def probe(steps: list[Step], window_s: float) -> Row:
     frames = _Frames()
-    processes = []
+    processes: list[Row] = []
     for step in steps:
-        by_launch = defaultdict(list)
-        for image in read_images(step.spool_files())[0]:
-            by_launch[step.launch_of(image.launch)].append(image)
-        for launch, images in by_launch.items():
-            assign_ranks(images)
-            run = {"run_id": step.run_id(launch), "host": step.host}
-            run["step"] = "mpirun" if launch else step.text("step_id") or ""
-            for image in images:
-                row = image.row
-                if row["rank"] is not None and not row["ending"] and is_locked(image.path):
-                    with suppress(OSError, PerFlowError):  # it has ended since
-                        processes.append(run | _look(step, image, frames, window_s))
+        with open_observation(step, is_over=False) as observation:
+            processes += _look_at_step(step, observation, frames, window_s)
     modules = [(binary.path, binary.key()) for binary in frames.modules]
     return {"processes": processes, "modules": modules, "frames": list(frames.frames)}
 

@@ -168,7 +168,14 @@ def _write_parts(
     for launch, members in by_launch.items():
         is_own = launch == step.text("PERFLOW_LAUNCH")
         part = facts | {"run_id": step.run_id(launch), "lost_processes": 0}
-        part |= own if is_own else {"omissions": own["omissions"]}
+        part |= (
+            own
+            if is_own
+            else {
+                key: own.get(key)
+                for key in ("omissions", "observer_cpu_s", "observer_memory_bytes")
+            }
+        )
         if launch:
             part["kind"] = "mpirun"
         elif step.in_slurm:
@@ -178,7 +185,7 @@ def _write_parts(
             part |= node_usage.usage_facts(
                 observation, rows if is_own else usage[launch], images if is_own else members
             )
-        observed = observation and (observation, usage[launch])
+        observed = (observation, usage[launch]) if observation else None
         write_part(archiver, part, members, [] if launch else step.tasks(), suffix, observed)
     return [step.run_id(launch) for launch in by_launch]
 

@@ -45,7 +45,7 @@ def usage_rows(
 def by_launch(
     rows: list[Row], launches: dict[str | None, list[Image]]
 ) -> dict[str | None, list[Row]]:
-    """An interval goes to an mpirun that was running in its middle, or else to the step's own run."""
+    """An interval goes to an mpirun that ran in its middle, or else to the step's run."""
     own, *others = launches
     spans = {
         launch: [

@@ -69,7 +69,7 @@ def open_observation(step: Step, *, is_over: bool) -> Iterator[Observation | Non
         time.sleep(0.005)
     with ExitStack() as stack:
         try:
-            observation = path and Observation(stack.enter_context(open_spool(path)))
+            observation = Observation(stack.enter_context(open_spool(path))) if path else None
         except DamagedFileError as error:
             logger.info("%s It is left out.", error)
         except (PermissionError, IsADirectoryError, FileNotFoundError) as error:

@@ -11,12 +11,11 @@ from perflow.collect.frames import SpoolPaths
 from perflow.collect.process_images import cpus_in
 from perflow.collect.spool import LARGEST, Records, Spool
 from perflow.collect.timed_calls import time_in_calls
-from perflow.model.spool_layout import CONSTANTS, names_of
+from perflow.model.spool_layout import CONSTANTS, WALL_KINDS
 from perflow.store.schema import Row, from_arrays
 from perflow.tables.catalog import NODE_TABLES
 
-WALL_KINDS = names_of("WALL_")
-KERNEL_KINDS = ("system", "fault")
+_KERNEL_KINDS = ("system", "fault")
 # The kernel tells user from system time by its ticks, so a briefer thread's is too rough to use.
 _ENOUGH_TICKS_NS = 200_000_000
 _TRIGGERS = {CONSTANTS["TRIGGER_TIMER"]: "cpu-timer", CONSTANTS["TRIGGER_TASK_CLOCK"]: "task-clock"}
@@ -132,7 +131,7 @@ def wall_rows(totals: Records, paths: SpoolPaths, process: int) -> list[Row]:
     rows = []
     for total, frame in zip(totals, paths.of(totals).tolist(), strict=True):
         kind = WALL_KINDS.get(int(total["kind"]), "other")
-        is_blocked = kind not in KERNEL_KINDS
+        is_blocked = kind not in _KERNEL_KINDS
         rows.append(
             {
                 "process": process,

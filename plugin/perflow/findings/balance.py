@@ -1,5 +1,6 @@
 """Some ranks have more to do, or do it more slowly, and the others wait."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -71,10 +72,19 @@ def _evidence(slow: list[Rank], rest: list[Rank]) -> str:
     return f"Outside MPI, {side(slow, ' took', ' each')}, and {side(rest, '', ' on average')}."
 
 
+def _sampling_noise_s(run: RunTables) -> float:
+    """How far one of equal ranks may seem ahead, where only samples tell work from waiting."""
+    if run.row.method != "nopreload" or not run.row.samples:
+        return 0.0
+    working = min(1.0, fmean(rank.work_s for rank in run.ranks) / (run.runtime_s or 1))
+    error = math.sqrt(working * (1 - working) * len(run.ranks) / run.row.samples)
+    return run.runtime_s * error * (1 + math.sqrt(2 * math.log(len(run.ranks))))
+
+
 @rule("imbalance", "slow_node")
 def imbalance(run: RunTables) -> Iterator[Finding]:
     cost_s = run.uneven_s
-    if not run.is_notable(cost_s):
+    if not run.is_notable(cost_s) or cost_s < _sampling_noise_s(run):
         return
     slow, rest = split_busiest(run.ranks, lambda rank: rank.work_s)
     slow_s, rest_s = (fmean(rank.work_s for rank in side) for side in (slow, rest))

@@ -27,7 +27,9 @@ class _Process:
 
 
 def _peak(run: RunTables, host: str, processes: list[_Process]) -> int:
-    """A cgroup's peak includes cached files, and resident sizes count shared pages many times."""
+    """Without the observer, a node's peak has cached files, and resident sizes share pages."""
+    if run.hosts[host].observer_cpu_s is not None:
+        return run.hosts[host].peak_memory_bytes or 0
     resident = peak_of_lives((p.started_us, p.ended_us, p.max_rss_bytes) for p in processes)
     return min(resident or 0, run.hosts[host].peak_memory_bytes or 0)
 

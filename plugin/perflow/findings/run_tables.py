@@ -37,6 +37,8 @@ class RunRow:
     mem_limit_bytes: int | None
     mpi_library: str | None
     launched_others: bool | None
+    method: str | None
+    samples: int | None
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Host:
     cpus_allocated: int | None
     threads_per_core: int | None
     peak_memory_bytes: int | None
+    observer_cpu_s: float | None
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ _MARK = re.compile(r"_\[[kijw]\]$")
 
 
 def write_folded(stacks: Stacks, file: BinaryIO) -> None:
-    """In microseconds of CPU time, since samples differ in weight."""
+    """In microseconds, since samples differ in weight."""
     lines: Counter[str] = Counter()
     for cost in stacks.costs():
         names = (printable(name).replace(";", ":") for name, _ in stacks.paths[cost.path_id])
-        lines[";".join(names)] += cost.cpu_us
+        lines[";".join(names)] += stacks.time_us(cost)
     file.writelines(f"{path} {us}\n".encode() for path, us in sorted(lines.items()) if us)
 
 

@@ -8,11 +8,13 @@ from perflow.analysis.stacks import Function, Stacks
 
 
 def write_hatchet(stacks: Stacks, file: BinaryIO) -> None:
-    names = ["time", *stacks.events]
+    names = ["time", *stacks.events, *(["wall"] if stacks.has_wall else [])]
     roots: list[dict[str, Any]] = []
     nodes: dict[tuple[int, Function], dict[str, Any]] = {}
     for cost in stacks.costs():
-        values = dict(zip(names, [cost.cpu_us / 1e6, *cost.events], strict=True))
+        values = dict(
+            zip(names, [cost.cpu_us / 1e6, *cost.events, cost.wall_us / 1e6], strict=False)
+        )
         siblings = roots
         for function in stacks.paths[cost.path_id]:
             if not (node := nodes.get((id(siblings), function))):

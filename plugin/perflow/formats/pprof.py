@@ -40,12 +40,15 @@ def write_pprof(stacks: Stacks, file: BinaryIO) -> None:
 
     with gzip.GzipFile("", "wb", 6, file, mtime=0) as out:
         types = [("samples", "count"), ("cpu", "microseconds")]
-        for kind, unit in (*types, *((event, "count") for event in stacks.events)):
+        types += [(event, "count") for event in stacks.events]
+        for kind, unit in (*types, *([("wall", "microseconds")] if stacks.has_wall else [])):
             out.write(_field(1, _message({1: text(kind), 2: text(unit)})))
         for cost in stacks.costs(apart=True):
             path = reversed(stacks.paths[cost.path_id])
             locations = _packed(functions.setdefault(each, len(functions) + 1) for each in path)
-            sample = _message({1: locations, 2: _packed([cost.samples, cost.cpu_us, *cost.events])})
+            values = [cost.samples, cost.cpu_us, *cost.events]
+            values += [cost.wall_us] if stacks.has_wall else []
+            sample = _message({1: locations, 2: _packed(values)})
             # As text, since pprof drops a numeric label of 0.
             for key, value in (("rank", cost.rank), ("thread", cost.thread)):
                 if value is not None:

@@ -11,9 +11,9 @@ def write_speedscope(stacks: Stacks, file: BinaryIO) -> None:
     weights: dict[str, Counter[int]] = defaultdict(Counter, {"whole": Counter()})
     has_ranks = stacks.run.ranks > 1 and stacks.scope.rank is None
     for cost in stacks.costs(apart=True):
-        weights["whole"][cost.path_id] += cost.cpu_us
+        weights["whole"][cost.path_id] += stacks.time_us(cost)
         if has_ranks and cost.rank is not None:
-            weights[f"rank {cost.rank}"][cost.path_id] += cost.cpu_us
+            weights[f"rank {cost.rank}"][cost.path_id] += stacks.time_us(cost)
     frames: dict[Function, int] = {}
     name = f"{stacks.run.app} {stacks.run.run_id}"
     profiles = [

@@ -8,7 +8,7 @@ import shlex
 from collections import defaultdict
 from pathlib import Path
 
-from perflow.collect.binaries import BinaryArchiver, archiving_binaries
+from perflow.collect.binaries import BinaryArchiver, Copies, archiving_binaries
 from perflow.collect.frames import FrameTable
 from perflow.collect.host import host_facts
 from perflow.collect.node import write_part
@@ -61,7 +61,7 @@ def _executions(images: list[Image]) -> list[list[Image]]:
 
 
 def _import_spools(archiver: BinaryArchiver, images: list[Image], lost: int) -> str:
-    run_id = derive_run_id("import", *sorted(_digest(image.path) for image in images))
+    run_id = derive_run_id("import", *sorted(_digest(i.path) for i in images if i.path))
     by_host = defaultdict(list)
     for image in images:
         by_host[image.host].append(image)
@@ -111,7 +111,7 @@ def _import_pflw(archiver: BinaryArchiver, paths: list[Path], maps: list[Path], 
     ranks = _by_rank(paths)
     libmaps = {str(path.with_suffix("")).lower(): path for path in maps}
     run_id = derive_run_id("pflw", hz, *(f"{rank}:{_digest(path)}" for rank, path in ranks.items()))
-    tree = FrameTable()
+    tree = FrameTable(Copies())
     processes, samples, times = [], [], []
     for process, (rank, path) in enumerate(ranks.items()):
         logger.info("Reading %s", path)

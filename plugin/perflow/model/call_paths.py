@@ -26,6 +26,13 @@ _OWN_LIBC_CALL = re.compile(
 )
 
 
+def state_mark(state: str, wait: str | None) -> str | None:
+    """The last frame of a stack in wall time, unless it was running in user mode."""
+    if state == "blocked":
+        return f"[blocked: {wait}]" if wait else "[blocked]"
+    return "[kernel]" if state == "system" else None
+
+
 def _is_own_call(function: Function) -> bool:
     name, module = function
     return module == "[vdso]" or (module == "libc.so" and bool(_OWN_LIBC_CALL.match(name)))

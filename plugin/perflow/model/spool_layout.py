@@ -40,3 +40,6 @@ def names_of(prefix: str) -> dict[int, str]:
         for name, number in CONSTANTS.items()
         if name.startswith(prefix)
     }
+
+
+WALL_KINDS = names_of("WALL_")

@@ -47,7 +47,7 @@ class ThreadTime:
         in_mpi = self.samples.sampled["mpi"] + self.kernel["mpi"]
         waited_s = in_mpi + self.spin_s
         if self.row.get("observed") and (sampled_s := sum(self.samples.sampled.values())):
-            # The observer starts on some threads later than on others. They have no more work for that.
+            # The observer reaches some threads later than others. They have no more work for that.
             waited_s += (
                 self.kernel["unexplained"]
                 * (self.samples.sampled["mpi"] + self.samples.sampled["spin"])

@@ -20,7 +20,7 @@ def _sampled(shares: RankShares, state: str, most_s: float) -> dict[_Place, floa
 
 
 def _paused(shares: RankShares, state: str, most_s: float) -> dict[_Place, float]:
-    """A pause is a long call of libc's, which `waits` timed. Its thread slept or was in the kernel."""
+    """A pause is a long call that `waits` timed, in which its thread slept or was in the kernel."""
     scale = max(0.0, most_s) / (sum(shares.pauses.values()) or 1)
     places: dict[_Place, float] = defaultdict(float)
     for (path, call), seconds in shares.pauses.items():

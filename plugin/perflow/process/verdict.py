@@ -16,7 +16,7 @@ _CPU_TIMES = ("user_s", "system_s")
 
 
 def _unlisted_times(run: RunContext) -> dict[int, ThreadTime]:
-    """For each rank that has any: the CPU time of its brief processes and threads, as one thread's."""
+    """By rank: the CPU time of its brief processes and threads, as if one thread had had it."""
     listed: dict[int, Counter[str]] = defaultdict(Counter)
     for thread in run.facts.threads:
         listed[thread["process_id"]].update({key: thread[key] for key in _CPU_TIMES})

@@ -26,7 +26,9 @@ def describe(cause: Cause) -> str:
     if cause.kind == "imbalance":
         where = f" in {short_name(cause.function)}" if cause.function else ""
         return f"imbalance{where}{f', on {name_ranks(cause.ranks)}' if cause.ranks else ''}"
-    return short_name(cause.name) if cause.kind == "function" else cause.name
+    if cause.kind == "function":
+        return short_name(cause.name)
+    return f"{cause.name} in {short_name(cause.function)}" if cause.function else cause.name
 
 
 def _values(change: Change, values: list[str]) -> str:

@@ -20,7 +20,9 @@ def _doing(state: RankState, *, with_peer: bool = True) -> str:
         details = ", ".join(f"{name} {value}" for name, value in parts.items() if value is not None)
         text = f"{'polling with' if state.is_polling else 'in'} {state.call}"
         return text + (f" ({details})" if details else "") + (f", from {where}" if where else "")
-    if state.blocked_in:
+    if state.wait and state.blocked_in != "stopped":
+        text = f"blocked in {where or state.blocked_in} ({state.wait})"
+    elif state.blocked_in:
         text = "stopped" if state.blocked_in == "stopped" else f"blocked in {state.blocked_in}"
     else:
         text = f"running {where}" if where else "running"

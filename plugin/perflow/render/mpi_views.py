@@ -94,9 +94,9 @@ class TrafficView(View):
         display = self.display
         unit_for = display.memory_for if self.metric == "bytes" else display.timing_for
         units = {line.call: unit_for(line.mean or 0) for line in self.lines if not line.depth}
-        print()
-        lines = [line.in_unit(units[line.call]) for line in self.lines]
-        print_tree(lines, display.precision, None if whole else self.top)
+        if lines := [line.in_unit(units[line.call]) for line in self.lines]:
+            print()
+            print_tree(lines, display.precision, None if whole else self.top)
         time = with_unit(display.timing_for, display.precision)
         volume = with_unit(display.memory_for, display.precision)
         calls = call_table(self.calls, self.run.elapsed_s, time, volume)
@@ -108,7 +108,9 @@ class TrafficView(View):
     def _plot(self, path: Path) -> bool:
         from perflow.render.plots import plot_traffic
 
-        most = max((line.sum or 0 for line in self.lines), default=0)
+        if not self.lines:
+            return False
+        most = max(line.sum or 0 for line in self.lines)
         if self.metric == "bytes":
             unit, what = self.display.memory_for(most), "Data"
         else:

@@ -73,6 +73,7 @@ def facts_of(report: Report) -> dict[str, str]:
         if c.cpu_s > report.cpu_s / 2000 and not report.verdict
     )
     timing = f"{seconds(run.elapsed_s)} from {instant(run.started_at)}"
+    timing += f", besides {seconds(run.suspended_s)} suspended" if run.suspended_s else ""
     timing += f", {ending(run)}" if run.state else ""
     facts = {
         "Command": command
@@ -215,7 +216,8 @@ def print_overview(selector: str, runs: list[Run], outside_s: float | None) -> N
 def print_calls(run: Run, tree: CallTree) -> None:
     print_title(run, tree.scope)
     title = f"Callers of {tree.callers_of}" if tree.callers_of else "Call tree"
-    heading(f"{title}, down to {tree.least_percent:g} %")
+    time = "wall" if tree.time == "wall" else "CPU"
+    heading(f"{title} in {time} time, down to {tree.least_percent:g} %")
     rows = []
     for call in tree.calls:
         margin = " " * min(call.depth, _DEEPEST_INDENT) + (
@@ -225,7 +227,13 @@ def print_calls(run: Run, tree: CallTree) -> None:
         own = seconds(call.self_s) if call.self_s and not arrow else ""
         name = margin + arrow + short_name(call.function)
         rows.append(
-            [seconds(call.total_s), percent(call.total_s, tree.cpu_s), own, name, call.module or ""]
+            [
+                seconds(call.total_s),
+                percent(call.total_s, tree.total_s),
+                own,
+                name,
+                call.module or "",
+            ]
         )
     print_table(
         ["TOTAL", "TOTAL %", "SELF", "FUNCTION", "MODULE"],

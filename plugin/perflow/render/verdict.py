@@ -2,6 +2,7 @@
 
 from perflow.analysis.report import Report, Verdict
 from perflow.analysis.sources.mpi import MpiSection
+from perflow.analysis.sources.observer import ObserverSection
 from perflow.render.terminal import heading, say
 from perflow.tables.verdicts import PARTS
 from perflow.text import bar, percent, seconds
@@ -31,10 +32,14 @@ def _print_parts(report: Report, verdict: Verdict) -> None:
         line += bar(spent_s, verdict.elapsed_s)
         if part.name == "mpi" and setup_s > verdict.elapsed_s / 20:
             line += f"  ({seconds(setup_s)} to start and end)"
+        if part.name == "waiting_for_cpu" and (verdict.stolen_s or 0) > verdict.elapsed_s / 200:
+            line += f"  ({seconds(verdict.stolen_s)} taken by the virtual machine's host)"
         say(line.rstrip(), "" if spent_s >= verdict.elapsed_s / 200 else "dim", indent=2)
     if report.scope.is_whole:
         _print_efficiencies(report, verdict)
     hidden_s = sum(verdict.parts[column] for column in ("system_s", "blocked_s", "io_s"))
+    places = report.section(ObserverSection).blocked_and_system
+    hidden_s -= sum(each.wall_s for each in places if each.wait not in (None, "file"))
     if hidden_s > max(0.5, 0.3 * verdict.elapsed_s) and not report.run.io_recorded:
         say("File calls were not timed: --perflow=io tells them from system and blocked.", indent=2)
 

@@ -13,7 +13,8 @@ from pathlib import Path
 from perflow.analysis.events import machine_events
 from perflow.config import config_path, is_stopped, plugin_line
 from perflow.errors import PerFlowError, explain
-from perflow.grammar import parse_config
+from perflow.grammar import parse_config, parse_spec
+from perflow.resources import OBSERVER_NAME
 from perflow.site.install import is_open_to_all
 from perflow.site.plugin import built_for
 from perflow.site.sweep import owned_folders
@@ -108,11 +109,46 @@ def _pmu(_: Config) -> Iterator[Check]:
     elif clock.available:
         remedy = "Samples still work. In a virtual machine, pass the PMU through."
         yield Check("PMU", WARNING, f"No hardware events: {cycles.reason}.", remedy)
-    # Root may open events whatever the setting.
-    paranoid = Path("/proc/sys/kernel/perf_event_paranoid")
-    if not clock.available or (paranoid.exists() and int(paranoid.read_text()) > 2):
-        found = "Users get no perf events, so only a CPU-time timer samples."
-        yield Check("PMU", WARNING, found, "Run: sysctl kernel.perf_event_paranoid=2")
+
+
+def observer_checks(
+    paranoid: int | None, yama: int | None, auto_spec: str | None
+) -> Iterator[Check]:
+    """Given the node's two settings, and the SPEC of automatic runs if it has those."""
+    has_faults = False
+    if paranoid is None or paranoid > 2:
+        has_faults = True
+        spec = None if auto_spec is None else parse_spec(auto_spec)
+        is_blind = spec is not None and not set(spec.switches) - {"nompi", "nopreload"}
+        found = "Users get no perf events, so running threads have stacks only with the runtime."
+        remedy = "Run: sysctl kernel.perf_event_paranoid=2"
+        remedy += "; or put `preload` in auto_spec." if is_blind else ""
+        yield Check("observer", WARNING, found, remedy)
+    if yama:
+        has_faults = True
+        found = "Yama forbids reading other processes, so sleeping threads have no stacks."
+        yield Check("observer", WARNING, found, "Run: sysctl kernel.yama.ptrace_scope=0")
+    if not has_faults:
+        kernel = "are in the kernel" if (paranoid or 0) < 2 else "have page faults"
+        yield Check("observer", OK, f"It can take stacks of threads that run, sleep or {kernel}.")
+
+
+def _setting(name: str) -> int | None:
+    path = Path("/proc/sys/kernel", name)
+    return int(path.read_text()) if path.exists() else None
+
+
+def _observer(config: Config) -> Iterator[Check]:
+    path = Path(config["runtime"]).with_name(OBSERVER_NAME) if config["runtime"] else None
+    if not path or not os.access(path, os.X_OK):
+        yield Check("observer", FAILED, f"{path or OBSERVER_NAME} cannot be run.", _REINSTALL)
+        return
+    # Root may open events whatever the setting, but not where a seccomp filter forbids them.
+    paranoid = (
+        _setting("perf_event_paranoid") if machine_events("task-clock")[0].available else None
+    )
+    auto_spec = config["auto_spec"] if config["mode"] == "auto" else None
+    yield from observer_checks(paranoid, _setting("yama/ptrace_scope"), auto_spec)
 
 
 def file_system(path: Path, mounts: str) -> str:
@@ -206,6 +242,7 @@ _CHECKS: dict[str, tuple[Callable[[Config], Iterator[Check]], str]] = {
     "plugin": (_plugin, _REINSTALL),
     "permissions": (_permissions, _REINSTALL),
     "PMU": (_pmu, "`perflow events` shows more."),
+    "observer": (_observer, _REINSTALL),
     "spool": (_spool, "Make its parent folder, on the node's own disk."),
     "store": (
         _store,

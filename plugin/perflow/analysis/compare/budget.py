@@ -18,6 +18,7 @@ from perflow.tables.verdicts import PART_COLUMNS, PARTS
 Item = tuple[str, str]  # its kind and name
 
 IMBALANCE: Item = ("imbalance", "imbalance")
+STOLEN: Item = ("stolen", "taken by the virtual machine's host")
 UNEXPLAINED: Item = ("unexplained", "unexplained")
 # Compute is split by function and MPI by call. Each of the other parts is one item.
 _WHOLE_PARTS = [part for part in PARTS if part.name not in ("compute", "mpi", "unexplained")]
@@ -33,6 +34,8 @@ class Budget:
     sample_s: float = 0  # what one sample of `paths` stands for
     busiest: list[int] = field(default_factory=list)
     excess: dict[Frames, float] = field(default_factory=dict)  # of the busiest over the rest
+    # For the items of time blocked and in the kernel: their seconds by call path, where known.
+    places: dict[Item, dict[Frames, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,14 @@ class _Path:
 
 
 @dataclass(frozen=True)
+class _Place:
+    part: str
+    frames: list[str]
+    modules: list[str | None]
+    wall_s: float
+
+
+@dataclass(frozen=True)
 class _Call:
     call: str
     wall_s: float
@@ -58,7 +69,11 @@ class _Call:
 
 def _ranks(connection: Connection, run: Run) -> list[_Rank]:
     return [
-        _Rank(row["rank"], row["busy_s"], {column: row[column] or 0.0 for column in PART_COLUMNS})
+        _Rank(
+            row["rank"],
+            row["busy_s"],
+            {column: row[column] or 0.0 for column in (*PART_COLUMNS, "stolen_s")},
+        )
         for row in named_rows(execute(connection, "rank_parts", run=run.run_id))
     ]
 
@@ -95,6 +110,19 @@ def _calls(connection: Connection, run: Run, ranks: list[_Rank]) -> dict[Item, f
     return {("mpi", call.call): total_s * call.wall_s / timed_s for call in calls}
 
 
+def _places(
+    connection: Connection, run: Run, ranks: list[_Rank]
+) -> dict[Item, dict[Frames, float]]:
+    places: dict[Item, dict[Frames, float]] = defaultdict(lambda: defaultdict(float))
+    chosen = _some(ranks)
+    for row in fetch(connection, _Place, "wall_by_place", run=run.run_id, ranks=chosen):
+        for part in (part for part in _WHOLE_PARTS if part.name == row.part):
+            places[part.name, part.label][own_frames(row.frames, row.modules)] += row.wall_s / len(
+                chosen
+            )
+    return dict(places)
+
+
 def mean_depth(budget: Budget) -> float:
     total_s = sum(budget.paths.values())
     return sum(len(frames) * spent_s for frames, spent_s in budget.paths.items()) / (total_s or 1)
@@ -125,6 +153,10 @@ def budget_of(connection: Connection, run: Run) -> Budget:
             (part.name, part.label): _mean_s(busiest, part.column) for part in _WHOLE_PARTS
         }
         budget.items |= _calls(connection, run, busiest) | {IMBALANCE: most_s - usual_s}
+        budget.places = _places(connection, run, busiest)
+        if stolen_s := _mean_s(busiest, "stolen_s"):
+            budget.items[STOLEN] = stolen_s
+            budget.items["waiting_for_cpu", "waiting for a CPU"] -= stolen_s
         if most_s > usual_s:
             budget.busiest = [rank.rank for rank in busiest]
             theirs = _paths(connection, run, busiest, most_s)[0]

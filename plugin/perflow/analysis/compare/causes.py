@@ -15,6 +15,8 @@ _SIGMAS = 3
 # No run repeats more closely than this: a part of the item, a part of the run, and seconds.
 _LEAST_OWN, _LEAST_OF_RUN, _LEAST_S = 0.05, 0.02, 0.02
 _MOST_FUNCTIONS = 40
+# A part's change is put down to a function that has this much of it.
+_LEAST_BLAMED = 0.4
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,16 @@ class _Sides:
                 )
                 blamed = responsible_function(excess, sign=1 if cause.delta_s > 0 else -1)
                 cause = replace(cause, function=blamed[0] if blamed else None, ranks=worst.busiest)
+            elif cause.delta_s:
+                sides = [
+                    (sign, [e.places.get(item, {}) for e in side])
+                    for sign, side in ((-1, self.a), (1, self.b))
+                ]
+                blamed = responsible_function(
+                    _mean_paths(sides), sign=1 if cause.delta_s > 0 else -1
+                )
+                if blamed and blamed[1] / cause.delta_s >= _LEAST_BLAMED:
+                    cause = replace(cause, function=blamed[0])
             yield cause
 
     def of_functions(self) -> Iterator[Cause]:
@@ -99,13 +111,14 @@ class _Sides:
             paths = {frames: deltas[frames] for common in taken for frames in members[common]}
             taken_s = sum(left.pop(common) for common in taken)
             name, _ = responsible_function(paths, of_s=taken_s) or blamed
-            yield self.cause(
+            cause = self.cause(
                 ("function", name),
                 *(
                     [sum(each.paths.get(frames, 0) for frames in paths) for each in side]
                     for side in (self.a, self.b)
                 ),
             )
+            yield replace(cause, function=name)
 
 
 def find_causes(a: list[Budget], b: list[Budget]) -> list[Cause]:

@@ -22,6 +22,17 @@ WITH walls AS (
 )
 SELECT frames, modules, wall_s, samples FROM walls JOIN counts USING (path_id) ORDER BY path_id;
 
+-- name: wall_by_place
+-- A file call's time outside user mode is in the part io only if those calls were timed.
+SELECT if(state = 'running' OR (category = 'io' AND io_recorded AND coalesce(wait, 'file') = 'file'), 'io', state)
+        AS part,
+    frames, modules, sum(wall_s) AS wall_s
+FROM wall_stacks, (SELECT io_recorded FROM runs WHERE run_id = $run)
+WHERE run_id = $run AND list_contains($ranks::INTEGER[], rank)
+    AND (category = 'io' OR (category = 'compute' AND state != 'running'))
+GROUP BY ALL
+ORDER BY ALL;
+
 -- name: cpu_by_path
 SELECT frames, modules, sum(cpu_s) AS wall_s, sum(samples)::BIGINT AS samples
 FROM stacks
@@ -54,7 +65,7 @@ WITH chosen AS (FROM runs WHERE list_contains($runs::VARCHAR[], run_id)),
                 SELECT app, ranks::VARCHAR AS ranks, threads::VARCHAR AS threads,
                     cpus_allocated::VARCHAR AS cpus_allocated, array_to_string(arguments, ' ') AS arguments,
                     arguments_digest(arguments) AS digest,
-                    partition, state, sampled_event, requested_hz::VARCHAR AS requested_hz
+                    partition, state, method, sampled_event, requested_hz::VARCHAR AS requested_hz
                 FROM chosen)
             ON COLUMNS(*) INTO NAME name VALUE value)
     )

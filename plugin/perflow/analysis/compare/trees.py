@@ -23,8 +23,11 @@ def _paths(budget: Budget) -> Iterator[tuple[Frames, float]]:
     yield from budget.paths.items()
     yield from budget.excess.items()
     for (kind, name), seconds in budget.items.items():
+        places = budget.places.get((kind, name), {})
+        yield from (((*frames, f"[{name}]"), spent_s) for frames, spent_s in places.items())
         if (kind, name) != IMBALANCE:
-            yield ("[MPI]", name) if kind == "mpi" else (f"[{name}]",), seconds
+            left_s = seconds - sum(places.values())
+            yield ("[MPI]", name) if kind == "mpi" else (f"[{name}]",), left_s
 
 
 def both_sides(a: list[list[Budget]], b: list[list[Budget]]) -> TwoSides:

@@ -15,7 +15,7 @@ class CallTime:
     """`calls`, `bytes` and `wall_s` are sums over ranks."""
 
     call: str
-    calls: int
+    calls: int | None  # None where the time comes from samples
     bytes: int | None
     wall_s: float
     mean_s: float
@@ -112,7 +112,12 @@ def why_no_calls(run: Run, rank: int | None) -> str:
 
 def gaps(run: Run, calls: list[CallTime]) -> list[str]:
     notes = []
-    if calls and not run.mpi_library:
+    if any(call.calls is None for call in calls):
+        notes.append(
+            "MPI's times come from samples. Counts, bytes and peers need the runtime in the ranks, "
+            "which --perflow loads."
+        )
+    elif calls and not run.mpi_library:
         notes.append(
             "Bytes, peers and waits are missing: only calls and times are recorded for an MPI that "
             "is neither Open MPI nor of MPICH's family, or that was started without MPI_Init."

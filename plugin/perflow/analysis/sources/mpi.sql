@@ -11,7 +11,7 @@ SELECT call, sum(calls)::BIGINT AS calls, if(bool_or(moves_data), sum(bytes), NU
     wall_s / (SELECT greatest(1, count(*)) FROM ranks WHERE run_id = $run AND ($rank IS NULL OR rank = $rank))
         AS mean_s,
     max(rank_s) AS most_s, first(rank ORDER BY rank_s DESC, rank) AS most_at_rank,
-    sum(unfinished)::BIGINT AS unfinished
+    coalesce(sum(unfinished), 0)::BIGINT AS unfinished
 FROM by_rank
 GROUP BY call
 ORDER BY wall_s DESC, call;
@@ -26,7 +26,7 @@ SELECT call, peer, mpi_tag AS tag, 2 - bit_count(grouping(peer, mpi_tag)) AS dep
     sum(transfers)::BIGINT AS transfers, sum(bytes)::BIGINT AS bytes, min(least_bytes) AS least_bytes,
     max(most_bytes) AS most_bytes, sum(squared_bytes) AS squared_bytes
 FROM mpi_operations
-WHERE run_id = $run AND ($rank IS NULL OR rank = $rank)
+WHERE run_id = $run AND ($rank IS NULL OR rank = $rank) AND mpi_operations.calls IS NOT NULL
 GROUP BY GROUPING SETS ((call), (call, peer), (call, peer, mpi_tag))
 HAVING depth = 0 OR (peer IS NOT NULL AND (depth = 1 OR mpi_tag IS NOT NULL))
 ORDER BY call, peer NULLS FIRST, mpi_tag NULLS FIRST;

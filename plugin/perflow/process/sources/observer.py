@@ -20,7 +20,7 @@ def _sums(processes: list[Row], prefix: str = "") -> Row:
 
 
 def _peak_bytes(processes: list[Row], host_peaks: dict[str, int | None]) -> int | None:
-    """On its fullest node. Its processes' peaks count shared pages many times, and the node's not."""
+    """On its fullest node. Processes' peaks count shared pages many times, and a node's once."""
     lives = defaultdict(list)
     for row in processes:
         lives[row["host"]].append((row["started_ns"], row["ended_ns"], row["max_rss_bytes"]))

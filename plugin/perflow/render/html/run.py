@@ -4,7 +4,7 @@ import os
 import re
 from typing import Any
 
-from perflow.analysis.cube import CPU, WAITS, Bins, Cube
+from perflow.analysis.cube import CPU, WAITS, WALL, Bins, Cube
 from perflow.analysis.flame import SMALL_CALLS
 from perflow.analysis.page_details import MOST_REGIONS, MOST_SITES, Details
 from perflow.analysis.report import Report
@@ -18,7 +18,11 @@ from perflow.render.sections import section_tables
 from perflow.tables.verdicts import PARTS
 from perflow.text import plural, size
 
-_METRICS = {CPU: ("CPU time", "s"), WAITS: ("Waiting that it caused", "s")}
+_METRICS = {
+    CPU: ("CPU time", "s"),
+    WALL: ("Wall time", "s"),
+    WAITS: ("Waiting that it caused", "s"),
+}
 _METRICS |= {clock: (clock, "ns") for clock in ("task-clock", "cpu-clock")}
 
 

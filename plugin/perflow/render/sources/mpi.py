@@ -23,7 +23,7 @@ def call_table(
             percent(call.mean_s, elapsed_s or 0),
             time(call.most_s),
             "" if call.most_at_rank is None else str(call.most_at_rank),
-            f"{call.calls:,}",
+            "" if call.calls is None else f"{call.calls:,}",
             "" if call.bytes is None else volume(call.bytes),
             call.call,
         ]

@@ -22,6 +22,8 @@ function addFlameGraph() {
       return `${amount}, ${percent(total, root)}${part()}`;
     },
     paint({ kind, name }) {
+      if (name === "[kernel]") return "var(--system)";
+      if (name.startsWith("[blocked")) return "var(--blocked)";
       const shade = [...name].reduce((hash, letter) => (hash * 31 + letter.codePointAt(0)) % 997, 0) % 36;
       return `color-mix(in srgb, var(--${kind in CATEGORIES ? kind : "compute"}) ${90 - shade}%, white)`;
     },

@@ -1,0 +1,50 @@
+"""The report's tables of time outside user mode, and of a script's programs."""
+
+from perflow.analysis.report import Report
+from perflow.analysis.sources.observer import ObserverSection, OffUserTime, Program
+from perflow.render.table import Table
+from perflow.symbols.names import short_name
+from perflow.text import percent, seconds, size
+
+# A line is shown from this part of the whole.
+_NOTABLE = 0.02
+
+
+def _off_user_table(times: list[OffUserTime], elapsed_s: float) -> Table:
+    rows = [
+        [
+            seconds(each.wall_s),
+            percent(each.wall_s, elapsed_s),
+            each.wait or "kernel",
+            short_name(each.function or "(no stack)"),
+        ]
+        for each in times
+        if each.wall_s >= _NOTABLE * elapsed_s
+    ]
+    columns = ["PER RANK", "OF RUN", "IN", "FUNCTION"]
+    return Table("Blocked or in the kernel", columns, rows, [0, 1], [3])
+
+
+def _program_table(programs: list[Program]) -> Table:
+    spent = [(each.user_s or 0) + (each.system_s or 0) for each in programs]
+    rows = [
+        [
+            *(seconds(value or 0) for value in (each.user_s, each.system_s)),
+            "" if each.processes is None else f"{each.processes:,}",
+            *(
+                "" if value is None else size(value)
+                for value in (each.peak_memory_bytes, each.bytes_read, each.bytes_written)
+            ),
+            each.program,
+        ]
+        for each, spent_s in zip(programs, spent, strict=True)
+        if spent_s >= max(_NOTABLE * sum(spent), 0.05)
+    ]
+    columns = ["USER", "SYSTEM", "PROCESSES", "MEMORY", "READ", "WRITTEN", "PROGRAM"]
+    return Table("Programs", columns, rows if rows[1:] else [], range(6), [6])
+
+
+def report_tables(report: Report, *, is_page: bool) -> list[Table]:
+    section = report.section(ObserverSection)
+    off_user = _off_user_table(section.blocked_and_system, report.run.elapsed_s or 0)
+    return [off_user, _program_table(section.programs)]
