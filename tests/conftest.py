@@ -36,7 +36,7 @@ def pytest_configure(config):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--soak-steps", type=int, default=21, help="how many steps the soak runs")
+    parser.addoption("--soak-steps", type=int, default=27, help="how many steps the soak runs")
     parser.addoption("--update-expected", action="store_true", help="rewrite the troubles' answers")
     parser.addoption("--fuzz-seconds", type=int, help="fuzz each parser this long, with a new seed")
 

@@ -92,13 +92,14 @@ def assert_unchanged(auto, command, ways=([], ["--perflow=freq=10000,io,waits"])
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_automatically_and_at_10_khz(auto, apps, name):
-    with auto.site_settings(spool_mb=4):
+    with auto.site_settings(spool_mb=4, auto_spec="preload"):
         assert_unchanged(auto, PROGRAMS[name](apps, auto))
 
 
 def test_a_spool_that_is_cut_short(auto, apps):
     command = apps.guests, "damages_its_spool", "cut"
-    assert_unchanged(auto, command, ways=([], ["--perflow=freq=10000"]))
+    with auto.site_settings(auto_spec="preload"):
+        assert_unchanged(auto, command, ways=([], ["--perflow=freq=10000"]))
 
 
 def narrow_program(*_):
@@ -127,31 +128,28 @@ def container(_, user):
 
 
 @pytest.mark.parametrize(
-    ("make", "reason", "said"),
+    ("make", "reasons"),
     [
-        (lambda a, _: [a.build("static", "split.c", "-static"), 0.1], "static", "statically"),
-        (setuid_program, "setuid", "setuid"),
-        (narrow_program, "32-bit", "32-bit"),
-        (container, "container", "container"),
-        (
-            lambda *given: ["sh", "-c", '"$@"; exit', "sh", *container(*given)],
-            "container",
-            "container",
-        ),
+        (lambda a, _: [a.build("static", "split.c", "-static"), 0.1], []),
+        (setuid_program, ["setuid"]),
+        (narrow_program, ["32-bit"]),
+        (container, []),
+        (lambda *given: ["sh", "-c", '"$@"; exit', "sh", *container(*given)], []),
     ],
     ids=["static", "setuid", "32-bit", "container", "container from a script"],
 )
-def test_a_program_that_cannot_be_sampled_is_silent_and_its_run_says_why(
-    auto, apps, make, reason, said
+def test_a_program_that_takes_no_preload_is_silent_and_its_run_names_any_gap(
+    auto, apps, make, reasons
 ):
-    assert_unchanged(auto, make(apps, auto), ways=[[]])
-    assert auto.value("select omissions from runs") == [reason]
-    assert said in auto.perflow("report").stdout
+    with auto.site_settings(auto_spec="preload"):
+        assert_unchanged(auto, make(apps, auto), ways=[[]])
+    assert auto.value("select omissions from runs") == reasons
+    assert all(reason in auto.perflow("report").stdout for reason in reasons)
 
 
 def test_a_daemon_outlives_its_step_and_spool(auto, apps):
     script = "until [ -e go ]; do sleep 0.05; done; /bin/echo alive >partial 2>&1; mv partial said"
-    assert auto.srun(apps.guests, "daemonizes", script).stderr == ""
+    assert auto.srun("--perflow", apps.guests, "daemonizes", script).stderr == ""
     auto.settle()
     (auto.folder / "go").touch()
     wait_until((auto.folder / "said").exists)
@@ -163,11 +161,11 @@ def test_removing_perflow_under_a_running_job(auto):
         auto.config.parents[1] / "lib/perflow", auto.folder / "lib", symlinks=True
     )
     with auto.site_settings(runtime=libraries / "libperflow_mpi_sampler.so"):
-        result = auto.srun("sh", "-c", "echo $LD_PRELOAD; rm -r lib; /bin/echo after")
+        result = auto.srun("--perflow", "sh", "-c", "echo $LD_PRELOAD; rm -r lib; /bin/echo after")
     assert (result.stdout.startswith(str(libraries)), result.stderr) == (True, "")
 
 
 def test_a_preload_that_strays_from_its_job_writes_nothing(auto):
     script = "env -i LD_PRELOAD=$LD_PRELOAD /bin/cat /proc/self/maps"
-    mapped = auto.srun("sh", "-c", script).stdout
+    mapped = auto.srun("--perflow", "sh", "-c", script).stdout
     assert ("libperflow_mpi_sampler.so" in mapped, ".spool" in mapped) == (True, False)

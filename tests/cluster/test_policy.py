@@ -12,20 +12,26 @@ from harness.apps import need
 from harness.steal import timed
 from harness.user import can_count, wait_until
 
+# A step's folder is there from before its first task starts.
+HAS_FOLDER = """for folder in {spool}/*/$SLURM_JOB_ID.${{SLURM_STEP_ID:-batch}}-*; do
+    [ -e $folder ] && echo -n yes && break; done; echo ."""
+
 
 def is_profiled(cluster, *options):
-    result = cluster.srun(*options, "/bin/sh", "-c", "echo $LD_PRELOAD")
+    result = cluster.srun(*options, "/bin/bash", "-c", HAS_FOLDER.format(spool=cluster.spool))
     assert result.stderr == ""
-    return "libperflow" in result.stdout
+    return "yes" in result.stdout
 
 
-def test_auto_profiles_scripts_steps_and_mpirun_silently(auto, apps):
+@pytest.mark.parametrize("method", ["nopreload", "preload"])
+def test_auto_profiles_scripts_steps_and_mpirun_silently(auto, apps, method):
     script = f"""{apps.split} 0.3
         srun -N2 {apps.split} 0.2
         srun --perflow=off -N1 -n1 true
         srun --perflow=freq=500 -N1 -n1 true
         {need("mpirun.openmpi")} --bind-to none -np 2 {apps.mpi_split()} 0.2"""
-    job = auto.sbatch(script, "-N2", "--ntasks-per-node=1")
+    with auto.site_settings(auto_spec="preload" if method == "preload" else ""):
+        job = auto.sbatch(script, "-N2", "--ntasks-per-node=1")
     assert set(auto.output_of(job).splitlines()) == {"done"}
     auto.settle()
     query = "select step_id, automatic, requested_hz, nodes_reported, ranks from runs order by 1"
@@ -35,11 +41,14 @@ def test_auto_profiles_scripts_steps_and_mpirun_silently(auto, apps):
         ("batch", True, 100, 1, 1),
         ("mpirun", True, 100, 2, 2),
     ]
-    assert auto.value("select sum(calls) from mpi where call = 'MPI_Finalize'") == 2
+    query = "select method, state, app from runs where kind = 'mpirun'"
+    assert auto.row(query) == (method, "COMPLETED", "split_openmpi")
+    calls = auto.value("select sum(calls) from mpi where call = 'MPI_Finalize'")
+    assert calls == (2 if method == "preload" else None)
 
 
 def test_an_automatic_run_has_its_first_moments_and_its_counts(auto, apps):
-    with auto.site_settings(auto_spec="freq=250,cycles,task-clock"):
+    with auto.site_settings(auto_spec="preload,freq=250,cycles,task-clock"):
         auto.srun("sh", "-c", f"{apps.split} 1; true")
     auto.settle()
     assert auto.splits() == [(timed(75, abs=5),)]
@@ -77,7 +86,8 @@ def test_rollout(cluster, settings, options, expected):
 
 
 def test_a_percentage_takes_whole_jobs(cluster):
-    script = "echo ${LD_PRELOAD:+yes}.; srun -N2 sh -c 'echo ${LD_PRELOAD:+yes}.'"
+    check = HAS_FOLDER.format(spool=cluster.spool)
+    script = f"{check}; srun -N2 bash -c '{check}'"
     with cluster.site_settings(
         mode="auto",
         auto_percent=30,
@@ -104,7 +114,8 @@ def test_the_kill_switch_reaches_a_job_that_is_running(auto, apps):
     switch = auto.config.with_name("perflow.off")
     try:
         script = f"touch {switch}; {apps.split} 0.3; srun sh -c 'echo [$LD_PRELOAD]'"
-        assert auto.output_of(auto.sbatch(script)) == "done\n[]\n"
+        with auto.site_settings(auto_spec="preload"):
+            assert auto.output_of(auto.sbatch(script)) == "done\n[]\n"
         assert not is_profiled(auto)
         assert auto.node_files() == []
     finally:
@@ -118,7 +129,8 @@ def test_an_excluded_shell_s_children_are_still_profiled(auto, apps):
     with auto.site_settings(exclude_programs="bash /opt/licensed/*"):
         auto.srun("bash", "-c", f"{busy}; {apps.split} 0.3; true")
     auto.settle()
-    assert auto.sql("select parse_filename(exe) from processes") == [("split",)]
+    assert auto.sql("select parse_filename(exe) from processes where samples > 0") == [("split",)]
+    assert auto.value("select user_s > 0.05 from programs where program = 'bash'")
     assert "excludes a program" in auto.perflow("report").stdout
 
 
@@ -140,7 +152,8 @@ def test_a_brief_step_is_only_counted(cluster, apps):
 def test_ten_thousand_brief_processes_make_no_files(auto, apps):
     threaded = f"for i in $(seq 50); do {apps.crowd} 2 0; done"
     script = f"{apps.guests} storm 10000; {threaded}; ls $PERFLOW_SPOOL_DIR | grep -c spool"
-    total, files = auto.srun("sh", "-c", script).stdout.split()
+    with auto.site_settings(auto_spec="preload"):
+        total, files = auto.srun("sh", "-c", script).stdout.split()
     assert (int(total), int(files) <= 4) == (10_000, True)
     auto.settle()
     brief, spent_s = auto.row("select brief_processes, brief_cpu_s from runs")

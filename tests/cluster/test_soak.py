@@ -1,11 +1,16 @@
 """Mixed steps of several users in auto, in waves, each under a fault. scripts/soak runs 500."""
 
 import itertools
+import math
+import os
 import random
+import signal
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 
+from harness.observer import observers_of
 from harness.site import ask
 from harness.user import wait_until
 
@@ -42,9 +47,30 @@ def faults(site, installed):
         yield
         site.store.chmod(0o3777)
 
+    @contextmanager
+    def harassed_observers():
+        """Each of this cluster's observers is killed or stopped at some moment."""
+        is_over, chance = threading.Event(), random.Random(0)
+
+        def harass():
+            while not is_over.wait(chance.uniform(0.01, 0.1)):
+                for pid in observers_of(site.root.spool):
+                    with suppress(ProcessLookupError):
+                        os.kill(pid, chance.choice([0, signal.SIGKILL, signal.SIGSTOP]))
+
+        (thread := threading.Thread(target=harass)).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            thread.join()
+        wait_until(lambda: not observers_of(site.root.spool))
+
     settings = site.root.site_settings
     return [
         (nullcontext, True),
+        (harassed_observers, True),
+        (lambda: settings(auto_spec="preload"), True),
         (lambda: settings(python=dying), True),
         (closed_store, True),
         (lambda: settings(python="/nonexistent"), True),
@@ -59,7 +85,7 @@ def test_soak(site, apps, installed, pytestconfig):
     chance = random.Random(total)
     users, choices = {name: site.user(name) for name in USERS}, kinds(site, apps)
     cycle = faults(site, installed)
-    wave_size = min(10, -(-total // len(cycle)))
+    wave_size = min(10, math.ceil(total / len(cycle)))
     expected = Counter()
 
     def run(number, name, kind):

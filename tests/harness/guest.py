@@ -22,23 +22,24 @@ def _build_root(folder, programs, commands):
     root = folder / "root"
     for name in ("proc", "dev", "tmp"):
         (root / name).mkdir(parents=True)
-    options = [
-        "-DCMAKE_SYSTEM_NAME=Linux",
-        f"-DCMAKE_C_COMPILER={COMPILER}",
-        "-DCMAKE_C_FLAGS=-Werror",
-    ]
-    subprocess.run([need("cmake"), "-S", ROOT, "-B", folder / "build", *options], check=True)
-    subprocess.run(
-        ["cmake", "--build", folder / "build", "-j2", "-t", "perflow_mpi_sampler"], check=True
-    )
-    shutil.copy(folder / "build/libperflow_mpi_sampler.so", root / "runtime.so")
-    compile_app("guest_init.c", root / "init", "-static", compiler=COMPILER)
-
     shared = folder / "files"
     shared.mkdir()
     for name in ("ld-linux-aarch64.so.1", "libc.so.6"):
         shutil.copy(_library(name), shared / name)
     linking = [f"-Wl,--dynamic-linker={shared}/ld-linux-aarch64.so.1", f"-Wl,-rpath={shared}"]
+    options = [
+        "-DCMAKE_SYSTEM_NAME=Linux",
+        f"-DCMAKE_C_COMPILER={COMPILER}",
+        "-DCMAKE_C_FLAGS=-Werror",
+        f"-DCMAKE_EXE_LINKER_FLAGS={' '.join(linking)}",
+    ]
+    subprocess.run([need("cmake"), "-S", ROOT, "-B", folder / "build", *options], check=True)
+    targets = "perflow_mpi_sampler", "perflow-observer"
+    subprocess.run(["cmake", "--build", folder / "build", "-j2", "-t", *targets], check=True)
+    shutil.copy(folder / "build/libperflow_mpi_sampler.so", root / "runtime.so")
+    shutil.copy(folder / "build/perflow-observer", root / "observer")
+    compile_app("guest_init.c", root / "init", "-static", compiler=COMPILER)
+
     for name, (source, *flags) in programs.items():
         compile_app(source, shared / name, *linking, *flags, compiler=COMPILER)
     shutil.copytree(shared, root / shared.relative_to("/"))

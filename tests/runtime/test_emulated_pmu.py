@@ -4,6 +4,8 @@ import pytest
 from pytest import approx
 
 from harness.guest import run_in_guest
+from perflow.collect.node import collect_step
+from perflow.collect.step import FACTS, Step, write_entries
 
 PROGRAMS = {
     "split": ["split.c"],
@@ -13,6 +15,7 @@ PROGRAMS = {
     "signal_stacks": ["signal_stacks.c"],
     "skid": ["skid.c"],
     "confined": ["confined.c"],
+    "waits": ["waits.c"],
 }
 # The CPU has six counters beside that of cycles. Raw 8 is instructions, and raw 0x11 is cycles;
 # a bit that the kernel ignores makes each a distinct event.
@@ -29,6 +32,9 @@ COMMANDS = {
     "garbage": ("cycles", "frames garbage"),
     "fp": ("cycles,unwind=fp", "frames_fp recursion 5"),
     "family": ("cycles", "lives family"),
+    "observed": ("nopreload,cycles,instructions,freq=200", "split 1"),
+    "observed sleep": ("nopreload,task-clock,freq=50", "waits sleep 0.5"),
+    "observed lock": ("nopreload,task-clock,freq=50", "waits lock 0.5"),
     # These check themselves, and `run_in_guest` fails unless each exits with 0.
     "small signal stack": ("cycles", "signal_stacks small"),
     "nested handlers": ("cycles", "signal_stacks one_handler_in_another"),
@@ -157,3 +163,32 @@ def test_a_program_with_signal_stacks_is_sampled(user, imported, name):
 def test_the_runtime_steps_aside_for_a_seccomp_filter(user, imported):
     imported("seccomp")
     assert user.value("select omissions from runs") == ["seccomp"]
+
+
+@pytest.fixture
+def observed(user, spools):
+    def collect(name):
+        facts = {"spec": COMMANDS[name][0], "PERFLOW_STORE": user.store, "binaries_mb": 100}
+        write_entries(spools[name] / FACTS, facts.items())
+        collect_step(Step.read(spools[name]))
+
+    return collect
+
+
+def test_the_observer_samples_and_counts(user, observed):
+    observed("observed")
+    assert user.splits() == [(approx(75, abs=8),)]
+    assert user.complete_share() > 0.99
+    counts = dict(user.sql("select event, value from counters"))
+    assert counts == {"cycles": approx(1e9, rel=0.1), "instructions": approx(1e9, rel=0.1)}
+    query = "select self_value from function_events where function = 'three_quarters' and event = 'cycles'"
+    assert user.value(query) == approx(0.75e9, rel=0.2)
+
+
+@pytest.mark.parametrize(("name", "wait"), [("observed sleep", "timer"), ("observed lock", "lock")])
+def test_the_observer_unwinds_a_sleeping_thread_without_its_link_register(
+    user, observed, name, wait
+):
+    observed(name)
+    frames = user.value("select arg_max(frames, wall_s) from wall_stacks where wait = ?", wait)
+    assert (frames[0], "planted" in frames) == ("_start", True)

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from harness.apps import compile_app, need
-from perflow.resources import library_names, packaged, runtime_library
+from perflow.resources import OBSERVER_NAME, library_names, packaged, runtime_library
 
 # What ISO C reserves, beside names that start with an underscore, of all that is imported.
 RESERVED = re.compile(r"_|str[a-z]|mem[a-z]|(v?snprintf|abort|atexit|ftell|stdout|environ)$")
@@ -32,6 +32,14 @@ def test_the_runtime_needs_only_an_old_libc():
     imported = " ".join(symbols(runtime_library(), "--undefined-only"))
     assert max(int(minor) for minor in re.findall(r"@GLIBC_2\.(\d+)", imported)) <= 17
     assert not re.search(r"_chk\b|malloc|__tls_get_addr", imported)
+
+
+def test_so_does_the_observer():
+    observer = packaged(f"lib/{OBSERVER_NAME}")
+    dynamic = subprocess.check_output([need("readelf"), "-d", observer], text=True)
+    assert set(re.findall(r"NEEDED.*\[(.+?)[.-]", dynamic)) <= {"libc", "ld"}
+    imported = " ".join(symbols(observer, "--undefined-only"))
+    assert max(int(minor) for minor in re.findall(r"@GLIBC_2\.(\d+)", imported)) <= 17
 
 
 @pytest.mark.parametrize("library", library_names())

@@ -1,5 +1,6 @@
-"""The runtime and the plugin, built with ASan and UBSan, at work."""
+"""The runtime, the observer and the plugin, built with ASan and UBSan, at work."""
 
+import os
 import subprocess
 import sys
 
@@ -15,16 +16,21 @@ SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
 @pytest.fixture(scope="module")
-def preload(tmp_path_factory):
+def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sanitized")
     options = "-DCMAKE_C_COMPILER=gcc", f"-DCMAKE_C_FLAGS={' '.join(SANITIZE)}", "-DPF_OPTIMIZE=-O0"
     subprocess.run([need("cmake"), "-S", ROOT, "-B", folder, *options], check=True)
     subprocess.run(
-        ["cmake", "--build", folder, "-t", "perflow_mpi_sampler", "perflow_io"],
+        ["cmake", "--build", folder, "-t", "perflow_mpi_sampler", "perflow_io", "perflow-observer"],
         check=True,
     )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def preload(built):
     asan = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
-    return f"{asan}:{folder}/libperflow_mpi_sampler.so:{folder}/libperflow_io.so"
+    return f"{asan}:{built}/libperflow_mpi_sampler.so:{built}/libperflow_io.so"
 
 
 PROGRAMS = {
@@ -53,6 +59,40 @@ def test_the_runtime(user, apps, preload, name):
     variables = f"LD_PRELOAD={preload}", "PERFLOW_SPEC=freq=5000,io,waits", "PERFLOW_OUTPUT_DIR=out"
     user.execute(*launcher, "env", *variables, *command, env={"ASAN_OPTIONS": "detect_leaks=0"})
     assert list(user.folder.glob("out/*.pflw"))
+
+
+OBSERVED = {
+    **{
+        name: PROGRAMS[name]
+        for name in ("threads", "forks", "libraries", "signal stacks", "messages")
+    },
+    "garbage on the stack": lambda apps: ([], [apps.frames, "garbage"]),
+    "static": lambda apps: ([], [apps.build("waits-static", "waits.c", "-static"), "poll", 0.2]),
+    "frame pointers": lambda apps: ([], [apps.build("waits-O0", "waits.c", "-O0"), "lock", 0.2]),
+    "deep": lambda apps: ([], [apps.unseen, "deep"]),
+    "unlinked": lambda apps: (
+        [],
+        [apps.unseen, "unpacked", "unlink", apps.library("first"), "first"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OBSERVED)
+def test_the_observer(user, apps, built, name):
+    launcher, command = OBSERVED[name](apps)
+    variables = {
+        "PERFLOW_SPEC": "nopreload,freq=5000,page-faults",
+        "ASAN_OPTIONS": "detect_leaks=0",
+    }
+    lifeline, held = os.pipe()
+    with user.start(*launcher, *command, stdout=subprocess.DEVNULL) as job:
+        words = built / "perflow-observer", user.folder, f"0:{job.pid}"
+        with user.start(*words, env=variables, stdin=subprocess.PIPE, stdout=lifeline) as observer:
+            assert job.wait() == 0
+            assert (observer.communicate()[1], observer.returncode) == ("", 0)
+    os.close(held), os.close(lifeline)
+    with open_spool(min(user.folder.glob("*.observer"))) as spool:
+        assert spool.has_flag("EXITED")
 
 
 @pytest.mark.parametrize("case", ["known", "mappings", "events", "touches"])
