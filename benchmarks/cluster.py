@@ -1,5 +1,6 @@
 """A real Slurm of one node, in which the plugin and its settings can change from step to step."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,15 @@ class Cluster:
         self._config.write_text(f"{self._texts[0]}{settings or ''}\n")
         self._plugstack.write_text("" if settings is None else self._texts[1])
         return self._bench.cost("srun", *words, variables=self._environment | variables)
+
+    def settle(self) -> None:
+        """Until no collector is at work: an automatic step does not wait for its own."""
+        deadline = time.monotonic() + 60
+        while (
+            any(self._config.parents[1].glob("spool/*/*/step.facts"))
+            and time.monotonic() < deadline
+        ):
+            time.sleep(0.1)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
  * the clock and adds up its gaps, by turns with samples and with them held off.
  *
  * gaps DEPTH signal: under PerFlow. A third turn has an empty handler on the same event.
+ * gaps DEPTH alone: holds nothing off, for samples that it cannot control.
  * gaps DEPTH itimer: under gperftools.
  * gaps DEPTH CONTROL ANSWER: under perf record, with the pipes of its --control.
  */
@@ -72,8 +73,12 @@ static void measure(void (*allow)(bool)) {
     double on_s = 0;
     clockid_t parent = 0;
     clock_getcpuclockid(getppid(), &parent);
-    if (allow == allow_signal)
-        lost_share(0.3); /* until an automatic run has opened its events */
+    if (!allow) {
+        for (int turn = 0; turn < TURNS; turn++)
+            added[turn] = lost_share(4 * turn_s);
+        printf("share %g\n", median(added, TURNS));
+        return;
+    }
     allow(false);
     const double parent_s = seconds_of(parent);
     for (int turn = 0; turn < TURNS; turn++) {
@@ -103,6 +108,8 @@ int main(int argc, char **argv) {
         control = open(argv[2], O_WRONLY);
         answer = open(argv[3], O_RDONLY);
         descend(strtol(argv[1], NULL, 10), allow_perf);
+    } else if (argc == 3 && strcmp(argv[2], "alone") == 0) {
+        descend(strtol(argv[1], NULL, 10), NULL);
     } else if (argc == 3) {
         descend(strtol(argv[1], NULL, 10), strcmp(argv[2], "itimer") ? allow_signal : allow_itimer);
     }

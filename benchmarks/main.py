@@ -34,6 +34,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "ping-pong": mpi.ping_pong,
     "workloads": workloads.beside_peers,
     "auto": automatic.figures,
+    "observer": automatic.observer,
     "auto-steps": automatic.steps,
     "srun": endings.srun_s_return,
     "report": endings.first_report,

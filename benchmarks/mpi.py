@@ -25,11 +25,6 @@ def _output(bench: Bench, program: str, spec: str | None, ranks: int) -> str:
     return bench.cost(*launcher, *tool, program, variables=variables).output
 
 
-def own_call_ns(bench: Bench) -> list[float]:
-    """For each loop of mpi_calls.c."""
-    return said("added", _output(bench, bench.build("mpi_calls", compiler="mpicc.openmpi"), "", 1))
-
-
 def _beside(
     bench: Bench, ranks: int, loops: dict[str, float | None], most: float
 ) -> Iterator[Figure]:

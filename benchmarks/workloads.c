@@ -1,8 +1,8 @@
 /*
  * workloads openmp: a stencil, in 20,000 parallel regions.
- * workloads regions: prints the median nanoseconds of an empty parallel region.
  * workloads recursion: all its time is 200 to 240 frames deep.
  * workloads ping-pong: two ranks pass 8 bytes back and forth.
+ * Each of those takes a number of seconds for which to go on, if it is not to run just once.
  * workloads threads COUNT SECONDS: each thread works for so long, through changing call paths.
  */
 #include "timing.h"
@@ -28,20 +28,6 @@ static void stencil(void) {
     }
 }
 
-static void empty_regions(void) {
-    enum { BATCHES = 101, EACH = 1000 };
-    double times[BATCHES];
-    for (int batch = 0; batch < BATCHES; batch++) {
-        const double began = now_s();
-        for (volatile int i = 0; i < EACH; i++) {
-#pragma omp parallel
-            __asm__ volatile("" : : "r"(i));
-        }
-        times[batch] = (now_s() - began) * 1e9 / EACH;
-    }
-    printf("%f\n", median(times, BATCHES));
-}
-
 __attribute__((noinline)) static uint64_t fibonacci(int padding, int n) {
     uint64_t sum = 1;
     if (padding > 0)
@@ -52,16 +38,24 @@ __attribute__((noinline)) static uint64_t fibonacci(int padding, int n) {
     return sum;
 }
 
-static void ping_pong(void) {
+static void recursion(void) {
+    for (int i = 0; i < 5; i++)
+        fibonacci(200, 40);
+}
+
+static void ping_pong(double until_s) {
     int rank = 0;
     double value = 0;
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    for (int half = rank; half < 2 * LAPS + rank; half++)
-        if (half % 2)
-            MPI_Recv(&value, 1, MPI_DOUBLE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        else
-            MPI_Send(&value, 1, MPI_DOUBLE, 1 - rank, 0, MPI_COMM_WORLD);
+    for (int goes_on = 1; goes_on; MPI_Bcast(&goes_on, 1, MPI_INT, 0, MPI_COMM_WORLD)) {
+        for (int half = rank; half < 2 * LAPS + rank; half++)
+            if (half % 2)
+                MPI_Recv(&value, 1, MPI_DOUBLE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            else
+                MPI_Send(&value, 1, MPI_DOUBLE, 1 - rank, 0, MPI_COMM_WORLD);
+        goes_on = now_s() < until_s;
+    }
     MPI_Finalize();
 }
 
@@ -74,18 +68,15 @@ static void threads(int count, double seconds) {
 }
 
 int main(int argc, char **argv) {
-    if (argc == 2 && strcmp(argv[1], "openmp") == 0)
-        stencil();
-    else if (argc == 2 && strcmp(argv[1], "regions") == 0)
-        empty_regions();
-    else if (argc == 2 && strcmp(argv[1], "recursion") == 0)
-        for (int i = 0; i < 5; i++)
-            fibonacci(200, 40);
-    else if (argc == 2 && strcmp(argv[1], "ping-pong") == 0)
-        ping_pong();
-    else if (argc == 4)
+    const double until_s = now_s() + (argc == 3 ? strtod(argv[2], NULL) : 0);
+    if (argc == 4) {
         threads((int)strtol(argv[2], NULL, 10), strtod(argv[3], NULL));
-    else
-        return 1;
-    return 0;
+    } else if (argc > 1 && strcmp(argv[1], "ping-pong") == 0) {
+        ping_pong(until_s);
+    } else if (argc > 1) {
+        do
+            (strcmp(argv[1], "openmp") == 0 ? stencil : recursion)();
+        while (now_s() < until_s);
+    }
+    return argc < 2;
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 from bench import MPIRUN, Bench, Cost, gperftools, perf_record
 from figures import Figure, ratios
 
-_HPCC_INPUT = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
+HPCC_INPUT = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
 
 
 @dataclass(frozen=True)
@@ -23,18 +23,9 @@ def build_small_ones(bench: Bench) -> str:
     return bench.build("workloads", "-fopenmp", compiler="mpicc.openmpi")
 
 
-def region_ns(bench: Bench) -> list[float]:
-    """What is added to a parallel region of two threads."""
-    command = "env", "OMP_NUM_THREADS=2", build_small_ones(bench), "regions"
-    return [
-        bench.numbers("freq=100", *command)[0] - bench.numbers(None, *command)[0]
-        for _ in range(5 * bench.rounds)
-    ]
-
-
 def workloads(bench: Bench) -> list[Workload]:
     small = build_small_ones(bench)
-    (bench.folder / "hpccinf.txt").write_text(re.sub(r"\d+( +Ps)", r"1\1", _HPCC_INPUT.read_text()))
+    (bench.folder / "hpccinf.txt").write_text(re.sub(r"\d+( +Ps)", r"1\1", HPCC_INPUT.read_text()))
     return [
         Workload("LAMMPS", 2, 1, bench.lammps("run 3000")),
         Workload("HPCC", 2, 1, ["hpcc"]),

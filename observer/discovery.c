@@ -99,11 +99,11 @@ void discover(void) {
         changed_ns = observer.now;
     }
     /* A brief thread would be over before the next sweep. */
-    const bool has_new = !observer.is_automatic && observer.now - changed_ns < NEW_NS;
+    const bool has_new = observer.now - changed_ns < NEW_NS && budget_has_credit();
     for (struct process *process = processes; process; process = process->next) {
         if (!process->is_described)
             process_check(process);
-        if (has_new)
+        if (has_new || observer.now - observer.started_ns < NEW_NS)
             threads_read(process, true);
     }
 }

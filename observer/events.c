@@ -141,6 +141,7 @@ static void note_refusal(struct process *process) {
 static bool open_all(struct thread *thread) {
     struct events *events = thread->events;
     events->period_ns = period_ns;
+    events->tuned_ns = observer.now;
     bool is_open = open_clock(thread);
     if (!is_open && events_see_kernel && (errno == EACCES || errno == EPERM)) {
         events_see_kernel = false;
@@ -181,7 +182,7 @@ static void attach(struct thread *thread) {
     sampled_threads++;
     /* Reading its totals shows that the thread's id had not passed to another process. */
     if (!open_all(thread) ||
-        !proc_read(&thread->stat, thread->process->folder, thread->tid, "stat")) {
+        !proc_read(&thread->schedstat, thread->process->folder, thread->tid, "schedstat")) {
         detach(thread);
         thread->unsampled_from_ns += PF_SECOND;
     }
@@ -246,12 +247,18 @@ static void set_period(struct events *events, uint64_t ns) {
     pf_syscall(ioctl, events->fds[EVENT_CLOCK], PERF_EVENT_IOC_PERIOD, &ns);
 }
 
-/* The time since the last sample is lost with each change, so small ones are not made. */
-static void tune(struct events *events) {
+/* A change starts the period anew, so the next sample takes the part of it that had passed. */
+static void tune(struct thread *thread) {
+    struct events *events = thread->events;
     const uint64_t wanted_ns = period_for(events);
-    if (!events->is_intermittent &&
-        (4 * wanted_ns > 5 * events->period_ns || 2 * wanted_ns < events->period_ns))
-        set_period(events, wanted_ns);
+    if (events->is_intermittent ||
+        (4 * wanted_ns <= 5 * events->period_ns && 3 * wanted_ns >= 2 * events->period_ns))
+        return;
+    ring_drain(thread);
+    const double since_ns = (double)(pf_now() - pf_max(events->last_ns, events->tuned_ns));
+    events->pending_ns += pf_min(events->period_ns, (uint64_t)(since_ns * events->busy));
+    events->tuned_ns = pf_now();
+    set_period(events, wanted_ns);
 }
 
 /* A job's own tools mostly set up their counters as they start, so an automatic run waits for that.
@@ -301,7 +308,7 @@ void events_adjust(struct thread *thread) {
     }
     judge(thread);
     if (thread->events) {
-        tune(thread->events);
+        tune(thread);
         adjust_counters(thread);
     }
 }

@@ -16,10 +16,10 @@ struct events {
     struct perf_event_mmap_page *ring;
     size_t ring_bytes;
     uint32_t stack_bytes;
-    uint64_t period_ns;
-    /* The clock is off but for one sample at a time, and that sample stands for `pending_ns`. */
-    bool is_intermittent, is_armed;
-    uint64_t pending_ns, armed_ns, armed_cpu_ns;
+    uint64_t period_ns, tuned_ns;
+    uint64_t pending_ns; /* CPU time that the next sample stands for, besides its period */
+    bool is_intermittent, is_armed; /* the clock is off, but for one sample at a time */
+    uint64_t armed_ns, armed_cpu_ns;
     bool has_counters, has_hardware;
     /* For each column: as last read, and as of its group's last sample. */
     struct pf_count read[PF_MAX_EVENTS];
@@ -53,6 +53,7 @@ bool ring_map(struct events *events, size_t wanted_bytes, size_t least_bytes);
 void ring_close_event(struct events *events, unsigned slot);
 void ring_unmap(struct events *events);
 size_t ring_sample_bytes(const struct events *events);
+size_t ring_total_bytes(void);
 uint64_t ring_drain(struct thread *thread);
 
 /* counters.c */

@@ -161,14 +161,12 @@ static uint32_t stored_text(const char *text, size_t length) {
     return length ? known[slot].offset : 0;
 }
 
-uint32_t image_record(struct process *process) {
+static uint32_t add_record(struct process *process) {
     struct pf_observed_process *facts = &process->facts;
     if (process->number || !process->texts)
         return process->number;
-    /* The nearest ancestor that has a record stands for the parent. */
-    for (const struct process *above = process->parent; above && !facts->parent;
-         above = above->parent)
-        facts->parent = above->number;
+    if (!facts->parent && process->parent)
+        facts->parent = process->parent->number;
     const void *record = pf_spool_try_claim(PF_SECTION_OBSERVED_PROCESS, 1);
     if (!record) {
         observer.record->gaps |= PF_GAP_OBSERVER_LIMIT;
@@ -184,6 +182,18 @@ uint32_t image_record(struct process *process) {
     process->texts = NULL;
     process->number = (uint32_t)pf_spool_index(PF_SECTION_OBSERVED_PROCESS, record) + 1;
     image_store(process);
+    return process->number;
+}
+
+/* Its ancestors get theirs first, since each one's totals come to include its own. */
+uint32_t image_record(struct process *process) {
+    while (!process->number) {
+        struct process *oldest = process;
+        while (oldest->parent && !oldest->parent->number && oldest->parent->texts)
+            oldest = oldest->parent;
+        if (!add_record(oldest))
+            break;
+    }
     return process->number;
 }
 

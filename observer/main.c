@@ -46,9 +46,11 @@ static void record_own_usage(void) {
     observer.record->look_ns = observer.look_ns;
 }
 
+/* Some kernels leave the rings out of a process's resident size. */
 static void record_own_memory(void) {
     const char *status = proc_read(NULL, AT_FDCWD, 0, "/proc/self/status");
-    pf_spool_process()->max_rss_bytes = status ? proc_field(status, "\nVmHWM:") * 1024 : 0;
+    const uint64_t bytes = status ? proc_field(status, "\nVmHWM:") * 1024 + ring_total_bytes() : 0;
+    pf_spool_process()->max_rss_bytes = pf_max(pf_spool_process()->max_rss_bytes, bytes);
 }
 
 static bool open_spool(void) {
@@ -192,6 +194,8 @@ static bool pause_until_next_look(void) {
                                                      : pf_min(age_ns / 200, 50 * PF_MILLISECOND);
     const uint64_t shortest_ns = pf_min(age_ns / 2 + 2 * PF_MILLISECOND, 10 * PF_MILLISECOND);
     observer.look_ns = pf_max(pf_max(shortest_ns, wanted_ns), budget_interval(WORK_LOOK));
+    /* Whatever they cost, a step's first moments get a few looks, each later by half. */
+    observer.look_ns = pf_min(observer.look_ns, age_ns / 2 + 4 * PF_MILLISECOND);
     observer.look_ns = pf_min(observer.look_ns, LONGEST_LOOK_MS * PF_MILLISECOND);
     const uint64_t pause_ns =
         observer.look_ns * 3 / 4 + (pf_mix(pf_now()) >> 16) % (observer.look_ns / 2);

@@ -51,6 +51,7 @@ struct thread {
     /* The kernel's totals as last read, and those that the image started with. */
     uint64_t cpu_ns, user_ns, waiting_ns, slices, faults;
     uint64_t cpu_before_ns, user_before_ns, waiting_before_ns;
+    uint64_t split_cpu_ns; /* when the kernel's split into user and system time was last read */
     char name[16];
     cpu_set_t cpus;
     uint64_t cpus_read_ns;

@@ -32,6 +32,10 @@ static size_t page_bytes(void) {
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
+size_t ring_total_bytes(void) {
+    return mapped_bytes;
+}
+
 size_t ring_sample_bytes(const struct events *events) {
     return events->stack_bytes + (REGISTERS + PF_MAX_EVENTS + 12UL) * sizeof(uint64_t);
 }
@@ -190,7 +194,8 @@ static void record(struct thread *thread, const struct sample *sample) {
     struct events *events = thread->events;
     uint64_t weight_ns = 0;
     if (sample->slot == EVENT_CLOCK) {
-        weight_ns = events->is_intermittent ? events->pending_ns : sample->period;
+        /* The sample's own period field keeps the clock's first period. */
+        weight_ns = events->pending_ns + (events->is_intermittent ? 0 : events->period_ns);
         events->pending_ns = 0;
         events->is_armed = false;
         *(sample->is_in_kernel ? &events->unread_system_ns : &events->unread_user_ns) +=

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { NEW_NS = 100 * 1000 * 1000 };
+enum { NEW_NS = 100 * 1000 * 1000, FEW_THREADS = 16 };
 
 static unsigned count;
 
@@ -39,6 +39,7 @@ static void add_thread(int tid, void *data) {
         return;
     }
     *thread = (struct thread){.process = listing->process, .tid = tid, .found_ns = observer.now};
+    memcpy(thread->name, listing->process->stat.name, sizeof thread->name);
     *link = thread;
     listing->link = &thread->next;
     listing->process->thread_count++;
@@ -124,29 +125,45 @@ static void read_cpus(struct thread *thread) {
         CPU_OR(&observer.cpus, &observer.cpus, &thread->cpus);
 }
 
+/* stat costs three times what schedstat does, so among many threads it is read as each ages. */
+static bool is_stat_due(const struct thread *thread, uint64_t cpu_ns) {
+    return thread->process->thread_count <= FEW_THREADS ||
+           cpu_ns - thread->split_cpu_ns >= pf_max(4 * TICK_NS, cpu_ns / 8);
+}
+
+static void take_stat(struct thread *thread, const struct proc_stat *stat) {
+    thread->user_ns = user_part(thread->cpu_ns, stat);
+    thread->split_cpu_ns = thread->cpu_ns;
+    thread->faults = stat->faults;
+    memcpy(thread->name, stat->name, sizeof thread->name);
+}
+
 /* Returns false if it has ended. */
 static bool read_thread(struct thread *thread) {
     const struct process *process = thread->process;
     const char *text = proc_read(&thread->schedstat, process->folder, thread->tid, "schedstat");
-    uint64_t totals[3] = {0};
+    uint64_t totals[3] = {0}; /* on a CPU, waiting for one, and how often it got one */
     const bool has_totals = text && proc_numbers(text, totals, 3) == 3;
-    thread->is_active = !has_totals || totals[0] != thread->cpu_ns || !thread->read_ns;
-    if (thread->is_active) {
-        struct proc_stat stat = process->stat;
-        /* A lone thread that has had no other before it has its process's figures. */
-        const bool is_alone = has_totals && process->checked_ns == observer.now &&
-                              stat.threads == 1 && stat.user_ns + stat.system_ns <= totals[0];
-        if (!is_alone &&
-            (!(text = proc_read(&thread->stat, process->folder, thread->tid, "stat")) ||
-             !proc_parse_stat(text, &stat)))
+    const uint64_t before_ns = thread->cpu_ns;
+    struct proc_stat stat = process->stat;
+    /* A lone thread that has had no other before it has its process's figures. */
+    const bool is_alone = has_totals && process->checked_ns == observer.now && stat.threads == 1 &&
+                          stat.user_ns + stat.system_ns <= totals[0];
+    thread->is_active = !has_totals || totals[0] != before_ns || !thread->read_ns;
+    thread->cpu_ns = pf_max(before_ns, totals[0]);
+    if (is_alone) {
+        take_stat(thread, &stat);
+    } else if (!has_totals || (thread->is_active && is_stat_due(thread, totals[0]))) {
+        text = proc_read(&thread->stat, process->folder, thread->tid, "stat");
+        if (!text || !proc_parse_stat(text, &stat))
             return false;
-        thread->cpu_ns =
-            pf_max(thread->cpu_ns, has_totals ? totals[0] : stat.user_ns + stat.system_ns);
-        thread->user_ns = user_part(thread->cpu_ns, &stat);
-        thread->faults = stat.faults;
-        memcpy(thread->name, stat.name, sizeof thread->name);
-        read_cpus(thread);
+        thread->cpu_ns = pf_max(thread->cpu_ns, stat.user_ns + stat.system_ns);
+        take_stat(thread, &stat);
+    } else {
+        thread->user_ns += user_part(thread->cpu_ns - before_ns, &stat);
     }
+    if (thread->is_active)
+        read_cpus(thread);
     thread->waiting_ns = pf_max(thread->waiting_ns, totals[1]);
     thread->slices = totals[2];
     thread->read_ns = observer.now;

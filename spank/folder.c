@@ -128,18 +128,19 @@ static void prepare(void *unused) {
     snprintf(parent, sizeof parent, "%.*s", (int)(strrchr(step->folder, '/') - step->folder),
              step->folder);
     work.shared.room = room_in(parent);
-    const bool has_runtime = !step->preloads || name_libraries();
+    const char *needed = step->preloads ? step->config.runtime : observer_path();
+    const bool is_installed = step->preloads ? name_libraries() : access(needed, X_OK) == 0;
     if (work.shared.room < LEAST_ROOM) {
         step->outcome = OUTCOME_SPOOL_FULL;
         snprintf(
             step->problem, sizeof step->problem,
             "there is no room in %.300s. `perflow collect` on that node delivers what waits there.",
             parent);
-    } else if (!has_runtime || !fill_folder()) {
+    } else if (!is_installed || !fill_folder()) {
         step->outcome = OUTCOME_FAILED;
         snprintf(step->problem, sizeof step->problem,
                  "cannot use %.300s: %s. Tell your administrator.",
-                 has_runtime ? step->folder : step->config.runtime, strerror(errno));
+                 is_installed ? step->folder : needed, strerror(errno));
     }
     answer_done();
 }

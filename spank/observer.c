@@ -12,14 +12,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define OBSERVER_NAME "perflow-observer"
-
 enum { VARIABLES = 6, LONGEST_VARIABLE = PATH_MAX + 32, PREPARING_MS = 1000 * (DEADLINE_S + 1) };
 
 struct launch {
     struct groups groups;
     char frequency[32];
 };
+
+/* It is beside the runtime. */
+char *observer_path(void) {
+    static char path[PATH_MAX + 32];
+    const char *runtime = step->config.runtime;
+    snprintf(path, sizeof path, "%.*s/perflow-observer", (int)(strrchr(runtime, '/') - runtime),
+             runtime);
+    return path;
+}
 
 /* Later hooks may run in a copy of slurmstepd, so the pipes are made by the first. */
 void observer_prepare(void) {
@@ -62,17 +69,14 @@ static void execute(void *data) {
     snprintf(texts[4], LONGEST_VARIABLE, "PERFLOW_STEP_SESSION=%d", step->stepd);
     snprintf(texts[5], LONGEST_VARIABLE, "PERFLOW_LAUNCH=%s", step->launch);
     char *environment[] = {texts[0], texts[1], texts[2], texts[3], texts[4], texts[5], NULL};
-    char path[PATH_MAX + 32];
-    snprintf(path, sizeof path, "%.*s/" OBSERVER_NAME,
-             (int)(strrchr(config->runtime, '/') - config->runtime), config->runtime);
     leave_slurmstepd();
     umask(077);
     if (!become_user(launch->groups) || chdir("/") != 0 || !await_folder())
         return;
     alarm(0);
-    char **arguments = arguments_of(path);
+    char **arguments = arguments_of(observer_path());
     if (arguments)
-        execve(path, arguments, environment);
+        execve(arguments[0], arguments, environment);
     free((void *)arguments);
 }
 

@@ -108,6 +108,7 @@ void spool_tally(const struct pf_config *config, enum outcome outcome);
 bool step_task_forked(spank_t spank); /* true for the node's last task */
 bool step_task_ended(spank_t spank);  /* true for the node's last task */
 void collector_run(spank_t spank);
+char *observer_path(void);
 void observer_prepare(void);
 void observer_start(spank_t spank);
 void observer_end(void);

@@ -68,7 +68,7 @@ static void deep(char **arguments) {
     held = NULL;
 }
 
-/* unpacked HOW LIBRARY FUNCTION: runs a copy of a library that has no name by then. */
+/* unpacked HOW LIBRARY: runs a copy of library.c that has no name by then. */
 static void unpacked(char **arguments) {
     char path[64] = "./unpacked.so";
     const int in_memory = strcmp(arguments[0], "memfd") == 0;
@@ -80,8 +80,8 @@ static void unpacked(char **arguments) {
         close(fd);
     void *library = dlopen(path, RTLD_NOW);
     REQUIRE(library && (in_memory || unlink(path) == 0));
-    void (*function)(uint64_t) = dlsym(library, arguments[2]);
-    FOR_SECONDS(0.5) function(1000000);
+    void (*entry)(double) = dlsym(library, "entry");
+    entry(0.5);
 }
 
 /* Eight processes share 150 MiB, and a file of 100 MiB is in the page cache. */

@@ -170,8 +170,8 @@ def test_the_rate_is_capped(cluster, apps):
 def test_only_listed_variables_are_stored_and_arguments_can_be_left_out(auto):
     variables = {"OMP_PLACES": "hidden-a", "MY_TOKEN": "hidden-b", "MY_SIZE": "shown"}
     with auto.site_settings(keep_arguments="no", keep_environment="MY_* !MY_TOKEN"):
-        auto.srun(sys.executable, "-c", "'hidden-c'", env=variables)
-        (auto.folder / "job.sh").write_text("#!/bin/sh\n")
+        auto.srun(sys.executable, "-c", "'hidden-c', sum(range(10**7))", env=variables)
+        (auto.folder / "job.sh").write_text("#!/bin/sh\nsleep 0.3\n")
         auto.wait_for(int(auto.execute("sbatch", "--parsable", "job.sh", "hidden-d").stdout))
     auto.settle()
     assert auto.sql("select environment, arguments from runs order by job_id") == [

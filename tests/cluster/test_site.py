@@ -27,6 +27,7 @@ def test_a_sound_node_passes_with_a_real_step(cluster):
         "plugin",
         "permissions",
         "PMU",
+        "observer",
         "spool",
         "store",
         "step",
@@ -77,7 +78,8 @@ def test_status_has_coverage_gaps_and_backlog(user, apps):
         cluster = ClusterUser(user.folder, environment)
         cluster.srun("true")
         cluster.srun("--perflow", apps.split, 0.3)
-        cluster.srun("--perflow", apps.build("static", "split.c", "-static"), 0)
+        with cluster.site_settings(exclude_programs="split"):
+            cluster.srun("--perflow", apps.split, 0)
         cluster.perflow("list")
         with cluster.site_settings(mode="auto"):
             cluster.srun("-N2", "true")
@@ -95,7 +97,7 @@ def test_status_has_coverage_gaps_and_backlog(user, apps):
         "opted out": 1,
         "outside the rollout": 1,
     }
-    assert (status["runs"]["runs"], status["omissions"]) == (2, [{"reason": "static", "runs": 1}])
+    assert (status["runs"]["runs"], status["omissions"]) == (2, [{"reason": "excluded", "runs": 1}])
     assert 0 < status["runs"]["handler_s"] < status["runs"]["cpu_s"] / 10
     (storage,) = status["storage"]
     assert (storage["waiting_runs"], status["steps_in_spools"]) == (1, 1)

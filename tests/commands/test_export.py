@@ -51,7 +51,7 @@ def test_folded(ring):
     script = script or Path("/usr/share/perl5/Devel/NYTProf/flamegraph.pl")
     if not Path(script).exists():
         pytest.skip("flamegraph.pl is not installed")
-    drawn = ring.execute("perl", script, "--countname=us", export(ring, "folded"))
+    drawn = ring.execute("perl", script, "--countname=us", export(ring, "folded", "--time=cpu"))
     titles = dict(re.findall(r"<title>(\w+) \(([\d,]+) us", drawn.stdout))
     assert int(titles["all"].replace(",", "")) == microseconds(ring)
     assert int(titles[HOTTEST].replace(",", "")) == microseconds(ring, "total_s", HOTTEST)
@@ -79,8 +79,16 @@ def test_callgrind(ring, options):
     assert annotate("yes")["main"] == stored("list_contains(frames, 'main')")
 
 
+def test_folded_has_wall_time_unless_told_otherwise(ring):
+    lines = export(ring, "folded").read_text().splitlines()
+    total_us = sum(int(line.rpartition(" ")[2]) for line in lines)
+    assert total_us == pytest.approx(
+        1e6 * ring.value("select sum(wall_s) from wall_stacks"), abs=len(lines)
+    )
+
+
 def test_speedscope(ring):
-    document = json.loads(export(ring, "speedscope").read_text())
+    document = json.loads(export(ring, "speedscope", "--time=cpu").read_text())
     totals = {profile["name"]: sum(profile["weights"]) for profile in document["profiles"]}
     ranks = [us for (us,) in ring.sql("select round(1e6 * cpu_s) from ranks order by rank")]
     assert list(totals.values()) == [microseconds(ring), *ranks]

@@ -48,6 +48,10 @@ def check_numbers(page, ring):
     for self_s, _, total_s, _, function, module in table:
         if (function, module) in known:  # not a C++ name, which is shortened
             assert (float(self_s), float(total_s)) == approx(known[function, module])
+    page.select_option("#metric", label="Wall time")
+    wall_s = ring.value("select sum(wall_s) from wall_stacks")
+    assert frames(page)["all"] == approx(wall_s, abs=0.001)
+    page.select_option("#metric", label="CPU time")
     assert frames(page)["all"] == approx(ring.value("select cpu_s from runs"))
 
     heat = traces(page, "heat")[0]

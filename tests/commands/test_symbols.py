@@ -30,7 +30,8 @@ def test_a_program_that_is_deleted_after_the_run(user, flags):
 
 def test_a_program_that_is_rebuilt_during_the_run_never_gets_the_new_names(user, apps):
     program = compile_app("split.c", user.folder / "app")
-    user.profile("sh", "-c", f"{program} 0.2; cp {apps.frames} {program}")
+    user.preload("sh", "-c", f"{program} 0.2; cp {apps.frames} {program}")  # with no observer
+    user.perflow("import", "out")
     names = [name for (name,) in user.sql("select function from functions where module = 'app'")]
     assert names
     assert all(name.startswith("app+0x") for name in names)

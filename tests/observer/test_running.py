@@ -83,8 +83,11 @@ def test_a_frame_that_is_larger_than_the_copy_of_the_stack(user, apps):
 @pytest.mark.parametrize("spec", ["", "nopreload"])
 @pytest.mark.parametrize("how", ["memfd", "unlink"])
 def test_a_library_without_a_name_keeps_its_functions(user, apps, how, spec):
-    user.profile(apps.unseen, "unpacked", how, apps.library("first"), "first", spec=spec)
-    assert seconds_in(user, "first") == timed(0.5, abs=0.07)
+    user.profile(apps.unseen, "unpacked", how, apps.library("first"), spec=spec)
+    assert seconds_in(user, "entry") == timed(0.5, abs=0.07)
+    # Of a file that nothing can open, only the exported names are left, and none is used wrongly.
+    assert seconds_in(user, "first") == timed(0.5 if how == "memfd" else 0, abs=0.07)
+    assert seconds_in(user, "innocent_neighbour") == 0
 
 
 @pytest.mark.parametrize("spec", ["", "nopreload"])

@@ -143,7 +143,8 @@ def test_the_next_command_recovers_a_run_whose_perflow_was_killed(user, apps):
     assert user.self_seconds()["early"] == near(0.4)
 
 
-def test_a_static_program_runs_and_the_report_says_why_it_has_no_stacks(user, apps):
+def test_where_nothing_can_sample_a_static_program_the_report_says_why(user, apps):
+    user.prefix = (apps.deny_perf,)
     assert user.profile(apps.build("static", "split.c", "-static"), 0.1).stdout == "done\n"
     assert user.row("select app, ranks, samples, state from runs") == ("static", 1, 0, "COMPLETED")
     assert "linked statically" in user.perflow("report").stdout
@@ -168,7 +169,8 @@ def test_under_address_sanitizer(user, apps):
 def test_under_tight_limits(user, apps, limit):
     result = user.profile("sh", "-c", f"ulimit {limit}; exec {apps.split} 0.2")
     assert result.stdout == "done\n"
-    assert ("three_quarters" in user.self_seconds()) == (limit != "-f 0")
+    query = "select has_runtime from processes where exe like '%split'"
+    assert user.value(query) == (limit != "-f 0")
 
 
 @needs_root

@@ -72,7 +72,7 @@ OBSERVED = {
     "deep": lambda apps: ([], [apps.unseen, "deep"]),
     "unlinked": lambda apps: (
         [],
-        [apps.unseen, "unpacked", "unlink", apps.library("first"), "first"],
+        [apps.unseen, "unpacked", "unlink", apps.library("first")],
     ),
 }
 

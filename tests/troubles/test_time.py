@@ -43,6 +43,4 @@ def test_threads_that_run_together_share_the_time(kept):
 def test_a_sleep_has_its_path_and_its_call(kept):
     query = """select rank, state, wait, wall_s from wall_stacks
         where run_id = ? and list_contains(frames, 'planted_sleep')"""
-    assert kept.sql(query, run_id("late_sleeper")) == [
-        (1, "blocked", "nanosleep", approx(1, rel=0.01))
-    ]
+    assert kept.sql(query, run_id("late_sleeper")) == [(1, "blocked", "timer", approx(1, rel=0.01))]

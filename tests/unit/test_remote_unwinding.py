@@ -5,7 +5,12 @@ from perflow.model.spool_layout import CONSTANTS
 
 
 def test_a_child_s_stack(user, apps):
-    sources = *ROOT.glob("runtime/unwind/*.c"), ROOT / "runtime/base/memory.c"
+    sources = (
+        *ROOT.glob("runtime/unwind/*.c"),
+        ROOT / "runtime/base/libc.c",
+        ROOT / "runtime/base/objects.c",
+        ROOT / "runtime/base/memory.c",
+    )
     program = apps.build("remote_unwind", "remote_unwind.c", f"-I{ROOT}/runtime", *sources)
     first, second = user.execute(program).stdout.splitlines()
     status, *addresses = first.split()

@@ -46,7 +46,9 @@ class _Path:
 
 
 def _is_notable(run: RunTables, cost_s: float) -> bool:
-    return cost_s >= max(_NOTABLE_S, _NOTABLE_SHARE * run.row.elapsed_s)
+    """Time in which only some ranks sleep, and the rest wait for them, is an imbalance."""
+    least_s = max(_NOTABLE_S, _NOTABLE_SHARE * run.row.elapsed_s)
+    return cost_s >= least_s and cost_s - run.uneven_s >= least_s
 
 
 def _worst(run: RunTables, state: str) -> tuple[str | None, str, float] | None:

@@ -8,6 +8,7 @@ from perflow.text import percent, seconds, size
 
 # A line is shown from this part of the whole.
 _NOTABLE = 0.02
+_LEAST_PROGRAM_S = 0.25
 
 
 def _off_user_table(times: list[OffUserTime], elapsed_s: float) -> Table:
@@ -38,7 +39,7 @@ def _program_table(programs: list[Program]) -> Table:
             each.program,
         ]
         for each, spent_s in zip(programs, spent, strict=True)
-        if spent_s >= max(_NOTABLE * sum(spent), 0.05)
+        if spent_s >= max(_NOTABLE * sum(spent), _LEAST_PROGRAM_S)
     ]
     columns = ["USER", "SYSTEM", "PROCESSES", "MEMORY", "READ", "WRITTEN", "PROGRAM"]
     return Table("Programs", columns, rows if rows[1:] else [], range(6), [6])
