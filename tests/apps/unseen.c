@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/perf_event.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -118,13 +117,5 @@ static void io_uring(char **arguments) {
     printf("%ld\n", ring < 0 ? -1 : interrupted);
 }
 
-/* Counts the first event of a type for itself, as PAPI would. */
-static void own_counter(char **arguments) {
-    const struct perf_event_attr attr = {
-        .size = sizeof attr, .type = (uint32_t)strtol(arguments[0], NULL, 10), .exclude_kernel = 1};
-    REQUIRE(syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0) >= 0);
-    BURN(1.5);
-}
-
 MAIN(CASE(clone_child), CASE(raw_fork), CASE(not_dumpable), CASE(deep), CASE(unpacked),
-     CASE(shares_memory), CASE(io_uring), CASE(own_counter))
+     CASE(shares_memory), CASE(io_uring))

@@ -19,7 +19,8 @@ from harness.user import needs_event, wait_until
 pytestmark = needs_event("task-clock")
 
 DESCRIBE = """sleep 0.3; cut -c 74- /proc/$$/maps; tr '\\0' '\\n' </proc/$$/environ; ls /proc/$$/fd
-    grep -E '^(Sig[PBIC]|ShdPnd|Seccomp|Tracer)' /proc/$$/status; cat /proc/$$/{timers,limits}; wait"""
+    grep -E '^(Sig[PBIC]|ShdPnd|Seccomp|Tracer)' /proc/$$/status
+    cat /proc/$$/{timers,limits}; wait"""
 # They differ from one job to the next.
 OF_THE_JOB = r"(?m)^(SLURM_\w*(ID|PID|PORT|TIME)|PMI\w*)=.*"
 
@@ -53,7 +54,8 @@ def test_ranks_of_static_programs_with_no_environment(auto, apps):
     static = apps.build("static", "split.c", "-static")
     auto.srun("-N2", "--ntasks-per-node=2", "sh", "-c", f"env -i {static} 0.6; true")
     auto.settle()
-    query = "select rank, sum(cpu_s) from stacks where list_contains(frames, 'work') group by 1 order by 1"
+    query = """select rank, sum(cpu_s) from stacks
+        where list_contains(frames, 'work') group by 1 order by 1"""
     assert auto.sql(query) == [(rank, timed(0.6, abs=0.2)) for rank in range(4)]
     assert auto.value("select sum(cpu_s) from node_usage") == approx(2.4, abs=0.15)
     assert "idle_cores" not in auto.findings()

@@ -76,7 +76,8 @@ def test_a_child_that_no_fork_made_is_sampled_and_leaves_its_parent_s_books_alon
 
 def test_a_frame_that_is_larger_than_the_copy_of_the_stack(user, apps):
     user.profile(apps.unseen, "deep", spec="nopreload")
-    query = "select sum(cpu_s) from stacks where list_has_all(frames, ['main', 'large_frame', 'hidden'])"
+    query = """select sum(cpu_s) from stacks
+        where list_has_all(frames, ['main', 'large_frame', 'hidden'])"""
     assert user.value(query) == timed(0.5, abs=0.06)
 
 
@@ -105,7 +106,8 @@ def test_events_are_counted_and_placed(user, apps):
     counts = dict(user.sql("select event, value from counters"))
     spent_s = user.value("select user_s + system_s from ranks")
     assert counts["task-clock"] / 1e9 == timed(spent_s, rel=0.15)
-    query = "select total_value from function_events where function = 'planted' and event = 'page-faults'"
+    query = """select total_value from function_events
+        where function = 'planted' and event = 'page-faults'"""
     assert user.value(query) == timed(counts["page-faults"], rel=0.15)
 
 

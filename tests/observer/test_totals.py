@@ -32,7 +32,8 @@ def test_they_agree_with_the_kernel_s(user, apps, spec):
         assert user.value(f"select sum(bytes_written) from {table}") == approx(200 * MIB, rel=0.01)
     assert user.value("select bytes_written from programs where program = 'bash'") < MIB
     query = """select parse_filename(parent.exe) from processes child
-        join processes parent on child.parent_id = parent.process_id where child.exe like '%split'"""
+        join processes parent on child.parent_id = parent.process_id
+        where child.exe like '%split'"""
     assert user.sql(query) == [("bash",)]
 
 

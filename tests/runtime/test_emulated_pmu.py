@@ -181,7 +181,8 @@ def test_the_observer_samples_and_counts(user, observed):
     assert user.complete_share() > 0.99
     counts = dict(user.sql("select event, value from counters"))
     assert counts == {"cycles": approx(1e9, rel=0.1), "instructions": approx(1e9, rel=0.1)}
-    query = "select self_value from function_events where function = 'three_quarters' and event = 'cycles'"
+    query = """select self_value from function_events
+        where function = 'three_quarters' and event = 'cycles'"""
     assert user.value(query) == approx(0.75e9, rel=0.2)
 
 

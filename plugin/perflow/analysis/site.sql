@@ -10,6 +10,7 @@ SELECT count(*) AS runs, count(*) FILTER (automatic) AS automatic, count(DISTINC
     count(*) FILTER (nodes_reported < nodes) AS missing_nodes,
     coalesce(sum(brief_processes), 0)::BIGINT AS brief_processes,
     (SELECT coalesce(sum(handler_s), 0) FROM used) AS handler_s,
+    (SELECT coalesce(sum(observer_cpu_s), 0) FROM hosts SEMI JOIN recent USING (run_id)) AS observer_s,
     (SELECT coalesce(sum(user_s + system_s), 0) FROM used) AS cpu_s
 FROM recent;
 

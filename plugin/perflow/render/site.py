@@ -104,9 +104,14 @@ def print_status(status: Status) -> None:
     )
     heading("Overhead")
     say(
-        f"Taking samples took {seconds(runs.handler_s)} of {seconds(runs.cpu_s)} of CPU time"
-        + (f", or {100 * runs.handler_s / runs.cpu_s:.3f} %" if runs.cpu_s else "")
-        + ". The kernel's delivery of each comes on top.",
+        f"Observers took {seconds(runs.observer_s)} and the runtime's samples "
+        f"{seconds(runs.handler_s)}, beside {seconds(runs.cpu_s)} of the jobs' CPU time"
+        + (
+            f", or {100 * (runs.observer_s + runs.handler_s) / runs.cpu_s:.3f} %"
+            if runs.cpu_s
+            else ""
+        )
+        + ". The kernel's work for each sample comes on top.",
         indent=2,
     )
     heading("Backlog")

@@ -31,6 +31,7 @@ class Runs:
     missing_nodes: int
     brief_processes: int
     handler_s: float
+    observer_s: float
     cpu_s: float
 
 
