@@ -31,7 +31,8 @@ add_library(perflow_mpi_sampler SHARED ${sampler_sources} $<TARGET_OBJECTS:gramm
 target_link_options(perflow_mpi_sampler PRIVATE LINKER:-z,nodelete
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/versions.map)
 
-file(GLOB observer_sources CONFIGURE_DEPENDS observer/*.c runtime/spool/*.c runtime/unwind/*.c)
+file(GLOB observer_sources CONFIGURE_DEPENDS observer/*.c runtime/interpreters/*.c
+  runtime/spool/*.c runtime/unwind/*.c)
 add_executable(perflow-observer ${observer_sources} runtime/sampling/plan.c runtime/base/clock.c
   runtime/base/environment.c runtime/base/libc.c runtime/base/maps.c runtime/base/memory.c
   $<TARGET_OBJECTS:grammar>)

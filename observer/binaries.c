@@ -182,6 +182,7 @@ static void record(struct binary *binary, const struct proc_mapping *first,
     const uint64_t bias = image.record.bias;
     binary->header = first->start - bias;
     binary->code_start = image.record.code_start;
+    binary->is_jitdump = binary->is_no_interpreter = !image.record.end;
     binary->code_end = image.record.code_end;
     binary->frame_header = image.frame_index ? image.frame_index - bias : 0;
     binary->record = (uint32_t)pf_spool_index(PF_SECTION_MODULES, module) + 1;

@@ -18,7 +18,8 @@ struct binary {
     struct frame_index *index; /* in place of a frame_header, once it is needed */
     uint64_t bytes;
     bool is_reachable; /* the collector can open it by its path */
-    bool is_users;     /* the user owns it, and so may well rebuild it */
+    bool is_jitdump, is_no_interpreter;
+    bool is_users; /* the user owns it, and so may well rebuild it */
     enum { COPY_NONE, COPY_WANTED, COPY_OVER } copy;
     uint64_t copied_bytes;
 };

@@ -1,8 +1,11 @@
 #include "budget.h"
 
 /* They leave a fifth for the occasional work. */
-static const double parts[WORK_KINDS] = {
+static double parts[WORK_KINDS] = {
     [WORK_LOOK] = 0.22, [WORK_SWEEP] = 0.18, [WORK_SAMPLE] = 0.35, [WORK_PAGES] = 0.05};
+
+/* Occasional work may borrow this much. The recurring work repays it, by happening less often. */
+static const double most_debt_ns = 20e6;
 
 uint64_t budget_occasional_ns;
 
@@ -19,6 +22,8 @@ uint64_t own_cpu_ns(void) {
 
 void budget_begin(bool is_automatic) {
     share = is_automatic ? 0.0018 : 0.014;
+    /* Whoever asks wants samples, and the other kinds of work seldom use all of their parts. */
+    parts[WORK_SAMPLE] = is_automatic ? parts[WORK_SAMPLE] : 0.7;
     credit_ns = advance_ns = (double)((is_automatic ? 6 : 20) * PF_MILLISECOND);
     settled_ns = pf_now();
 }
@@ -47,7 +52,7 @@ uint64_t budget_interval(enum work kind) {
 }
 
 bool budget_has_credit(void) {
-    return credit_ns - (double)(own_cpu_ns() - settled_cpu_ns) > -share * (double)PF_SECOND;
+    return credit_ns - (double)(own_cpu_ns() - settled_cpu_ns) > -most_debt_ns;
 }
 
 void budget_settle(void) {

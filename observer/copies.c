@@ -27,7 +27,7 @@ void copy_path(const struct binary *binary, const char *suffix, char *path, size
 void copies_want(struct binary *binary) {
     const bool is_at_risk =
         !binary->is_reachable || (binary->is_users && binary->bytes <= LARGEST_PRECAUTION);
-    if (binary->copy == COPY_NONE && binary->path[0] == '/' && is_at_risk) {
+    if (binary->copy == COPY_NONE && binary->path[0] == '/' && !binary->is_jitdump && is_at_risk) {
         binary->copy = COPY_WANTED;
         wanted++;
     }

@@ -3,6 +3,7 @@
 
 #include "maps.h"
 #include "sampling/rate.h"
+#include "scripts.h"
 #include "spool/step.h"
 
 #include <stdlib.h>
@@ -142,6 +143,7 @@ static bool open_all(struct thread *thread) {
     struct events *events = thread->events;
     events->period_ns = period_ns;
     events->tuned_ns = observer.now;
+    events->wakes_observer = scripts_need_prompt_reads(thread->process);
     bool is_open = open_clock(thread);
     if (!is_open && events_see_kernel && (errno == EACCES || errno == EPERM)) {
         events_see_kernel = false;
@@ -154,8 +156,11 @@ static bool open_all(struct thread *thread) {
     const size_t size = ring_sample_bytes(events);
     const uint64_t per_look = 3 * pf_max(observer.look_ns, 20 * PF_MILLISECOND) / period_ns;
     const uint64_t share = (uint64_t)CPU_COUNT(&observer.cpus) * 2 < sampled_threads ? 0 : per_look;
-    if (is_open && ring_map(events, pf_min((share + 2) * size, LARGEST_RING_BYTES), size + 256))
+    if (is_open && ring_map(events, pf_min((share + 2) * size, LARGEST_RING_BYTES), size + 256)) {
+        if (events->wakes_observer)
+            wakeups_add(thread);
         return true;
+    }
     if (errno != ESRCH)
         process_note_gap(thread->process, PF_GAP_OBSERVER_LIMIT);
     return false;
@@ -180,6 +185,7 @@ static void attach(struct thread *thread) {
     };
     thread->events = events;
     sampled_threads++;
+    maps_need(thread->process); /* which shows whether it is an interpreter */
     /* Reading its totals shows that the thread's id had not passed to another process. */
     if (!open_all(thread) ||
         !proc_read(&thread->schedstat, thread->process->folder, thread->tid, "schedstat")) {
@@ -237,7 +243,9 @@ static void judge(struct thread *thread) {
     const bool is_intermittent = switches > many_switches() / (events->is_intermittent ? 2 : 1);
     const bool is_deep = events->deep_samples > 2 + events->samples / 100 &&
                          events->stack_bytes < LARGEST_STACK_BYTES;
-    if ((is_intermittent != events->is_intermittent || is_deep) && budget_has_credit())
+    const bool has_changed = is_intermittent != events->is_intermittent || is_deep ||
+                             events->wakes_observer != scripts_need_prompt_reads(thread->process);
+    if (has_changed && budget_has_credit())
         OCCASIONALLY(reopen(thread, is_intermittent,
                             is_deep ? 2 * events->stack_bytes + 512 : events->stack_bytes));
 }

@@ -21,6 +21,7 @@ struct events {
     bool is_intermittent, is_armed; /* the clock is off, but for one sample at a time */
     uint64_t armed_ns, armed_cpu_ns;
     bool has_counters, has_hardware;
+    bool wakes_observer; /* at each sample */
     /* For each column: as last read, and as of its group's last sample. */
     struct pf_count read[PF_MAX_EVENTS];
     uint64_t sampled[PF_MAX_EVENTS];
@@ -60,3 +61,8 @@ uint64_t ring_drain(struct thread *thread);
 void counters_open(struct thread *thread);
 void counters_read(struct thread *thread);
 void counters_close(struct thread *thread);
+
+/* wakeups.c */
+void wakeups_add(struct thread *thread);
+/* Returns false when the step has ended. */
+bool wakeups_pause(uint64_t pause_ns);

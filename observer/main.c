@@ -11,10 +11,10 @@
 #include "grammar/config.h"
 #include "observer.h"
 #include "sampling/plan.h"
+#include "scripts.h"
 #include "spool/file.h"
 #include "spool/step.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -61,7 +61,7 @@ static bool open_spool(void) {
     }
     NEED(OBSERVER, pf_observer, 1 << 20);
     NEED(OBSERVED_PROCESS, pf_observed_process, 32);
-    NEED(OBSERVED_THREAD, pf_observed_thread, 1024);
+    NEED(OBSERVED_THREAD, pf_observed_thread, 256);
     NEED(OBSERVED_SIZE, pf_observed_size, 32);
     NEED(NODE_USAGE, pf_node_usage, 32);
     const int kib = pf_getenv_number((const char *const[]){"PERFLOW_SPOOL_KB", NULL});
@@ -161,7 +161,10 @@ static bool look(bool is_last) {
     const uint64_t age_ns = observer.now - observer.started_ns;
     const uint64_t least_ns =
         pf_min(age_ns / 8, (observer.is_automatic ? 500 : 50) * PF_MILLISECOND);
-    if (is_last || observer.now - swept_ns >= pf_max(least_ns, budget_interval(WORK_SWEEP))) {
+    /* Whatever they cost, a step's first moments get a few sweeps, each later by half. */
+    const uint64_t most_ns = age_ns < 2 * PF_SECOND ? age_ns / 3 : UINT64_MAX;
+    const uint64_t due_ns = pf_min(most_ns, pf_max(least_ns, budget_interval(WORK_SWEEP)));
+    if (is_last || observer.now - swept_ns >= due_ns) {
         const uint64_t from_ns = recurring_cpu_ns();
         sweep();
         swept_ns = observer.now;
@@ -174,8 +177,10 @@ static bool look(bool is_last) {
                 return false;
         }
     }
-    if (!is_last)
+    if (!is_last && !usage_is_suspended()) {
         sleeps_look(interval_ns);
+        scripts_look_at_gil(interval_ns);
+    }
     copies_continue(is_last);
 
     const uint64_t cpu_ns = recurring_cpu_ns();
@@ -197,10 +202,8 @@ static bool pause_until_next_look(void) {
     /* Whatever they cost, a step's first moments get a few looks, each later by half. */
     observer.look_ns = pf_min(observer.look_ns, age_ns / 2 + 4 * PF_MILLISECOND);
     observer.look_ns = pf_min(observer.look_ns, LONGEST_LOOK_MS * PF_MILLISECOND);
-    const uint64_t pause_ns =
-        observer.look_ns * 3 / 4 + (pf_mix(pf_now()) >> 16) % (observer.look_ns / 2);
-    const struct timespec pause = {(time_t)(pause_ns / PF_SECOND), (long)(pause_ns % PF_SECOND)};
-    return ppoll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, &pause, NULL) <= 0;
+    return wakeups_pause(observer.look_ns * 3 / 4 +
+                         (pf_mix(pf_now()) >> 16) % (observer.look_ns / 2));
 }
 
 int main(int argc, char **argv) {

@@ -1,6 +1,7 @@
 #include "maps.h"
 
 #include "base/maps.h"
+#include "scripts.h"
 #include "unwind/elf_image.h"
 
 #include <limits.h>
@@ -24,8 +25,7 @@ bool read_live(const struct thread *thread, void *to, uintptr_t from, size_t len
     return read_by_id(thread->tid, to, from, length);
 }
 
-/* A process whose main thread has ended has its memory only under its other threads' ids. */
-static int live_tid(const struct process *process) {
+int live_tid(const struct process *process) {
     const struct thread *second = process->threads ? process->threads->next : NULL;
     return process->stat.state == 'Z' && second ? second->tid : process->pid;
 }
@@ -124,8 +124,10 @@ static void release(struct maps *maps) {
 }
 
 void maps_drop(struct process *process) {
-    if (process->maps)
+    if (process->maps) {
         release(process->maps);
+        free(process->maps->interpreters);
+    }
     free(process->maps);
     process->maps = NULL;
 }
@@ -185,6 +187,7 @@ static void read_maps(struct process *process) {
     process->maps->libraries = process->footprint.libraries;
     process->maps->read_ns = observer.now;
     process->maps->cost_ns = pf_min(own_cpu_ns() - before_ns, PF_MILLISECOND);
+    scripts_examine(process);
 }
 
 /* After an exec, the maps would be those of the next image. That shows in the stack's address. */

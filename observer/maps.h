@@ -13,6 +13,8 @@ struct maps {
     bool was_in_vain; /* the last reading did not find the address that it was for */
     size_t count;
     struct mapping *mappings;
+    struct pf_interpreters *interpreters; /* NULL unless one is among them */
+    struct pf_span gil;                   /* Python's, once it has been looked for */
 };
 
 /* Reads them if there are none, or they are stale. False if they cannot be had. */
@@ -26,6 +28,9 @@ bool maps_look_for(struct process *process, uintptr_t address);
 
 struct mapping *maps_find(const struct process *process, uintptr_t address);
 void maps_drop(struct process *process);
+
+/* A process whose main thread has ended has its memory only under its other threads' ids. */
+int live_tid(const struct process *process);
 
 /* Copy `length` bytes, all or none. The thread is not disturbed. */
 bool read_process(const struct process *process, void *to, uintptr_t from, size_t length);

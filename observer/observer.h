@@ -59,8 +59,9 @@ struct thread {
     bool has_runtime;
     struct pf_thread_record *record; /* NULL until it is worth one */
     uint32_t number;
-    struct events *events;      /* NULL unless it is being sampled */
-    uint64_t unsampled_from_ns; /* its CPU time when it last was not worth sampling */
+    struct pf_script_thread *script; /* NULL unless it has had a stack taken in an interpreter */
+    struct events *events;           /* NULL unless it is being sampled */
+    uint64_t unsampled_from_ns;      /* its CPU time when it last was not worth sampling */
     /* Where it slept when it was last looked at. */
     struct proc_syscall call;
     enum pf_wall_kind wait;
@@ -150,6 +151,9 @@ bool cgroup_memory(uint64_t *bytes);
 bool cgroup_is_frozen(void);
 
 /* sleeps.c and waits.c */
+enum state { RUNNING, ASLEEP, UNKNOWN };
+/* For one that is asleep, it updates `call`. */
+enum state sleeps_state(struct thread *thread);
 void sleeps_look(uint64_t interval_ns);
 enum pf_wall_kind wait_of(const struct thread *thread);
 enum pf_wall_kind wait_by_channel(const struct thread *thread);

@@ -53,9 +53,9 @@ bool ring_open_event(struct thread *thread, unsigned slot, struct perf_event_att
                            (slot < PF_MAX_EVENTS ? PERF_SAMPLE_READ : 0);
         attr.sample_regs_user = REGISTER_MASK;
         attr.sample_stack_user = events->stack_bytes;
-        /* Nobody waits on the ring, and each wake-up would be another interrupt for the thread. */
-        attr.watermark = 1;
-        attr.wakeup_watermark = UINT32_MAX;
+        /* Each wake-up is another interrupt for the thread. The two counts share one field. */
+        attr.watermark = !events->wakes_observer;
+        attr.wakeup_events = events->wakes_observer ? 1 : UINT32_MAX;
     }
     errno = EMFILE;
     if (!descriptors_take(1))
@@ -163,7 +163,7 @@ static struct stack unwind(struct thread *thread, const struct sample *sample) {
     }
     thread->events->samples++;
     thread->events->deep_samples +=
-        stack_unwind_sample(thread, &context, sample->stack, sample->stack_bytes);
+        stack_unwind_sample(thread, &context, sample->stack, sample->stack_bytes, sample->time_ns);
     return stack_store();
 }
 

@@ -15,8 +15,6 @@ enum {
     LONGEST_CHAIN = 8,
 };
 
-enum state { RUNNING, ASLEEP, UNKNOWN };
-
 /* For a thread whose memory may not be read. Its `call` stays empty. */
 static enum state state_from_stat(struct thread *thread) {
     const char *text = proc_read(&thread->stat, thread->process->folder, thread->tid, "stat");
@@ -27,7 +25,7 @@ static enum state state_from_stat(struct thread *thread) {
     return stat.state == 'R' ? RUNNING : ASLEEP;
 }
 
-static enum state read_state(struct thread *thread) {
+enum state sleeps_state(struct thread *thread) {
     struct process *process = thread->process;
     if (process->facts.gaps & PF_GAP_NO_READS)
         return state_from_stat(thread);
@@ -73,7 +71,7 @@ static struct thread *follow_joins(struct thread *thread) {
         struct thread *joined = tid ? thread->process->threads : NULL;
         while (joined && joined->tid != tid)
             joined = joined->next;
-        const enum state state = joined && joined != thread ? read_state(joined) : UNKNOWN;
+        const enum state state = joined && joined != thread ? sleeps_state(joined) : UNKNOWN;
         if (state != ASLEEP)
             return state == RUNNING ? NULL : thread;
         thread = joined;
@@ -94,7 +92,7 @@ static struct thread *choose_thread(struct process *process) {
         const bool is_helper =
             chosen && thread->cpu_ns < pf_max(most_ns / HELPER_FRACTION, HELPER_NS);
         const enum state state =
-            is_helper && !thread->is_active && thread->read_ns ? UNKNOWN : read_state(thread);
+            is_helper && !thread->is_active && thread->read_ns ? UNKNOWN : sleeps_state(thread);
         if (state == RUNNING) {
             process->last_running = thread;
             process->rank->is_running = true;
@@ -144,7 +142,7 @@ static struct pf_wall *unwind_sleeper(struct thread *thread) {
     struct process *process = thread->process;
     const struct proc_syscall call = thread->call;
     const uint64_t slices = read_slices(thread);
-    if (!process_check(process) || read_state(thread) != ASLEEP || thread->call.pc != call.pc ||
+    if (!process_check(process) || sleeps_state(thread) != ASLEEP || thread->call.pc != call.pc ||
         thread->call.sp != call.sp)
         return NULL;
     struct stack stack = {.status = PF_STACK_INCOMPLETE};
@@ -154,7 +152,7 @@ static struct pf_wall *unwind_sleeper(struct thread *thread) {
     /* One that sleeps only briefly has woken, but it is back in the same call from the same depth.
      */
     const bool has_woken = read_slices(thread) != slices;
-    if (has_woken && (read_state(thread) != ASLEEP || thread->call.sp != call.sp))
+    if (has_woken && (sleeps_state(thread) != ASLEEP || thread->call.sp != call.sp))
         return NULL;
     if (has_stack)
         stack = stack_store();
@@ -181,8 +179,6 @@ static void record(struct thread *thread, uint64_t interval_ns) {
 }
 
 void sleeps_look(uint64_t interval_ns) {
-    if (usage_is_suspended())
-        return;
     for (struct process *process = processes; process; process = process->next) {
         if (process->rank) {
             process->rank->is_running = false;
@@ -193,7 +189,7 @@ void sleeps_look(uint64_t interval_ns) {
     /* Most looks end here, at one read for each rank. */
     for (struct process *process = processes; process; process = process->next)
         if (process->rank && !process->rank->is_running && process->last_running)
-            process->rank->is_running = read_state(process->last_running) == RUNNING;
+            process->rank->is_running = sleeps_state(process->last_running) == RUNNING;
     for (struct process *process = processes; process; process = process->next) {
         struct rank *rank = process->rank;
         struct thread *thread =

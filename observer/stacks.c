@@ -1,6 +1,7 @@
 #include "stacks.h"
 
 #include "remote_space.h"
+#include "scripts.h"
 #include "spool/stacks.h"
 #include "unwind/unwind.h"
 
@@ -14,19 +15,55 @@ enum {
     /* In the search for a sleeping thread's frame pointer. */
     LARGEST_FRAME = 256 * 1024,
     MOST_TRIES = 12,
+    /* How long after a sample its thread's script may be read: in any case, and if it still runs.
+     */
+    PROMPT_NS = 100 * 1000,
+    LATEST_NS = 10 * 1000 * 1000,
 };
 
 static struct pf_unwinder unwinder;
+static struct pf_script_walk scripts;
+/* The stack that was unwound last. Its frames are those of either of the two above. */
 static enum pf_stack_status status;
+static uint64_t *frames;
+static unsigned depth;
+static uint32_t process_number;
 
 static uintptr_t *register_in(ucontext_t *context, size_t offset) {
     return (uintptr_t *)((char *)context + offset);
 }
 
-static void set_unknown(uintptr_t pc) {
-    unwinder.depth = 1;
-    unwinder.frames[0] = pf_frame(0, pc);
+static void set_unknown(void) {
+    frames = unwinder.frames;
+    frames[0] = PF_UNKNOWN_FRAME;
+    depth = 1;
     status = PF_STACK_INCOMPLETE;
+}
+
+/* Before the native walk. Returns NULL unless the process is an interpreter. */
+static struct pf_script_thread *begin_scripts(struct thread *thread) {
+    struct pf_script_thread *script = scripts_thread(thread);
+    unwinder.jit = NULL;
+    if (script) {
+        script->has_moved = false;
+        pf_interpreters_begin(thread->process->maps->interpreters, &scripts, script, &unwinder);
+    }
+    return script;
+}
+
+static void finish(const struct thread *thread, bool has_scripts) {
+    if (has_scripts)
+        status = pf_interpreters_merge(thread->process->maps->interpreters, &scripts, status);
+    frames = has_scripts ? scripts.frames : unwinder.frames;
+    depth = has_scripts ? scripts.depth : unwinder.depth;
+    process_number = thread->process->number;
+}
+
+/* A thread that has since gone to sleep would have its work blamed on the line that sleeps. */
+static bool has_moved(struct thread *thread, uint64_t since_ns) {
+    const uint64_t late_ns = pf_now() - since_ns;
+    return scripts_need_prompt_reads(thread->process) &&
+           (late_ns > LATEST_NS || (late_ns > PROMPT_NS && sleeps_state(thread) != RUNNING));
 }
 
 /*
@@ -34,21 +71,25 @@ static void set_unknown(uintptr_t pc) {
  * the least, and they are used only if they lead on to the thread's root.
  */
 bool stack_unwind_sample(struct thread *thread, const ucontext_t *context, const void *copy,
-                         size_t length) {
+                         size_t length, uint64_t time_ns) {
     ucontext_t *registers = (ucontext_t *)context;
     if (!maps_need(thread->process)) {
-        set_unknown(*register_in(registers, PF_CONTEXT_PC));
+        set_unknown();
         return false;
     }
     struct remote_space *remote =
         remote_space_of(thread, copy, length, *register_in(registers, pf_context_offset(PF_SP)));
     remote->fp = *register_in(registers, pf_context_offset(PF_FP));
     remote->may_read_live = true;
+    struct pf_script_thread *script = begin_scripts(thread);
     status = pf_unwind(&unwinder, &remote->space, context);
     if (status == PF_STACK_INCOMPLETE && remote->went_beyond) {
         remote->may_read_live = false;
         status = pf_unwind(&unwinder, &remote->space, context);
     }
+    if (script)
+        script->has_moved = has_moved(thread, time_ns);
+    finish(thread, script);
     return remote->went_beyond;
 }
 
@@ -119,7 +160,7 @@ void stack_unwind_sleeper(struct thread *thread) {
     static unsigned char copy[SLEEPER_COPY];
     static ucontext_t context;
     if (!maps_need(thread->process)) {
-        set_unknown(thread->call.pc);
+        set_unknown();
         return;
     }
     struct remote_space *remote =
@@ -128,19 +169,28 @@ void stack_unwind_sleeper(struct thread *thread) {
     *register_in(&context, PF_CONTEXT_PC) = thread->call.pc;
     *register_in(&context, pf_context_offset(PF_SP)) = thread->call.sp;
     *register_in(&context, pf_context_offset(PF_FP)) = 0;
+    const bool has_scripts = begin_scripts(thread);
     status = pf_unwind(&unwinder, &remote->space, &context);
-    if (status != PF_STACK_INCOMPLETE || find_frame_pointer(remote, &context))
-        return;
-    remote->fp = *register_in(&context, pf_context_offset(PF_FP)) = 0;
-    status = pf_unwind(&unwinder, &remote->space, &context);
+    if (status == PF_STACK_INCOMPLETE && !find_frame_pointer(remote, &context)) {
+        remote->fp = *register_in(&context, pf_context_offset(PF_FP)) = 0;
+        status = pf_unwind(&unwinder, &remote->space, &context);
+    }
+    finish(thread, has_scripts);
 }
 
 struct stack stack_store(void) {
     static struct pf_path_memo memo;
-    struct stack stack = {.leaf = unwinder.frames[0], .status = status};
-    for (unsigned depth = 0; depth < unwinder.depth; depth++)
-        remote_space_keep(unwinder.frames[depth]);
-    if (!pf_stacks_intern(&memo, unwinder.frames + 1, unwinder.depth - 1, &stack.caller))
+    /* All processes share the table of stacks, and an address in no file is one process's own. */
+    const uint32_t generated = PF_GENERATED_MODULES + process_number;
+    for (unsigned number = 0; number < depth; number++) {
+        if (!pf_module_of(frames[number]) && frames[number] != PF_UNKNOWN_FRAME &&
+            generated < PF_SCRIPT_MODULE)
+            frames[number] = pf_frame(generated, frames[number]);
+        else if (pf_module_of(frames[number]) < PF_GENERATED_MODULES)
+            remote_space_keep(frames[number]);
+    }
+    struct stack stack = {.leaf = frames[0], .status = status};
+    if (!pf_stacks_intern(&memo, frames + 1, depth - 1, &stack.caller))
         stack.status = PF_STACK_ELIDED;
     return stack;
 }

@@ -10,9 +10,12 @@ struct stack {
     enum pf_stack_status status;
 };
 
-/* `copy` has `length` bytes from the stack pointer on. Returns whether the stack went beyond it. */
+/*
+ * `copy` has `length` bytes from the stack pointer on, as they were at `time_ns`. Returns whether
+ * the stack went beyond it.
+ */
 bool stack_unwind_sample(struct thread *thread, const ucontext_t *context, const void *copy,
-                         size_t length);
+                         size_t length, uint64_t time_ns);
 
 /* From the thread's `call`. */
 void stack_unwind_sleeper(struct thread *thread);

@@ -190,6 +190,7 @@ static void remove_thread(struct thread **link) {
     thread->process->thread_count--;
     count--;
     *link = thread->next;
+    free(thread->script);
     free(thread);
 }
 
@@ -220,6 +221,8 @@ void threads_start_image(struct process *process) {
     for (struct thread *thread = process->threads; thread; thread = thread->next) {
         thread->record = NULL;
         thread->sleep = NULL;
+        free(thread->script);
+        thread->script = NULL;
         thread->has_runtime = false;
         thread->cpu_before_ns = thread->cpu_ns;
         thread->user_before_ns = thread->user_ns;

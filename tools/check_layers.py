@@ -11,8 +11,8 @@ from runtime_graph import Graph, read_graph
 
 # From the bottom up. A source may use another source, if that makes no circle.
 LAYERS = (
-    *("include", "base", "grammar", "spool", "unwind", "process", "sampling", "calls"),
-    *("signals", "limits", "sources", "preload"),
+    *("include", "base", "grammar", "spool", "unwind", "interpreters", "process", "sampling"),
+    *("calls", "signals", "limits", "sources", "preload"),
 )
 # A wrapper can be called before the runtime's constructor has run, and must then start it.
 _ALLOWED_UPWARD = "pf_start"

@@ -33,7 +33,7 @@ PF_HOT bool pf_would_fault(uintptr_t address) {
     return faults;
 }
 
-static bool is_readable(uintptr_t address) {
+PF_HOT bool pf_is_readable(uintptr_t address) {
     static int verdict; /* whether probing tells anything: an emulator may check in another order */
     if (!PF_LOAD(verdict))
         PF_STORE(verdict, probe(-(uintptr_t)PAGE) ? -1 : 1);
@@ -55,7 +55,7 @@ bool pf_copy(void *to, uintptr_t from, size_t length) {
     if (from + length < from)
         return false;
     for (uintptr_t page = from / PAGE * PAGE; page < from + length; page += PAGE)
-        if (!is_readable(page))
+        if (!pf_is_readable(page))
             return false;
     memcpy(to, (const void *)from, length);
     return true;
@@ -68,7 +68,7 @@ struct pf_stack_bounds pf_stack_bounds_from(uintptr_t top) {
 
 PF_HOT void pf_stack_bounds_reach(struct pf_stack_bounds *bounds, uintptr_t sp) {
     for (int i = 0; i < PROBES_PER_SAMPLE && sp < bounds->low && sp >= bounds->floor; i++) {
-        if (is_readable(bounds->low - PAGE))
+        if (pf_is_readable(bounds->low - PAGE))
             bounds->low -= PAGE;
         else
             bounds->floor = bounds->low; /* the guard page: `sp` is on some other stack */

@@ -8,6 +8,9 @@
 /* Copies `length` bytes, all or none. */
 bool pf_copy(void *to, uintptr_t from, size_t length);
 
+/* True only where a read of it cannot fault, until its page is unmapped. */
+bool pf_is_readable(uintptr_t address);
+
 /* True only where a read of it is sure to fault. */
 bool pf_would_fault(uintptr_t address);
 

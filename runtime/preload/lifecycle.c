@@ -8,6 +8,7 @@
 #include "process/facts.h"
 #include "process/modules.h"
 #include "process/output.h"
+#include "process/scripts.h"
 #include "process/sources.h"
 #include "process/state.h"
 #include "sampling/threads.h"
@@ -88,6 +89,7 @@ static void in_child(void) {
     const int parent = pf_become_own_process();
     pf_owes_exit_code = pf_future_is_locked = false;
     pf_modules_after_fork();
+    pf_scripts_after_fork();
     pf_stacks_forget();
     pf_walls_forget();
     const bool is_profiled = pf_may_sample() && !pf_has_stepped_aside && pf_spool_reopen();

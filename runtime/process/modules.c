@@ -19,7 +19,8 @@ enum {
 
 struct pf_module pf_modules[PF_MAX_MODULES];
 
-static uint32_t count;
+uint32_t pf_module_count PF_HOT_DATA;
+
 static bool scanning;
 static struct {
     uint64_t number, unloads, ended_ns, cost_ns;
@@ -42,7 +43,8 @@ static bool check_module(struct pf_address_space *space, uint32_t number) {
 
 static void add(const struct pf_code_mapping *mapping) {
     struct pf_image image;
-    if (count + 1 >= PF_MAX_MODULES || !pf_image_read(&pf_own_address_space, mapping, &image))
+    if (pf_module_count + 1 >= PF_MAX_MODULES ||
+        !pf_image_read(&pf_own_address_space, mapping, &image))
         return;
     struct pf_module_record *record = pf_spool_claim(PF_SECTION_MODULES);
     if (!record)
@@ -50,7 +52,7 @@ static void add(const struct pf_code_mapping *mapping) {
     *record = image.record;
     record->found_ns = pf_now();
     PF_STORE(record->path, pf_spool_text(mapping->path, strlen(mapping->path)));
-    pf_modules[count + 1] = (struct pf_module){
+    pf_modules[pf_module_count + 1] = (struct pf_module){
         .bias = record->bias,
         .checked = stamp(scan.unloads),
         .code_start = record->bias + record->code_start,
@@ -63,11 +65,11 @@ static void add(const struct pf_code_mapping *mapping) {
         .scan = scan.number,
         .record = (uint32_t)pf_spool_index(PF_SECTION_MODULES, record) + 1,
     };
-    PF_STORE(count, count + 1);
+    PF_STORE(pf_module_count, pf_module_count + 1);
 }
 
 static void note(const struct pf_code_mapping *mapping) {
-    for (struct pf_module *module = &pf_modules[count]; module > pf_modules; module--) {
+    for (struct pf_module *module = &pf_modules[pf_module_count]; module > pf_modules; module--) {
         if (module->inode != mapping->inode || mapping->start >= module->code_end ||
             mapping->end <= module->code_start)
             continue;
@@ -92,7 +94,7 @@ static bool rescan(uint64_t age_ns, uint64_t pause) {
         scan.number++;
         scan.unloads = PF_LOAD(pf_own_address_space.unloads);
         if (pf_maps_visit(note))
-            for (uint32_t number = 1; number <= count; number++)
+            for (uint32_t number = 1; number <= pf_module_count; number++)
                 if (pf_modules[number].scan != scan.number)
                     PF_STORE(pf_modules[number].checked, 0);
         scan.ended_ns = pf_now();
@@ -103,7 +105,7 @@ static bool rescan(uint64_t age_ns, uint64_t pause) {
 }
 
 static uint32_t search(uintptr_t address) {
-    for (uint32_t number = PF_LOAD(count); number > 0; number--)
+    for (uint32_t number = PF_LOAD(pf_module_count); number > 0; number--)
         if (address >= pf_modules[number].code_start && address < pf_modules[number].code_end &&
             pf_module_is_loaded(&pf_own_address_space, number))
             return number;

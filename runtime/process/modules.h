@@ -9,6 +9,7 @@
 #include "unwind/address_space.h"
 
 extern struct pf_module pf_modules[PF_MAX_MODULES]; /* numbered from 1 */
+extern PF_HIDDEN uint32_t pf_module_count;
 
 /*
  * Its `unloads` counts ended dlclose calls in the high half, and those under way in the low half.

@@ -2,6 +2,7 @@
 #include "process/pflw.h"
 
 #include "base/system.h"
+#include "spool/scripts.h"
 #include "spool/spool.h"
 
 #include <limits.h>
@@ -92,10 +93,15 @@ static bool is_outdone(const char *path, uint64_t since_ns, uint64_t samples) {
     return theirs > samples;
 }
 
+/* The format has only addresses, so it leaves out the callers that are a script's. */
+static bool is_native(uint64_t frame) {
+    return frame >> PF_ADDRESS_BITS != PF_SCRIPT_MODULE;
+}
+
 static void put_address(struct output *out, uint64_t frame, uint64_t past_call) {
     uint64_t module = frame >> PF_ADDRESS_BITS;
     uint64_t address = pf_frame(0, frame) + past_call - 2;
-    if (module)
+    if (module && is_native(frame))
         address +=
             ((struct pf_module_record *)pf_spool_record(PF_SECTION_MODULES, module - 1))->bias;
     put(out, &address, sizeof address);
@@ -118,11 +124,12 @@ static void put_stacks(struct output *out, const struct tally *tallies, uint64_t
             continue;
         struct pflw_entry entry = {1, pf_max(1, count_of(tally->weight_us))};
         for (uint32_t node = tally->caller; node; node = nodes[node - 1].parent)
-            entry.depth++;
+            entry.depth += is_native(nodes[node - 1].frame);
         put(out, &entry, sizeof entry);
         put_address(out, tally->leaf, 0);
         for (uint32_t node = tally->caller; node; node = nodes[node - 1].parent)
-            put_address(out, nodes[node - 1].frame, 1);
+            if (is_native(nodes[node - 1].frame))
+                put_address(out, nodes[node - 1].frame, 1);
     }
 }
 

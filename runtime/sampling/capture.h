@@ -1,8 +1,8 @@
 /* The one way to take a stack and store its path, for samples and for every source. */
 #pragma once
 
+#include "interpreters/walk.h"
 #include "spool/stacks.h"
-#include "unwind/unwind.h"
 
 /*
  * One thread's working memory. A walk that a sample may interrupt needs another than the sampler's.
@@ -10,6 +10,9 @@
 struct pf_capture {
     struct pf_path_memo memo;
     struct pf_unwinder unwinder;
+    /* These pages are touched only in an interpreter. */
+    struct pf_script_thread thread;
+    struct pf_script_walk scripts;
 };
 
 enum pf_capture_kind {

@@ -23,11 +23,11 @@ struct pf_sampler {
     const struct pf_sample *newest;
     enum pf_sample_trigger trigger; /* the one that has sampled the most user time */
     uint64_t trigger_ns[PF_TRIGGER_EVENT + 1];
-    struct pf_capture capture;
     /* A place for each source's own state. It passes to the thread that next takes this sampler. */
 #define SWITCH(name, word)
 #define SOURCE(name, ...) struct pf_##name##_sampler *name;
 #include "sources.def"
+    struct pf_capture capture;
 };
 
 /* The sampled thread calls these four, with its signals blocked. */

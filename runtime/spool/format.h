@@ -17,6 +17,7 @@ enum {
     PF_SPOOL_VERSION = 1,
     PF_MAX_SECTIONS = 32,
     PF_MAX_DEPTH = 256,
+    PF_MAX_PATH = 768, /* with as many frames of Python and of R */
     /* A frame is a module's number above this many bits of its ELF address. */
     PF_ADDRESS_BITS = 48,
 };
@@ -58,6 +59,9 @@ enum pf_section_kind {
     PF_SECTION_OBSERVED_THREAD = 25,
     PF_SECTION_OBSERVED_SIZE = 26,
     PF_SECTION_NODE_USAGE = 27,
+    /* spool/scripts.h has these. */
+    PF_SECTION_CODES = 28,
+    PF_SECTION_INTERPRETER = 29,
 };
 
 struct pf_section {

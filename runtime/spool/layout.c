@@ -1,6 +1,7 @@
 #include "spool/layout.h"
 
 #include "base/system.h"
+#include "spool/scripts.h"
 
 enum {
     BLOCK = PF_SPOOL_BLOCK,
@@ -25,6 +26,10 @@ static void add_own_needs(struct pf_spool_plan *plan) {
     needs[PF_SECTION_ACTIVITY] =
         (struct pf_section_need){sizeof(struct pf_activity), .fraction = 64};
     needs[PF_SECTION_WALL] = (struct pf_section_need){sizeof(struct pf_wall), .fraction = 32};
+    needs[PF_SECTION_CODES] = (struct pf_section_need){
+        PF_CODE_UNIT, 16, .most_bytes = PF_CODE_UNIT << (PF_ADDRESS_BITS - PF_INSTRUCTION_BITS)};
+    needs[PF_SECTION_INTERPRETER] =
+        (struct pf_section_need){sizeof(struct pf_interpreter), .fraction = 256};
     needs[PF_SECTION_FOOTPRINT] =
         (struct pf_section_need){sizeof(struct pf_footprint), 128, .most_bytes = 96 << 10};
 }

@@ -61,6 +61,8 @@ struct pf_observed_process {
 /* One for each pf_thread_record, in the same order. */
 struct pf_observed_thread {
     uint32_t process; /* numbered from 1 */
+    uint32_t padding;
+    uint64_t gil_ns; /* in which it waited for Python's GIL */
 };
 
 /* A process's size, when that has changed notably. */

@@ -11,7 +11,7 @@ struct pf_path_memo {
     struct {
         uint64_t frame;
         uint32_t node;
-    } steps[PF_MAX_DEPTH];
+    } steps[PF_MAX_PATH];
 };
 
 /*

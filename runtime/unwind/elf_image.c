@@ -67,14 +67,24 @@ static bool measure(const Elf64_Phdr *segments, unsigned count,
     return placed;
 }
 
+/* A JIT compiler maps its jit-PID.dump as code, so that a profiler learns where that file is. */
+static bool is_jitdump(const Elf64_Ehdr *header) {
+    return memcmp(header->e_ident, "DTiJ", 4) == 0;
+}
+
 bool pf_image_read(struct pf_address_space *space, const struct pf_code_mapping *mapping,
                    struct pf_image *image) {
     static Elf64_Phdr segments[MAX_SEGMENTS];
     Elf64_Ehdr header;
     struct pf_module_record *record = &image->record;
     *image = (struct pf_image){0};
-    if (!space->read(space, &header, mapping->header, sizeof header) ||
-        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
+    if (!space->read(space, &header, mapping->header, sizeof header))
+        return false;
+    if (is_jitdump(&header)) {
+        *record = (struct pf_module_record){.bias = mapping->start, .code_end = 1};
+        return true;
+    }
+    if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
         header.e_phentsize != sizeof *segments || header.e_phnum > MAX_SEGMENTS ||
         !space->read(space, segments, mapping->header + header.e_phoff,
                      header.e_phnum * sizeof *segments) ||

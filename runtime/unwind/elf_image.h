@@ -11,7 +11,7 @@ struct pf_image {
     bool is_go;
 };
 
-/* One caller at a time. */
+/* One caller at a time. A jitdump passes for a binary whose `end` is 0. */
 bool pf_image_read(struct pf_address_space *space, const struct pf_code_mapping *mapping,
                    struct pf_image *image);
 

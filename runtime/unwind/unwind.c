@@ -51,6 +51,10 @@ static inline bool load(struct walk *walk, uintptr_t address, uintptr_t *value) 
     return readable;
 }
 
+bool pf_unwind_load(struct pf_unwinder *unwinder, uintptr_t address, uintptr_t *value) {
+    return load(&(struct walk){.unwinder = unwinder}, address, value);
+}
+
 static uintptr_t address_of(const struct walk *walk) {
     return walk->pc - !walk->context; /* a return address may be past the end of its function */
 }
@@ -257,6 +261,7 @@ static inline unsigned follow_plain_calls(struct walk *walk, unsigned depth) {
         unwinder->frames[depth] = pf_frame(record, pc - 1 - bias);
         unwinder->visited[depth].rule = pf_rule_slot(rules, pc - 1);
         unwinder->visited[depth].return_address = (const void *)saved_ra;
+        unwinder->visited[depth].sp = sp;
         pc = pf_code_address(ra);
         fp = rule.fp ? word_at(saved_fp) : fp;
         sp = cfa;
@@ -278,6 +283,23 @@ __attribute__((noinline)) static void leave_stub(struct walk *walk) {
     walk->sp += origin.pushed;
 }
 
+/* Adds any number of frames. Where it gets stuck, the last is the address that it was at. */
+__attribute__((noinline)) static enum step leave_jit(struct walk *walk, unsigned *depth) {
+    struct pf_unwinder *unwinder = walk->unwinder;
+    struct pf_jit_frame frame = {walk->pc, walk->sp, walk->fp, walk->link, walk->context};
+    const uintptr_t sp = walk->sp;
+    unwinder->depth = *depth;
+    const bool has_stepped = unwinder->jit->step(unwinder->jit, &frame) &&
+                             advance(walk, frame.pc, frame.sp, frame.fp) == STEPPED;
+    if (!has_stepped && unwinder->depth == *depth)
+        pf_unwind_push(unwinder, pf_frame(0, address_of(walk)));
+    for (; *depth < unwinder->depth; ++*depth)
+        unwinder->visited[*depth].sp = sp;
+    if (walk->registers)
+        walk->registers->known = 0;
+    return has_stepped ? STEPPED : STUCK;
+}
+
 /* Returns STEPPED if the stack is deeper than there is room for. */
 PF_HOT static enum step run(struct walk walk) {
     struct pf_unwinder *unwinder = walk.unwinder;
@@ -287,6 +309,11 @@ PF_HOT static enum step run(struct walk walk) {
     while (step == STEPPED && depth < PF_MAX_DEPTH) {
         if (PF_UNLIKELY(walk.space->find_stub_origin))
             leave_stub(&walk);
+        if (PF_UNLIKELY(unwinder->jit) && walk.pc >= unwinder->jit->code.start &&
+            walk.pc < unwinder->jit->code.end) {
+            step = leave_jit(&walk, &depth);
+            continue;
+        }
         struct pf_rule rule = rule_for(&walk, module);
         module = rule.module;
         if (!module && rule.kind == PF_RULE_CHAIN && !walk.context &&
@@ -297,6 +324,7 @@ PF_HOT static enum step run(struct walk walk) {
         /* Named by its own first instruction: nothing called it. */
         uintptr_t address = rule.kind == PF_RULE_SIGNAL ? walk.pc : address_of(&walk);
         const struct pf_module *holder = &walk.space->modules[module];
+        unwinder->visited[depth].sp = walk.sp;
         unwinder->frames[depth++] = pf_frame(holder->record, address - holder->bias);
         if (rule.kind <= PF_RULE_REALIGNED && !walk.registers)
             step = follow_rule(&walk, rule);
@@ -306,6 +334,7 @@ PF_HOT static enum step run(struct walk walk) {
             depth = follow_plain_calls(&walk, depth);
     }
     unwinder->depth = depth;
+    unwinder->is_at_root = step == AT_ROOT;
     unwinder->last_pc = walk.pc;
     unwinder->last_sp = walk.sp;
     return step;

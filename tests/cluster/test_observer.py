@@ -28,7 +28,8 @@ OF_THE_JOB = r"(?m)^(SLURM_\w*(ID|PID|PORT|TIME)|PMI\w*)=.*"
 def test_a_step_is_just_as_it_is_with_perflow_off(cluster):
     def described(mode):
         with cluster.site_settings(mode=mode, min_seconds=0):
-            return re.sub(OF_THE_JOB, "", cluster.srun("-wn1", "bash", "-c", DESCRIBE).stdout)
+            said = cluster.srun("-wn1", "bash", "-c", DESCRIBE).stdout
+            return re.sub(OF_THE_JOB, "", said).splitlines()
 
     assert described("auto") == described("off")
     cluster.settle()

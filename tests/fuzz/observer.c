@@ -48,7 +48,7 @@ static void unwind_through(const unsigned char *image, const uint8_t *data, size
     memcpy((char *)&context + PF_CONTEXT_PC, &thread.call.pc, sizeof thread.call.pc);
     memcpy((char *)&context + pf_context_offset(PF_SP), &thread.call.sp, sizeof thread.call.sp);
     observer.now = pf_now();
-    stack_unwind_sample(&thread, &context, stack, 1024);
+    stack_unwind_sample(&thread, &context, stack, 1024, observer.now);
     stack_unwind_sleeper(&thread);
     const struct mapping *mapping = maps_find(&process, (uintptr_t)image);
     const int copy = memfd_create("copy", 0);

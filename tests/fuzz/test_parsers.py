@@ -23,7 +23,7 @@ OBSERVER = [
     ),
     *(
         f"{p.parent.name}/{p.name}"
-        for each in ("spool", "unwind")
+        for each in ("interpreters", "spool", "unwind")
         for p in ROOT.glob(f"runtime/{each}/*.c")
     ),
     *(

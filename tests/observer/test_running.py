@@ -93,7 +93,7 @@ def test_a_library_without_a_name_keeps_its_functions(user, apps, how, spec):
 
 @pytest.mark.parametrize("spec", ["", "nopreload"])
 @pytest.mark.parametrize(
-    "afterwards", ["rm a", "ln a b", "cp /bin/true b; mv b a", "cp /bin/true a"]
+    "afterwards", ["rm a", "ln -f a b", "cp /bin/true b; mv b a", "cp /bin/true a"]
 )
 def test_a_program_that_changes_before_the_step_ends(user, apps, afterwards, spec):
     shutil.copy(apps.build("no_id", "split.c", "-Wl,--build-id=none"), user.folder / "a")

@@ -1,6 +1,7 @@
 """Call trees: from the roots down, or from one function up through its callers."""
 
 import difflib
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -97,7 +98,7 @@ def _matching(asked: str, names: set[str]) -> set[str]:
     for matches in (
         {asked} & names,
         {name for name in names if short[name] == asked},
-        {name for name in names if short[name].lower().rpartition("::")[2] == asked.lower()},
+        {name for name in names if re.split(r"::|\.", short[name].lower())[-1] == asked.lower()},
         {name for name in names if asked.lower() in name.lower()},
     ):
         distinct = sorted({short[name] for name in matches})

@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 
 from perflow.analysis.hangs import Hang, RankState, find_hang
 from perflow.model.app import app_of
+from perflow.model.attribution import own_places
 from perflow.model.call_paths import UNKNOWN, CallPath, CallPaths, Function
 from perflow.model.categories import mpi_call
+from perflow.model.folding import Folded, fold
+from perflow.model.scripts import NAMED_MODULE
 from perflow.store.paths import UserFolder
 from perflow.store.schema import Row
-from perflow.symbols.names import SYSTEM_MODULES, module_name
+from perflow.symbols.names import module_name
 from perflow.symbols.resolver import Resolver
 
 # A rank whose last poll found nothing this recently is still polling.
@@ -61,12 +64,9 @@ def _program_part(path: CallPath) -> list[str]:
 
 
 def _own_function(path: CallPath) -> str | None:
-    own = [
-        name
-        for (name, module), category in zip(path.functions, path.categories, strict=True)
-        if category == "compute" and module not in SYSTEM_MODULES
-    ]
-    return own[-1] if own else None
+    own = own_places([module for _, module in path.functions])
+    computing = [place for place in own if path.categories[place] == "compute"]
+    return path.functions[computing[-1]][0] if computing else None
 
 
 def _state(process: Row) -> RankState:
@@ -154,10 +154,16 @@ def live_runs(folder: UserFolder, answers: list[Row], window_s: float, top: int)
     paths = CallPaths()
     by_run = defaultdict(list)
     for answer in answers:
-        nodes: list[int] = []
+        folded: list[Folded] = []
         for parent, module, address in answer["frames"]:
             functions = names[*answer["modules"][module], address] if module >= 0 else (UNKNOWN,)
-            nodes.append(paths.extend(nodes[parent] if parent >= 0 else 0, functions))
+            language = "native"
+            if module == NAMED_MODULE:
+                language, function, holder = answer["named"][address]
+                functions = ((function, holder),)
+            above = folded[parent] if parent >= 0 else Folded()
+            folded.append(fold(paths, above, functions, language))
+        nodes = [each.node for each in folded]
         found = {node: paths[paths.path_id(node, 0)] for node in set(nodes)}
         for process in answer["processes"]:
             samples = [(found[nodes[frame]], *rest) for frame, *rest in process["samples"]]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from perflow.analysis.runs import Run
 from perflow.errors import UsageError
 from perflow.grammar import parse_spec
+from perflow.model.scripts import GENERATED
 
 _ENOUGH_SAMPLES = 100
 _OUTSIDE = "The runtime stepped aside there, and only samples from outside go on."
@@ -144,17 +145,15 @@ def _stacks(run: Run, quality: Quality) -> list[str]:
         )
     elif run.unsymbolized_s > run.cpu_s / 20:
         module = quality.most_unsymbolized_module
-        where = (
-            f"mostly in {module}. Its debug symbols would name it"
-            if module
-            else "in generated code"
-        )
+        where = f"mostly in {module}. Its debug symbols would name it"
+        if module == GENERATED:
+            where = (
+                "mostly in generated code. A perf map or a jitdump would name it: Julia writes one "
+                "with ENABLE_JITPROFILING=1, and Node.js with --perf-basic-prof"
+            )
+        elif not module:
+            where = "in code that is in no known file"
         notes.append(f"{_share(run.unsymbolized_s, run.cpu_s)} of the time has no symbol, {where}.")
-    if run.interpreter:
-        notes.append(
-            f"Only native frames are shown: {run.interpreter}'s own functions and compiled "
-            "libraries, not the functions of the program that it interprets."
-        )
     return notes
 
 

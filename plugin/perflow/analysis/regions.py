@@ -129,7 +129,8 @@ def hot_functions(connection: Connection, run_id: str) -> dict[str, set[str]]:
     query = """SELECT module, function, build_id
         FROM functions JOIN runs USING (run_id) LEFT JOIN modules USING (run_id, module)
         WHERE run_id = ? AND total_s >= ? * cpu_s AND total_s > 0
-            AND (category = 'compute' OR module = app)"""
+            AND (category = 'compute' OR module = app)
+            AND coalesce(language, 'native') = 'native'"""
     hot = defaultdict(set)
     for module, function, build_id in connection.execute(query, [run_id, _HOT_SHARE]).fetchall():
         if build_id and function.startswith(f"{module}+0x"):

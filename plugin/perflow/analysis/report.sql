@@ -107,8 +107,12 @@ SELECT
         WHERE run_id = $run AND sampled_event IS NOT NULL) AS sampled_events,
     (SELECT coalesce(list(DISTINCT module ORDER BY module), []) FROM modules
         WHERE run_id = $run AND NOT readable AND self_s > 0 AND module != '[vdso]') AS unreadable_modules,
-    (SELECT first(module ORDER BY unsymbolized_s DESC) FROM modules
-        WHERE run_id = $run AND unsymbolized_s > 0) AS most_unsymbolized_module,
+    -- What has no symbol and is in no module counts as one, whose name is NULL.
+    (SELECT first(module ORDER BY seconds DESC) FROM (
+        SELECT module, unsymbolized_s AS seconds FROM modules WHERE run_id = $run
+        UNION ALL
+        SELECT NULL, self_s FROM functions WHERE run_id = $run AND module = '[unknown]'
+    )) AS most_unsymbolized_module,
     (SELECT count(heap_mode) > 0 FROM processes WHERE run_id = $run) AS has_heap
 FROM stacks
 WHERE run_id = $run;

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING
 import click
 
 from perflow.cli.messages import tell
-from perflow.cli.options import INDEX, RUN_HELP, open_runs, redact_option, run_argument, time_option
+from perflow.cli.options import (
+    INDEX,
+    RUN_HELP,
+    native_option,
+    open_runs,
+    redact_option,
+    run_argument,
+    time_option,
+)
 from perflow.errors import UsageError
 
 if TYPE_CHECKING:
@@ -70,6 +78,7 @@ def _export_memaxes(store: Connection, scope: Scope, folder: Path) -> None:
 @click.option("--rank", type=INDEX, metavar="N", help="One rank only.")
 @click.option("--thread", type=INDEX, metavar="N", help="One thread of each process only.")
 @time_option
+@native_option
 @redact_option
 def command(
     selector: str,
@@ -78,6 +87,7 @@ def command(
     rank: int | None,
     thread: int | None,
     time: str | None,
+    native: bool,
     redact: bool,
 ) -> None:
     """Write a run for another viewer, or with `--to perflow`, whole for a colleague."""
@@ -88,9 +98,13 @@ def command(
 
     if kind == "perflow" and (rank, thread) != (None, None):
         raise UsageError("--to perflow writes a whole run. Leave out --rank and --thread.")
+    if native and (kind in ("perflow", "chrome", "memaxes") or time == "wall"):
+        raise UsageError(
+            "--native has only CPU time by stack. Leave it out, or use --to speedscope."
+        )
     if kind in ("perflow", "pprof") and str(path) == "-" and sys.stdout.isatty():
         raise UsageError(f"{kind} is no text for a terminal. Name a file after -o.")
-    store, (runs,) = open_runs(selector, redact=redact)
+    store, (runs,) = open_runs(selector, redact=redact, native=native)
     run = only_run(selector, runs)
     if kind != "perflow":
         refuse_trace(store, run)

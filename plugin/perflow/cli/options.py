@@ -43,6 +43,9 @@ html_option = click.option(
     "--html", type=OUTPUT_FILE, metavar="FILE", help="Write it as one page, which works offline."
 )
 
+native_option = click.option(
+    "--native", is_flag=True, help="Show an interpreter's own frames too, in CPU time."
+)
 redact_option = click.option(
     "--redact", is_flag=True, help="Leave out arguments, environment and paths."
 )
@@ -100,7 +103,9 @@ def open_catalog(user: str | None = None, *, redact: bool = False) -> Catalog:
     return catalog
 
 
-def open_runs(*selectors: str, redact: bool = False) -> tuple[Connection, list[list[Run]]]:
+def open_runs(
+    *selectors: str, redact: bool = False, native: bool = False
+) -> tuple[Connection, list[list[Run]]]:
     """The runs that each selector names, and views that have them."""
     from perflow.analysis.runs import find_runs, is_own
     from perflow.store.paths import own_name
@@ -110,6 +115,10 @@ def open_runs(*selectors: str, redact: bool = False) -> tuple[Connection, list[l
     found = [find_runs(connection, selector) for selector in selectors]
     runs = [run for each in found for run in each]
     catalog.narrow(connection, {run.user_name for run in runs}, (run.run_id for run in runs))
+    if native:
+        from perflow.analysis.native import unfold
+
+        unfold(connection, runs)
     return connection, found
 
 

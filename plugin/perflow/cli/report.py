@@ -12,6 +12,7 @@ from perflow.cli.options import (
     check_html,
     format_option,
     html_option,
+    native_option,
     open_runs,
     print_records,
     print_rows,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from perflow.analysis.query import Connection
     from perflow.analysis.report import Report
     from perflow.analysis.runs import Run
+    from perflow.analysis.scope import Scope
 
 # Of many runs, a table details only the longest. Each has its line in the list above them.
 _MOST_DETAILED = 3
@@ -44,6 +46,29 @@ def _show_calls(run: Run, tree: CallTree, output: str) -> None:
         print_json(tree)
     else:
         print_records(output, Call, tree.calls)
+
+
+def _show_breakdown(
+    store: Connection, run: Run, scope: Scope, by: str, top: int, output: str
+) -> None:
+    from perflow.analysis.breakdown import ModuleTime, by_module, by_program
+    from perflow.analysis.sources.observer import Program
+    from perflow.render.breakdown import module_table
+    from perflow.render.report import print_title
+    from perflow.render.sources.observer import program_table
+    from perflow.render.terminal import show
+
+    if output != "table" and by == "module":
+        print_records(output, ModuleTime, by_module(store, scope))
+    elif output != "table":
+        print_records(output, Program, by_program(store, scope))
+    else:
+        print_title(run, scope)
+        show(
+            module_table(by_module(store, scope), top)
+            if by == "module"
+            else program_table(by_program(store, scope)[:top])
+        )
 
 
 def _job_of(store: Connection, runs: list[Run]) -> tuple[list[Run], float | None]:
@@ -132,6 +157,12 @@ def _write_html(
 @run_argument
 @click.option("--tree", is_flag=True, help="Show the call tree.")
 @click.option("--callers", metavar="FUNCTION", help="Show who calls a function.")
+@click.option(
+    "--by",
+    type=click.Choice(["module", "program"]),
+    help="Show the time by library or package, or by program.",
+)
+@native_option
 @time_option
 @click.option("--rank", type=INDEX, metavar="N", help="Look at one rank only.")
 @click.option(
@@ -157,6 +188,8 @@ def command(
     selector: str,
     tree: bool,
     callers: str | None,
+    by: str | None,
+    native: bool,
     time: str | None,
     rank: int | None,
     thread: int | None,
@@ -173,8 +206,12 @@ def command(
     from perflow.analysis.runs import only_run, refuse_trace
     from perflow.analysis.scope import Scope
 
-    if tree and callers is not None:
-        raise UsageError("--tree and --callers are two views. Ask for one at a time.")
+    if sum((tree, callers is not None, by is not None)) > 1:
+        raise UsageError("--tree, --callers and --by are separate views. Ask for one at a time.")
+    if by and (html or (by == "program" and (rank, thread) != (None, None))):
+        raise UsageError("--by cannot go with --html, nor --by program with --rank or --thread.")
+    if native and time == "wall":
+        raise UsageError("--native has only CPU time. Leave out --time wall.")
     if time and not tree and callers is None:
         raise UsageError("--time is for --tree and --callers. Add one, or leave it out.")
     check_html(html, output)
@@ -182,15 +219,17 @@ def command(
         raise UsageError("the page has the tree and the callers. Leave out --tree and --callers.")
     if source and (redact or not html):
         raise UsageError("--source needs --html, and cannot go with --redact.")
-    store, (runs,) = open_runs(selector, redact=redact)
-    if html or tree or callers is not None or thread is not None:
+    store, (runs,) = open_runs(selector, redact=redact, native=native)
+    if html or by or tree or callers is not None or thread is not None:
         refuse_trace(store, only_run(selector, runs))
     if html:
         run = only_run(selector, runs)
         report = build_report(store, run, Scope(run.run_id, rank, thread), 2 * top)
         return _write_html(store, report, html, source=source, redact=redact)
-    if tree or callers is not None or rank is not None or thread is not None:
+    if by or tree or callers is not None or rank is not None or thread is not None:
         scope = Scope(only_run(selector, runs).run_id, rank, thread)
+        if by:
+            return _show_breakdown(store, runs[0], scope, by, top, output)
         if tree:
             return _show_calls(
                 runs[0], call_tree.call_tree(store, scope, min_percent, time), output

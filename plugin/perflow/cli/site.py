@@ -105,7 +105,9 @@ def status_command(days: int, output: str) -> None:
     from perflow.store.paths import Store
 
     store = Store.locate(site_config()["store"] or None)
-    status = site_status(Catalog(store).connect({"runs", "processes"}), store, site_config(), days)
+    status = site_status(
+        Catalog(store).connect({"runs", "processes", "hosts"}), store, site_config(), days
+    )
     if output == "table":
         print_status(status)
     elif output == "json":

@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from perflow.collect.binaries import Binary, Copies
 from perflow.collect.spool import ADDRESS_BITS, Records, Spool
+from perflow.collect.spool_frames import NamedFrames
+from perflow.model.scripts import NamedFrame
 from perflow.model.spool_layout import RECORDS
 from perflow.store.nodefile import NodeWriter
 from perflow.store.schema import from_arrays
@@ -43,11 +45,19 @@ class FrameTable:
     def __init__(self, copies: Copies) -> None:
         self.copies = copies
         self.binaries: dict[Binary, int] = {}
+        self._named_modules: dict[tuple[str, str], int] = {}  # by language and name
+        self._names: dict[NamedFrame, tuple[int, int]] = {}  # each one's module and address
         self._frames: dict[tuple[int, int, int], int] = {}
         self.used: set[int] = set()  # the modules with frames, or whose variables were accessed
 
     def module(self, binary: Binary) -> int:
-        return self.binaries.setdefault(binary, len(self.binaries) + 1)
+        return self.binaries.setdefault(binary, len(self.binaries) + len(self._named_modules) + 1)
+
+    def place_of(self, frame: NamedFrame) -> tuple[int, int]:
+        """A module and an address, which are made up for it."""
+        unused = len(self.binaries) + len(self._named_modules) + 1
+        module = self._named_modules.setdefault((frame.language, frame.module), unused)
+        return self._names.setdefault(frame, (module, len(self._names)))
 
     def frame(self, parent: int, module: int, address: int) -> int:
         """Numbers start at 1. Parent 0 is the root, and module 0 is code in no file."""
@@ -71,6 +81,18 @@ class FrameTable:
                 for binary, number in self.binaries.items()
             ],
         )
+        named = self._named_modules.items()
+        writer.add_rows(
+            "module", [{"module": n, "path": name, "language": lang} for (lang, name), n in named]
+        )
+        writer.add_rows(
+            "name",
+            [
+                {"module": module, "address": address}
+                | {"function": frame.function, "file": frame.file, "line": frame.line}
+                for frame, (module, address) in self._names.items()
+            ],
+        )
         frames = np.array(list(self._frames), np.int64).reshape(-1, 3)
         arrays = dict(zip(("parent", "module", "address"), frames.T, strict=True))
         arrays["frame"] = np.arange(1, len(frames) + 1)
@@ -84,9 +106,11 @@ class SpoolPaths:
         self._tree = tree
         self._modules = {}
         for number, record in enumerate(spool.records("MODULES", RECORDS["module_record"]), 1):
-            if path := spool.text(int(record["path"])):
+            if record["end"] and (path := spool.text(int(record["path"]))):  # else, a jitdump
                 binary = tree.copies.binary(path, record, spool.unix_ns(0))
                 self._modules[number] = tree.module(binary)
+        self._named = NamedFrames(spool)
+        self._places: dict[int, tuple[int, int]] = {}
         self._nodes = [0]
         for frame, parent, _ in spool.records("STACKS", RECORDS["stack_node"]).tolist():
             self._nodes.append(self.frame(parent, frame) if frame else 0)
@@ -98,12 +122,16 @@ class SpoolPaths:
         self._tree.used.add(module := self._modules.get(number, 0))
         return module
 
+    def _place_outside_binaries(self, frame: int) -> tuple[int, int]:
+        if frame not in self._places:
+            named = self._named.at(frame >> ADDRESS_BITS, frame & _ADDRESS_MASK)
+            self._places[frame] = self._tree.place_of(named) if named else (0, 0)
+        return self._places[frame]
+
     def frame(self, parent: int, frame: int) -> int:
-        return self._tree.frame(
-            self.node(parent),
-            self._modules.get(frame >> ADDRESS_BITS, 0),
-            frame & _ADDRESS_MASK,
-        )
+        if module := self._modules.get(frame >> ADDRESS_BITS):
+            return self._tree.frame(self.node(parent), module, frame & _ADDRESS_MASK)
+        return self._tree.frame(self.node(parent), *self._place_outside_binaries(frame))
 
     def of(self, samples: Records) -> Ids:
         leaves, callers = samples["leaf"].copy(), samples["caller"].copy()

@@ -1,6 +1,6 @@
 """Reads the spools of a running job on one node, for `perflow live`.
 
-It runs inside the job's limits, so it imports little and names nothing. It prints JSON in short
+It runs inside the job's limits, so it imports little and reads no binary. It prints JSON in short
 lines, since srun mixes long ones from several nodes.
 """
 
@@ -12,7 +12,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,10 @@ from perflow.collect.observation import Observation, open_observation
 from perflow.collect.observed_images import add_observed
 from perflow.collect.process_images import Image, assign_ranks, read_images, without_deleted
 from perflow.collect.spool import ADDRESS_BITS, Records, Spool, open_spool
+from perflow.collect.spool_frames import NamedFrames
 from perflow.collect.step import FACTS, Step
 from perflow.errors import PerFlowError
+from perflow.model.scripts import NAMED_MODULE, NamedFrame
 from perflow.model.spool_layout import CONSTANTS, RECORDS, WALL_KINDS
 from perflow.proc import is_locked, stat_of
 from perflow.slurm.live import LINE_START
@@ -40,11 +42,18 @@ class _Frames:
 
     def __init__(self) -> None:
         self.modules: dict[Binary, int] = {}
+        self.named: dict[tuple[str, str, str], int] = {}  # a language, a function and its module
         self.frames: dict[tuple[int, int, int], int] = {}
 
     def add(self, parent: int, binary: Binary | None, address: int) -> int:
         module = self.modules.setdefault(binary, len(self.modules)) if binary else -1
         return self.frames.setdefault((parent, module, address), len(self.frames))
+
+    def add_named(self, parent: int, frame: NamedFrame) -> int:
+        """Its address is its place in `named`."""
+        key = frame.language, frame.function, frame.module
+        place = self.named.setdefault(key, len(self.named))
+        return self.frames.setdefault((parent, NAMED_MODULE, place), len(self.frames))
 
 
 class _SpoolReader:
@@ -55,6 +64,7 @@ class _SpoolReader:
         self._now = time.monotonic_ns()
         self._records = spool.records("MODULES", RECORDS["module_record"])
         self._binaries = {n: self._binary(record) for n, record in enumerate(self._records, 1)}
+        self._named = cache(NamedFrames(spool).at)
 
     def _binary(self, record: Records) -> Binary | None:
         path = self._spool.text(int(record["path"]))
@@ -108,12 +118,15 @@ class _SpoolReader:
 
     def _frame_of(self, stack: Records) -> int:
         path, number = [int(stack["leaf"])], int(stack["caller"])
-        while 0 < number <= len(self._nodes) and len(path) < CONSTANTS["MAX_DEPTH"]:
+        while 0 < number <= len(self._nodes) and len(path) < CONSTANTS["MAX_PATH"]:
             path.append(int(self._nodes[number - 1]["frame"]))
             number = int(self._nodes[number - 1]["parent"])
         frame = -1
         for module, address in (divmod(each, 1 << ADDRESS_BITS) for each in reversed(path)):
-            frame = self._frames.add(frame, self._binaries.get(module), address)
+            if named := self._named(module, address):
+                frame = self._frames.add_named(frame, named)
+            else:
+                frame = self._frames.add(frame, self._binaries.get(module), address)
         return frame
 
     def samples(
@@ -236,7 +249,12 @@ def probe(steps: list[Step], window_s: float) -> Row:
         with open_observation(step, is_over=False) as observation:
             processes += _look_at_step(step, observation, frames, window_s)
     modules = [(binary.path, binary.key()) for binary in frames.modules]
-    return {"processes": processes, "modules": modules, "frames": list(frames.frames)}
+    return {
+        "processes": processes,
+        "modules": modules,
+        "frames": list(frames.frames),
+        "named": list(frames.named),
+    }
 
 
 def print_answer(answer: Row) -> None:

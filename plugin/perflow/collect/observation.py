@@ -38,7 +38,8 @@ class Observation:
     def __init__(self, spool: Spool) -> None:
         self.spool = spool
         self.threads = spool.threads()
-        owners = spool.table("observed_thread")["process"][: len(self.threads)]
+        observed = spool.table("observed_thread")[: len(self.threads)]
+        owners, self.gil_ns = observed["process"], observed["gil_ns"]
         self.threads = self.threads[: len(owners)]
         self.owners = owners.astype(np.int64)  # each thread's process
         self.processes = plain_rows(spool.table("observed_process"))  # numbered from 1

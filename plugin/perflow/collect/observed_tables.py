@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from perflow.collect.frames import FrameTable, SpoolPaths
 from perflow.collect.observation import Observation, plain_rows
 from perflow.collect.process_images import Image
-from perflow.collect.spool import Records
+from perflow.collect.sources.interpreters import interpreter_rows
+from perflow.collect.spool import LARGEST, Records
 from perflow.collect.spool_rows import (
     are_whole,
     sample_table,
@@ -65,6 +66,8 @@ class ObservedTables:
         samples = next(spool.samples(spool.section("SAMPLES").count or 1), None)
         self._samples = None if samples is None else self._by_process(samples)
         self._walls = self._by_process(spool.table("wall"))
+        interpreters = spool.table("interpreter")
+        self._interpreters = _Grouped.by(interpreters, interpreters["process"].astype(np.int64))
         self._sizes = defaultdict(list)
         for size in plain_rows(spool.table("observed_size")):
             self._sizes[size["process"]].append(size)
@@ -101,6 +104,8 @@ class ObservedTables:
             else:
                 self._from_ns[place] = _NEVER
             self._numbers[place] = twin["thread"]
+            if not is_renumbered and (gil_ns := int(self._observation.gil_ns[place])):
+                twin["waiting_for_gil_s"] = min(gil_ns, LARGEST) / 1e9
             added += [place] if self._from_ns[place] < _NEVER else []
             if not is_renumbered and row["ending"] != "exec" and (image.omissions or is_whole):
                 _take_later_figures(twin, seen)
@@ -150,5 +155,7 @@ class ObservedTables:
             self._out.add_rows("counter", scale_counts(self._spool, records, row["process"]).rows)
             self._add_samples(image, row, events)
         self._add_walls(image, row)
+        interpreters = self._interpreters.records.take(self._interpreters.places(image.observed))
+        self._out.add_rows("interpreter", interpreter_rows(interpreters, row["process"]))
         if not image.path:
             self._add_sizes(image, row)

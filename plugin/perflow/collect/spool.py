@@ -38,7 +38,7 @@ class Spool:
         self._descriptor = descriptor
         self._size = os.fstat(descriptor).st_size
         self._sections = self._read_directory()
-        self._strings = self._read(self.section("STRINGS"), 0, self.section("STRINGS").count)
+        self._strings = self.bytes_of("STRINGS")
         facts = self.records("PROCESS", RECORDS["process"])
         if not len(facts) or facts[0]["pid"] <= 0:
             raise self._damaged("it describes no process")
@@ -112,6 +112,9 @@ class Spool:
 
     def records(self, kind: str, record: np.dtype[Any]) -> Records:
         return self._decode(self.section(kind), record)
+
+    def bytes_of(self, kind: str) -> bytes:
+        return self._read(self.section(kind), 0, self.section(kind).count)
 
     def table(self, name: str) -> Records:
         return self.records(name.upper(), RECORDS[name])

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from perflow.model.attribution import own_places
 from perflow.model.call_paths import WRAPPERS, Function
 from perflow.model.categories import category_below
 from perflow.store.schema import Row
-from perflow.symbols.names import SYSTEM_MODULES, short_name
+from perflow.symbols.names import short_name
 
 Located = tuple[Function, str | None, int | None]  # with its file and line
 
@@ -20,11 +21,8 @@ _PASSES_ON = re.compile(r"(std|__gnu_cxx)::|operator new|_gfortran|\[unknown\]")
 def describe_site(frames: Sequence[Located]) -> Row:
     """From frames that are outermost first: the columns that describe a site."""
     frames = [each for each in frames if each[0][1] not in WRAPPERS]
-    own = [
-        place
-        for place, ((name, module), _, _) in enumerate(frames)
-        if module not in SYSTEM_MODULES and not _PASSES_ON.match(short_name(name))
-    ]
+    places = own_places([module for (_, module), _, _ in frames])
+    own = [place for place in places if not _PASSES_ON.match(short_name(frames[place][0][0]))]
     inner = [function for function, _, _ in frames[own[-1] if own else 0 :]]
     owner = "program"
     if any(

@@ -27,12 +27,22 @@ _SCRIPT_RUNNERS = {
     r"(ba|da|z|k|t?c)?sh": "cs",
     r"(perl|ruby|node|lua|tclsh|octave|Rscript)[\d.]*": "eEp",
 }
+# What libraries start to do a script's work. Most start an interpreter with no script at all.
+_WORKER = re.compile(
+    r"(\w+\.)*(loky\.backend|multiprocessing)\.\w+|pyspark\.(daemon|worker)|(default|setup)_worker\.py"
+)
 
 
 @dataclass(frozen=True)
 class App:
     name: str
     interpreter: str | None
+
+    @property
+    def may_be_worker(self) -> bool:
+        return bool(self.interpreter) and any(
+            pattern.fullmatch(self.name) for pattern in (_INTERPRETER, _WORKER)
+        )
 
 
 def _program(interpreter: str, arguments: list[str]) -> str | None:
@@ -73,9 +83,3 @@ def shell_script(name: str, arguments: Sequence[str]) -> str | None:
                 is_path = re.fullmatch(r"[\w./+][\w./+-]*", argument)
                 return os.path.basename(argument) if is_path else None
     return None
-
-
-def program_of(exe: str, arguments: list[str]) -> str:
-    """As app_of, but a shell is named after its script too."""
-    name = app_of(exe, arguments).name
-    return shell_script(name, arguments) or name

@@ -3,21 +3,28 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from perflow.symbols.names import SYSTEM_MODULES
+from perflow.model.scripts import is_own_script
+from perflow.symbols.names import is_system_module
 
 Frames = tuple[str, ...]  # outermost first
 
 # A function stands for its caller if it holds this much of the caller's seconds.
 _HOLDS = 0.7
 # Nearly everything is below these, so they answer only for their own time.
-_ROOTS = ("_start", "main", "MAIN__")
+_ROOTS = ("_start", "main", "MAIN__", "<module>", "<top level>")
+
+
+def own_places(modules: Sequence[str | None]) -> list[int]:
+    """Which frames of a path are the user's: a script's own, or else all but the system's."""
+    scripts = [place for place, module in enumerate(modules) if is_own_script(module)]
+    return scripts or [
+        place for place, module in enumerate(modules) if module and not is_system_module(module)
+    ]
 
 
 def own_frames(frames: Sequence[str], modules: Sequence[str | None]) -> Frames:
-    """A call path without the system's libraries. One that has nothing else keeps its leaf."""
-    pairs = zip(frames, modules, strict=True)
-    own = tuple(name for name, module in pairs if module and module not in SYSTEM_MODULES)
-    return own or tuple(frames[-1:])
+    """A call path with only the user's frames. One that has none keeps its leaf."""
+    return tuple(frames[place] for place in own_places(modules)) or tuple(frames[-1:])
 
 
 def answerable(frames: Frames) -> dict[str, int]:

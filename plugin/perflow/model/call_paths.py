@@ -114,6 +114,10 @@ class CallPaths:
             call = mpi_call(name) or call
         return call
 
+    def tree(self) -> list[tuple[int, Function, str]]:
+        """By node: its parent, its function and its category."""
+        return self._links
+
     def __len__(self) -> int:
         return len(self._paths)
 

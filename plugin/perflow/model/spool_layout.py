@@ -27,7 +27,7 @@ def read_layout(*headers: Path) -> tuple[dict[str, np.dtype[Any]], dict[str, int
 
 
 HEADERS = (
-    *(packaged(f"runtime/spool/{name}.h") for name in ("format", "observed")),
+    *(packaged(f"runtime/spool/{name}.h") for name in ("format", "observed", "scripts")),
     *packaged("runtime").glob("sources/*/records.h"),
 )
 RECORDS, CONSTANTS = read_layout(*HEADERS)

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from perflow.model.sums import Integers, column_of
 from perflow.process.facts import RunFacts
-from perflow.process.source_locations import SourceLocation, Variables
+from perflow.process.frames import COMPLETE, NodeFrames
+from perflow.process.source_locations import Variables
 from perflow.store.nodefile import NodeFile
 from perflow.store.schema import Row, from_arrays, from_rows
 from perflow.tables.catalog import TABLES
@@ -48,15 +50,6 @@ class RunContext:
 
 
 @dataclass(frozen=True)
-class NodeFrames:
-    """Each list is by the number of a frame in the node file. Frame 0 is the root."""
-
-    parents: list[int]
-    locations: list[SourceLocation]
-    path_nodes: list[int]  # in the run's CallPaths
-
-
-@dataclass(frozen=True)
 class NodeContext:
     """The file's process N is `processes[N]`, and has the rank `rank_of[N]`, or -1 for none."""
 
@@ -68,6 +61,17 @@ class NodeContext:
     start_us: int  # the run's start, by this node's clock
     frames: NodeFrames
     out: RunWriter
+
+    def leaves_of(self, batch: pa.RecordBatch) -> Integers:
+        """Of samples: each one's frame, above 8 bits of its status."""
+        leaves = column_of(batch, "frame") << 8 | column_of(batch, "status")
+        if self.frames.marks:
+            threads = column_of(batch, "process") << 32 | column_of(batch, "thread")
+            distinct, index = np.unique(threads, return_inverse=True)
+            marks = [self.frames.marks.get(divmod(n, 1 << 32), 0) for n in distinct.tolist()]
+            marked = np.array(marks, np.int64)[index]
+            leaves = np.where(marked, marked << 8 | COMPLETE, leaves)
+        return leaves
 
     def pass_through(self, table: str, batch: pa.RecordBatch, more: Row | None = None) -> None:
         """Publish rows of the file, with ranks for its processes and seconds for its instants.

@@ -3,24 +3,26 @@
 import itertools
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from perflow.model.call_paths import STATUS_NAMES, CallPaths
+from perflow.model.call_paths import CallPaths, Function
 from perflow.model.categories import CATEGORIES
 from perflow.model.sums import Integers, Sums, column_of, sum_by
-from perflow.process.context import NodeContext, NodeFrames, RunWriter
-from perflow.process.source_locations import NOWHERE, Names, SourceLocation, given_locations
+from perflow.process.context import NodeContext, RunWriter
+from perflow.process.frames import COMPLETE, NodeFrames
+from perflow.process.source_locations import Names, SourceLocation
 from perflow.process.thread_shares import Pauses, ThreadShares, Wall
 from perflow.process.totals import FIRST_EVENT, SAMPLES, WEIGHT, function_rows, location_rows
 from perflow.process.waits.blame import Blame
 from perflow.store.nodefile import NodeFile
+from perflow.symbols.names import module_name
 
 _MOST_TIME_STEPS = 200
 _SHORTEST_STEP_US = 10_000
 _MPI = CATEGORIES.index("mpi")
-_ELIDED = next(number for number, name in STATUS_NAMES.items() if name == "elided")
 
 
 def time_step_us(elapsed_s: float) -> int:
@@ -46,44 +48,28 @@ class Profile:
         self.shares = ThreadShares(self.paths, blame)
         self._by_path = Sums(1, FIRST_EVENT + len(events))
         self._by_location: Counter[SourceLocation] = Counter()
-        self._modules: dict[tuple[str, str | None], str | None] = {}
+        self._modules: dict[tuple[str, str | None], tuple[str, str | None]] = {}
+        self._languages: dict[Function, str] = {}
         self._readable: dict[tuple[str, str | None] | None, bool] = {}
         self.samples_by_process: Counter[int] = Counter()
         self.weight_us_by_process: Counter[int] = Counter()
 
-    def read_frames(self, node: NodeFile) -> NodeFrames:
-        locations_in = given_locations(node)
+    def read_frames(self, node: NodeFile, *, folds: bool) -> NodeFrames:
+        frames = NodeFrames.read(node, self._names, self.paths, folds=folds)
         for row in node.rows("module"):
-            binary = row["path"], row["binary"]
-            self._modules[binary] = row["build_id"]
-            locations_in.setdefault(row["module"], self._names.get(binary, {}))
-        parents, nodes, locations = [0], [0], [NOWHERE]
-        for batch in node.batches("frame"):
-            columns = (batch[name].to_pylist() for name in ("parent", "module", "address"))
-            for parent, module, address in zip(*columns, strict=True):
-                location = locations_in[module].get(address, NOWHERE)
-                parents.append(parent)
-                nodes.append(self.paths.extend(nodes[parent], location.functions))
-                locations.append(location)
-        self._readable |= {location.binary: location.readable for location in locations}
-        return NodeFrames(parents, locations, nodes)
+            name = row["path"] if row["language"] else module_name(row["path"])
+            self._modules[row["path"], row["binary"]] = name, row["build_id"]
+        for location in set(frames.locations):
+            self._readable[location.binary] = location.readable
+            if location.language != "native":
+                self._languages[location.functions[-1]] = location.language
+        return frames
 
     def add_node(self, node: NodeContext) -> None:
         step, first_id, rank_of = node.step, node.first_id, node.rank_of
         events, host = step["events"], step["host"]
-        parents, nodes, locations = (
-            node.frames.parents,
-            node.frames.path_nodes,
-            node.frames.locations,
-        )
+        locations, path_id = node.frames.locations, partial(node.frames.path_id, self.paths)
         self._add_pauses(node)
-
-        def path_id(frame: int, status: int) -> int:
-            if status != _ELIDED:
-                return self.paths.path_id(nodes[frame], status)
-            functions = (("[elided]", None), *locations[frame].functions)
-            return self.paths.path_id(self.paths.extend(nodes[parents[frame]], functions), status)
-
         self._add_walls(node, path_id)
         by_thread = Sums(3, FIRST_EVENT + len(self._events))
         by_time = Sums(4, FIRST_EVENT)
@@ -92,8 +78,7 @@ class Profile:
             values = np.stack(
                 [column_of(batch, name) for name in ("samples", "weight_us", *counts)]
             )
-            frames = column_of(batch, "frame")
-            leaves, index = np.unique(frames << 8 | column_of(batch, "status"), return_inverse=True)
+            leaves, index = np.unique(node.leaves_of(batch), return_inverse=True)
             ids = np.array([path_id(leaf >> 8, leaf & 0xFF) for leaf in leaves.tolist()], np.int64)
             for leaf, weight in zip(
                 leaves.tolist(), np.bincount(index, values[WEIGHT]), strict=True
@@ -116,7 +101,9 @@ class Profile:
         ids = []
         for row in node.file.rows("wall"):
             if (rank := int(node.rank_of[row["process"]])) >= 0:
-                path = None if row["frame"] is None else path_id(row["frame"], row["status"])
+                mark = node.frames.marks.get((row["process"], row["thread"]))
+                leaf = (mark, COMPLETE) if mark else (row["frame"], row["status"])
+                path = None if leaf[0] is None else path_id(*leaf)
                 ids += [] if path is None else [path]
                 thread = node.first_id + row["process"], row["thread"]
                 category = "compute" if path is None else self.paths.category_of(path)
@@ -212,7 +199,7 @@ class Profile:
             if event in counted_events
         }
         for table, rows in itertools.chain(
-            function_rows(self.paths, self._by_path.result()[1], events),
+            function_rows(self.paths, self._by_path.result()[1], events, self._languages),
             location_rows(self._by_location, self._modules, self._readable),
         ):
             self._out.add_rows(table, rows)

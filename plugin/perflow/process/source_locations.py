@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from perflow.model.call_paths import UNKNOWN, Function
+from perflow.model.scripts import GENERATED
 from perflow.model.sums import Integers
 from perflow.store.nodefile import NodeFile
 from perflow.store.schema import Row
@@ -25,6 +26,7 @@ class SourceLocation:
     named: bool
     readable: bool
     binary: tuple[str, str | None] | None
+    language: str = "native"
 
 
 Names = dict[tuple[str, str | None], dict[int, SourceLocation]]
@@ -32,19 +34,20 @@ NOWHERE = SourceLocation((UNKNOWN,), None, None, named=False, readable=False, bi
 
 
 def given_locations(node: NodeFile) -> dict[int, dict[int, SourceLocation]]:
-    """By module and address, for an import whose frames came with their names."""
+    """By module and address, for the frames that came with their names."""
     locations: dict[int, dict[int, SourceLocation]] = defaultdict(dict)
     if rows := node.rows("name"):
-        paths = {row["module"]: row["path"] for row in node.rows("module")}
+        modules = {row["module"]: (row["path"], row["language"]) for row in node.rows("module")}
     for row in rows:
-        path, function = paths[row["module"]], row["function"]
+        (path, language), function = modules[row["module"]], row["function"]
         locations[row["module"]][row["address"]] = SourceLocation(
-            ((function, module_name(path)),),
+            ((function, path if language else module_name(path)),),
             row["file"],
             row["line"],
-            named=function != UNKNOWN[0],
+            named=function not in (UNKNOWN[0], GENERATED),
             readable=True,
             binary=(path, None),
+            language=language or "native",
         )
     return locations
 

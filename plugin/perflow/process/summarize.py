@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 def _nodes(run: RunContext, profile: Profile, start_ns: int) -> Iterator[NodeContext]:
     facts = run.facts
     ends = [*facts.first_ids[1:], len(facts.processes)]
+    folds = any(len(file.table("interpreter")) for file in facts.nodes)
     for file, step, first, end in zip(facts.nodes, facts.steps, facts.first_ids, ends, strict=True):
         logger.info("Summarizing run %s on %s", run.out.run_id, step["host"])
         processes = facts.processes[first:end]
@@ -40,7 +41,7 @@ def _nodes(run: RunContext, profile: Profile, start_ns: int) -> Iterator[NodeCon
             first_id=first,
             rank_of=np.array([-1 if p["rank"] is None else p["rank"] for p in processes], np.int64),
             start_us=(start_ns + step["clock_offset_ns"]) // 1000,
-            frames=profile.read_frames(file),
+            frames=profile.read_frames(file, folds=folds),
             out=run.out,
         )
 

@@ -38,9 +38,8 @@ def _addresses(batch: Batch) -> tuple[_Addresses, _Addresses]:
             aside = pending.set_aside(batch.folder, path)
             logger.warning("%s. It is set aside as %s.", str(error).rstrip("."), aside.name)
             continue
-        if len(node.table("name")):
-            continue
-        binaries = node.rows("module")
+        named = set(node.table("name")["module"].to_pylist())
+        binaries = [row for row in node.rows("module") if row["module"] not in named]
         for addresses, table, prefix in ((code, "frame", ""), (data, "access", "data_")):
             for rows in node.batches(table):
                 modules, offsets = (

@@ -7,7 +7,6 @@ from perflow.model.call_paths import CallPath, CallPaths, Function
 from perflow.model.sums import Integers
 from perflow.process.source_locations import SourceLocation
 from perflow.store.schema import Row
-from perflow.symbols.names import module_name
 
 # The rows of a matrix of sums. Each counted event's follows.
 SAMPLES, WEIGHT, FIRST_EVENT = range(3)
@@ -27,7 +26,9 @@ def _path_row(path_id: int, path: CallPath) -> Row:
     }
 
 
-def function_rows(paths: CallPaths, sums: Integers, events: dict[int, str]) -> TableRows:
+def function_rows(
+    paths: CallPaths, sums: Integers, events: dict[int, str], languages: dict[Function, str]
+) -> TableRows:
     """`sums` has a column for each path. `events` names the rows that were counted."""
     own: dict[Function, list[int]] = defaultdict(list)
     within: dict[Function, list[int]] = defaultdict(list)
@@ -54,7 +55,8 @@ def function_rows(paths: CallPaths, sums: Integers, events: dict[int, str]) -> T
             continue  # it was only ever seen in a pause
         alone = sums[:, own[function]].sum(axis=1).tolist()
         seconds = {"self_s": alone[WEIGHT] / 1e6, "total_s": total[WEIGHT] / 1e6}
-        functions.append(name | {"category": weight_as[function].most_common(1)[0][0]} | seconds)
+        kinds = {"category": weight_as[function].most_common(1)[0][0]}
+        functions.append(name | kinds | seconds | {"language": languages.get(function, "native")})
         counts += [
             name | {"event": event, "self_value": alone[row], "total_value": total[row]}
             for row, event in events.items()
@@ -65,10 +67,10 @@ def function_rows(paths: CallPaths, sums: Integers, events: dict[int, str]) -> T
 
 def location_rows(
     weights_us: Counter[SourceLocation],
-    build_ids: dict[tuple[str, str | None], str | None],
+    loaded: dict[tuple[str, str | None], tuple[str, str | None]],
     readable: dict[tuple[str, str | None] | None, bool],
 ) -> TableRows:
-    """`build_ids` has every binary that was loaded, and `readable` those that were on a stack."""
+    """`loaded` has each binary's module and build id. `readable` has those on a stack."""
     by_line: Counter[tuple[str, str | None, str | None, int | None]] = Counter()
     by_binary: Counter[object] = Counter()
     unnamed: Counter[object] = Counter()
@@ -84,13 +86,13 @@ def location_rows(
     yield "lines", lines
     modules = [
         {
-            "module": module_name(binary[0]),
+            "module": module,
             "path": binary[0],
             "build_id": build_id,
             "self_s": by_binary[binary] / 1e6,
             "unsymbolized_s": unnamed[binary] / 1e6,
             "readable": readable.get(binary),
         }
-        for binary, build_id in build_ids.items()
+        for binary, (module, build_id) in loaded.items()
     ]
     yield "modules", modules

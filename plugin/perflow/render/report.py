@@ -191,11 +191,17 @@ def print_report(report: Report) -> None:
     for label, text in facts_of(report).items():
         say(f"{label:8} {text}", indent=2)
     print_verdict(report)
+    tables = section_tables(report)
+    leading = [table for table in tables if table.leads]
+    for table in leading:
+        show(table)
     if report.functions:
         _print_functions(report)
+    if report.functions and not leading:  # a script's own lines say more
         _print_lines(report)
-    for table in section_tables(report):
-        show(table)
+    for table in tables:
+        if not table.leads:
+            show(table)
     if report.counters:
         heading("Counters" if report.scope.thread is None else "Counters, of all threads")
     for line in counter_lines(report):

@@ -1,4 +1,4 @@
-"""The report's tables below its hottest code: each source's, and then the imbalance."""
+"""The report's tables beside its hottest code: each source's, and then the imbalance."""
 
 from perflow.analysis.report import Report, Spread
 from perflow.render.table import Table

@@ -13,3 +13,4 @@ class Table:
     rows: list[list[str]]
     right: Sequence[int] = ()
     cut: Sequence[int] = ()
+    leads: bool = False  # in a report, it comes before the hottest functions

@@ -8,6 +8,8 @@ from functools import cache, lru_cache
 # The program's own function says more than the memcpy or sin that it calls in one of these.
 SYSTEM_MODULES = ("libc.so", "libm.so", "libpthread.so", "libstdc++.so", "[vdso]", "[unknown]")
 
+_JDK_PACKAGE = re.compile(r"(javax?|jdk|sun)\.(?!so$)[\w.]+")
+
 # What compilers append to a function's copies and pieces.
 _CLONE = re.compile(
     r"\.(?:cold|constprop|isra|part|lto_priv|localalias|llvm|__uniq|specialized)\b(?:\.\d+)?"
@@ -58,6 +60,10 @@ def demangle(symbol: str) -> str:
     return name + dot + suffix or symbol
 
 
+def is_system_module(module: str | None) -> bool:
+    return module in SYSTEM_MODULES or bool(module and _JDK_PACKAGE.fullmatch(module))
+
+
 def module_name(path: str) -> str:
     """libmpi.so for libmpi.so.40.30.4, and libc.so for libc-2.17.so."""
     name = os.path.basename(path)
@@ -75,7 +81,8 @@ def module_name(path: str) -> str:
 @lru_cache(maxsize=1 << 16)
 def short_name(function: str) -> str:
     """A C++ name without its result, template arguments and parameters, for a narrow column."""
-    if "(" not in function and "<" not in function:
+    # Python and Java have names such as f.<locals>.g, and R has such as [<-.
+    if "(" not in function and ("<" not in function or re.search(r"(^|\.)<|<-", function)):
         return function
     # These hold brackets and spaces that are part of the name.
     pieces = re.split(

@@ -9,7 +9,8 @@ _ON_PATH = f"{OF_PROCESS}, thread INTEGER, path_id INTEGER"
 
 TABLES = Tables(
     node={
-        "module": "module INTEGER, path PATH, build_id PUBLIC, binary PUBLIC",
+        # One with a language is no binary. Its `path` is its name, and its frames are in `name`.
+        "module": "module INTEGER, path PATH, build_id PUBLIC, binary PUBLIC, language PUBLIC",
         "frame": "frame INTEGER, parent INTEGER, module INTEGER, address BIGINT",
         "sample": f"""process INTEGER, thread INTEGER, time_us BIGINT, frame INTEGER,
             status INTEGER, samples BIGINT, weight_us BIGINT, cpu INTEGER, {_COUNTS}""",
@@ -17,14 +18,14 @@ TABLES = Tables(
             began_ns BIGINT, ended_ns BIGINT""",
         "wall": """process INTEGER, thread INTEGER, frame INTEGER, status INTEGER, state PUBLIC,
             wait PUBLIC, wall_s DOUBLE""",
-        # Only in an import whose frames came with their names.
+        # Frames that came with their names: a script's, generated code, and those of some imports.
         "name": "module INTEGER, address BIGINT, function CODE, file PATH, line INTEGER",
     },
     published={
         "modules": """run_id PUBLIC, module PUBLIC, path PATH, build_id PUBLIC, self_s DOUBLE,
             unsymbolized_s DOUBLE, readable BOOLEAN""",
         "functions": """run_id PUBLIC, function CODE, module PUBLIC, category PUBLIC,
-            self_s DOUBLE, total_s DOUBLE""",
+            self_s DOUBLE, total_s DOUBLE, language PUBLIC""",
         "lines": """run_id PUBLIC, function CODE, module PUBLIC, file PATH, line INTEGER,
             self_s DOUBLE""",
         "function_events": """run_id PUBLIC, function CODE, module PUBLIC, event PUBLIC,

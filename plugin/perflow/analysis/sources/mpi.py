@@ -6,6 +6,7 @@ from perflow.analysis.query import Connection, fetch
 from perflow.analysis.runs import Run
 from perflow.analysis.scope import Scope
 from perflow.analysis.section import ReportSection
+from perflow.model.scripts import OWN_SCRIPT
 from perflow.symbols.names import SYSTEM_MODULES
 from perflow.tables.sources.mpi import MPI_SETUP_CALLS
 
@@ -90,7 +91,9 @@ def waiting(connection: Connection, run: str, rank: int | None, top: int) -> Wai
     if not waits:
         return Waiting([], [])
     where = {"run": run, "culprits": [wait.culprit for wait in waits], "system": [*SYSTEM_MODULES]}
-    return Waiting(waits, fetch(connection, WaitCause, "wait_causes", **where, top=top))
+    return Waiting(
+        waits, fetch(connection, WaitCause, "wait_causes", **where, own_script=OWN_SCRIPT, top=top)
+    )
 
 
 def with_calls(connection: Connection, runs: list[Run]) -> list[Run]:

@@ -66,8 +66,10 @@ LIMIT $top;
 -- name: wait_causes
 -- By the program's own innermost function, which says more than the memcpy that it calls.
 SELECT culprit,
-    [frame[1] FOR frame IN list_zip(frames, modules) IF NOT list_contains($system::VARCHAR[], frame[2])][-1]
-        AS function,
+    coalesce(
+        [frame[1] FOR frame IN list_zip(frames, modules) IF regexp_matches(frame[2], $own_script)][-1],
+        [frame[1] FOR frame IN list_zip(frames, modules) IF NOT list_contains($system::VARCHAR[], frame[2])][-1]
+    ) AS function,
     sum(wall_s) AS wall_s
 FROM wait_causes
 WHERE run_id = $run AND list_contains($culprits::INTEGER[], culprit)

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
-from perflow.model.app import program_of
+from perflow.model.app import shell_script
 from perflow.model.peak_memory import peak_of_lives
 from perflow.model.sums import column_of
 from perflow.process.context import NodeContext, Summarizer
+from perflow.process.main_process import apps_of
 from perflow.store.schema import Row
 from perflow.tables.sources.observer import BRIEF
 
@@ -37,11 +38,9 @@ class ObserverSummarizer(Summarizer):
 
     def finish(self) -> None:
         facts, by_program = self.run.facts, defaultdict(list)
-        for row in facts.processes:
+        for row, app in zip(facts.processes, apps_of(facts.processes), strict=True):
             if row["system_s"] is not None:  # which another profiler's samples lack
-                by_program[program_of(row["exe"] or "[unknown]", row["arguments"] or [])].append(
-                    row
-                )
+                by_program[shell_script(app.name, row["arguments"] or []) or app.name].append(row)
         peaks = {step["host"]: step["peak_memory_bytes"] for step in facts.steps}
         rows = [
             {

@@ -26,8 +26,7 @@ def _off_user_table(times: list[OffUserTime], elapsed_s: float) -> Table:
     return Table("Blocked or in the kernel", columns, rows, [0, 1], [3])
 
 
-def _program_table(programs: list[Program]) -> Table:
-    spent = [(each.user_s or 0) + (each.system_s or 0) for each in programs]
+def program_table(programs: list[Program]) -> Table:
     rows = [
         [
             *(seconds(value or 0) for value in (each.user_s, each.system_s)),
@@ -38,14 +37,21 @@ def _program_table(programs: list[Program]) -> Table:
             ),
             each.program,
         ]
-        for each, spent_s in zip(programs, spent, strict=True)
-        if spent_s >= max(_NOTABLE * sum(spent), _LEAST_PROGRAM_S)
+        for each in programs
     ]
     columns = ["USER", "SYSTEM", "PROCESSES", "MEMORY", "READ", "WRITTEN", "PROGRAM"]
-    return Table("Programs", columns, rows if rows[1:] else [], range(6), [6])
+    return Table("Programs", columns, rows, range(6), [6])
+
+
+def _notable(programs: list[Program]) -> list[Program]:
+    """One alone says nothing that the rest of the report does not."""
+    spent = {each: (each.user_s or 0) + (each.system_s or 0) for each in programs}
+    least_s = max(_NOTABLE * sum(spent.values()), _LEAST_PROGRAM_S)
+    notable = [each for each in programs if spent[each] >= least_s]
+    return notable if notable[1:] else []
 
 
 def report_tables(report: Report, *, is_page: bool) -> list[Table]:
     section = report.section(ObserverSection)
     off_user = _off_user_table(section.blocked_and_system, report.run.elapsed_s or 0)
-    return [off_user, _program_table(section.programs)]
+    return [off_user, program_table(_notable(section.programs))]
