@@ -193,7 +193,8 @@ static void record(struct binary *binary, const struct proc_mapping *first,
 
 static struct binary *add(struct binary described, const struct stat *status) {
     struct binary *binary = count < MOST_BINARIES ? malloc(sizeof *binary) : NULL;
-    if (!binary || !(described.path = strdup(described.path))) {
+    described.path = binary ? strdup(described.path) : NULL;
+    if (!described.path) {
         free(binary);
         return NULL;
     }

@@ -64,5 +64,7 @@ void counters_close(struct thread *thread);
 
 /* wakeups.c */
 void wakeups_add(struct thread *thread);
+/* Moves to the CPU of a sample that has just been taken. */
+void wakeups_join(uint64_t cpu, uint64_t time_ns);
 /* Returns false when the step has ended. */
 bool wakeups_pause(uint64_t pause_ns);

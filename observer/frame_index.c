@@ -62,7 +62,7 @@ static int by_start(const void *a, const void *b) {
 }
 
 static struct frame_index *build(int fd, uint64_t base) {
-    static struct pf_window window;
+    struct pf_window window;
     static size_t used;
     struct section_space own = {.space.read = read_section, .fd = fd};
     const bool has_section = fd >= 0 && find_section(fd, &own.section);

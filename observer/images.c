@@ -35,7 +35,9 @@ static void join_rank(struct process *process) {
     struct rank *rank = ranks;
     while (rank && (rank->task != facts->task || rank->mpi_rank != facts->mpi_rank))
         rank = rank->next;
-    if (!rank && (rank = calloc(1, sizeof *rank))) {
+    const bool is_new = !rank;
+    rank = rank ?: calloc(1, sizeof *rank);
+    if (rank && is_new) {
         *rank = (struct rank){.next = ranks, .task = facts->task, .mpi_rank = facts->mpi_rank};
         ranks = rank;
     }
@@ -140,7 +142,8 @@ void image_describe(struct process *process) {
     join_rank(process);
     const size_t total = lengths[0] + lengths[1] + lengths[2] + 2;
     free(process->texts);
-    if ((process->texts = malloc(total)))
+    process->texts = malloc(total);
+    if (process->texts)
         memcpy(process->texts, texts, total);
 }
 

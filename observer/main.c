@@ -57,7 +57,7 @@ static bool open_spool(void) {
     struct pf_spool_plan plan = {.columns = pf_plan.columns};
 #define NEED(kind, name, part)                                                                     \
     plan.needs[PF_SECTION_##kind] = (struct pf_section_need) {                                     \
-        sizeof(struct name), .fraction = part                                                      \
+        sizeof(struct name), .fraction = (part)                                                    \
     }
     NEED(OBSERVER, pf_observer, 1 << 20);
     NEED(OBSERVED_PROCESS, pf_observed_process, 32);
@@ -67,8 +67,10 @@ static bool open_spool(void) {
     const int kib = pf_getenv_number((const char *const[]){"PERFLOW_SPOOL_KB", NULL});
     pf_spool_suffix = ".observer";
     if (!pf_spool_open(observer.folder,
-                       (uint64_t)(kib > 0 ? kib : PF_DEFAULT_SPOOL_MB * 1024) * 1024, &plan) ||
-        !(observer.record = pf_spool_claim(PF_SECTION_OBSERVER)))
+                       (uint64_t)(kib > 0 ? kib : PF_DEFAULT_SPOOL_MB * 1024) * 1024, &plan))
+        return false;
+    observer.record = pf_spool_claim(PF_SECTION_OBSERVER);
+    if (!observer.record)
         return false;
     for (unsigned i = 0; i < observer.spec.event_count; i++) {
         const char *name = observer.spec.events[i].name;

@@ -199,9 +199,8 @@ static bool is_same_image(struct process *process) {
 }
 
 static bool refresh(struct process *process) {
-    if (!process->maps && !(process->maps = calloc(1, sizeof *process->maps)))
-        return false;
-    if (process->is_gone || !is_same_image(process))
+    process->maps = process->maps ?: calloc(1, sizeof *process->maps);
+    if (!process->maps || process->is_gone || !is_same_image(process))
         return false;
     OCCASIONALLY(read_maps(process));
     return true;

@@ -161,6 +161,8 @@ static struct stack unwind(struct thread *thread, const struct sample *sample) {
 #endif
         memcpy((char *)&context + offset, &sample->registers[i], sizeof(uint64_t));
     }
+    if (thread->events->wakes_observer)
+        wakeups_join(sample->cpu, sample->time_ns);
     thread->events->samples++;
     thread->events->deep_samples +=
         stack_unwind_sample(thread, &context, sample->stack, sample->stack_bytes, sample->time_ns);

@@ -39,7 +39,8 @@ void scripts_examine(struct process *process) {
     if (!fresh.languages)
         return;
     fresh.salt = pf_mix(++last_salt);
-    if ((maps->interpreters = malloc(sizeof fresh)))
+    maps->interpreters = malloc(sizeof fresh);
+    if (maps->interpreters)
         *maps->interpreters = fresh;
     fresh = (struct pf_interpreters){0};
 }
@@ -59,7 +60,9 @@ static uintptr_t address_in_pthread(int tid) {
 
 struct pf_script_thread *scripts_thread(struct thread *thread) {
     struct pf_interpreters *all = interpreters_of(thread->process);
-    if (!all || (!thread->script && !(thread->script = calloc(1, sizeof *thread->script))))
+    if (all && !thread->script)
+        thread->script = calloc(1, sizeof *thread->script);
+    if (!all || !thread->script)
         return NULL;
     all->process = image_record(thread->process);
     thread->script->tid = thread->tid;

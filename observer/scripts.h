@@ -4,6 +4,9 @@
 #include "interpreters/interpreters.h"
 #include "observer.h"
 
+/* How long after a sample its thread's script may be read: in any case, and if it still runs. */
+enum { PROMPT_SCRIPT_NS = 100 * 1000, LATEST_SCRIPT_NS = 10 * 1000 * 1000 };
+
 /* After its maps were read: looks for interpreters among its binaries. */
 void scripts_examine(struct process *process);
 

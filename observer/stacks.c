@@ -15,10 +15,6 @@ enum {
     /* In the search for a sleeping thread's frame pointer. */
     LARGEST_FRAME = 256 * 1024,
     MOST_TRIES = 12,
-    /* How long after a sample its thread's script may be read: in any case, and if it still runs.
-     */
-    PROMPT_NS = 100 * 1000,
-    LATEST_NS = 10 * 1000 * 1000,
 };
 
 static struct pf_unwinder unwinder;
@@ -51,6 +47,14 @@ static struct pf_script_thread *begin_scripts(struct thread *thread) {
     return script;
 }
 
+static void walk(struct remote_space *remote, const ucontext_t *context) {
+    const struct thread *thread = remote->thread;
+    status = pf_unwind(&unwinder, &remote->space, context);
+    if (thread->script && scripts.thread == thread->script &&
+        pf_interpreters_want_another_walk(thread->process->maps->interpreters, &scripts))
+        status = pf_unwind(&unwinder, &remote->space, context);
+}
+
 static void finish(const struct thread *thread, bool has_scripts) {
     if (has_scripts)
         status = pf_interpreters_merge(thread->process->maps->interpreters, &scripts, status);
@@ -63,7 +67,8 @@ static void finish(const struct thread *thread, bool has_scripts) {
 static bool has_moved(struct thread *thread, uint64_t since_ns) {
     const uint64_t late_ns = pf_now() - since_ns;
     return scripts_need_prompt_reads(thread->process) &&
-           (late_ns > LATEST_NS || (late_ns > PROMPT_NS && sleeps_state(thread) != RUNNING));
+           (late_ns > LATEST_SCRIPT_NS ||
+            (late_ns > PROMPT_SCRIPT_NS && sleeps_state(thread) != RUNNING));
 }
 
 /*
@@ -82,10 +87,10 @@ bool stack_unwind_sample(struct thread *thread, const ucontext_t *context, const
     remote->fp = *register_in(registers, pf_context_offset(PF_FP));
     remote->may_read_live = true;
     struct pf_script_thread *script = begin_scripts(thread);
-    status = pf_unwind(&unwinder, &remote->space, context);
+    walk(remote, context);
     if (status == PF_STACK_INCOMPLETE && remote->went_beyond) {
         remote->may_read_live = false;
-        status = pf_unwind(&unwinder, &remote->space, context);
+        walk(remote, context);
     }
     if (script)
         script->has_moved = has_moved(thread, time_ns);
@@ -140,7 +145,7 @@ static bool find_frame_pointer(struct remote_space *remote, ucontext_t *context)
                 continue;
             tries++;
             remote->fp = *register_in(context, pf_context_offset(PF_FP)) = fp;
-            status = pf_unwind(&unwinder, &remote->space, context);
+            walk(remote, context);
             if (status != PF_STACK_INCOMPLETE)
                 return true;
         }
@@ -170,10 +175,10 @@ void stack_unwind_sleeper(struct thread *thread) {
     *register_in(&context, pf_context_offset(PF_SP)) = thread->call.sp;
     *register_in(&context, pf_context_offset(PF_FP)) = 0;
     const bool has_scripts = begin_scripts(thread);
-    status = pf_unwind(&unwinder, &remote->space, &context);
+    walk(remote, &context);
     if (status == PF_STACK_INCOMPLETE && !find_frame_pointer(remote, &context)) {
         remote->fp = *register_in(&context, pf_context_offset(PF_FP)) = 0;
-        status = pf_unwind(&unwinder, &remote->space, &context);
+        walk(remote, &context);
     }
     finish(thread, has_scripts);
 }

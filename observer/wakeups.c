@@ -3,6 +3,7 @@
  * the thread has moved on. So the samples of such a thread, and no others, wake the observer.
  */
 #include "events.h"
+#include "scripts.h"
 
 #include <poll.h>
 #include <sys/epoll.h>
@@ -28,13 +29,31 @@ static void ask_for_short_slice(void) {
 }
 
 void wakeups_add(struct thread *thread) {
-    if (poller < 0 && (poller = epoll_create1(EPOLL_CLOEXEC)) >= 0) {
+    if (poller < 0) {
+        poller = epoll_create1(EPOLL_CLOEXEC);
         epoll_ctl(poller, EPOLL_CTL_ADD, STDIN_FILENO, &(struct epoll_event){EPOLLIN, {NULL}});
         ask_for_short_slice();
     }
     /* Closing the event removes it. At the thread's end it is reported once. */
     epoll_ctl(poller, EPOLL_CTL_ADD, thread->events->fds[EVENT_CLOCK],
               &(struct epoll_event){EPOLLIN | EPOLLET, {thread}});
+}
+
+/*
+ * A script that runs on while it is read calls and returns many times meanwhile. Two in five reads
+ * are then torn, and the rest favour shallow stacks. On its own CPU, it waits its turn instead.
+ */
+void wakeups_join(uint64_t cpu, uint64_t time_ns) {
+    static uint64_t joined = UINT64_MAX;
+    cpu &= UINT32_MAX;
+    if ((cpu == joined && cpu == (uint64_t)sched_getcpu()) || cpu >= CPU_SETSIZE ||
+        pf_now() - time_ns > LATEST_SCRIPT_NS)
+        return;
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(cpu, &only);
+    joined = cpu;
+    syscall(SYS_sched_setaffinity, 0, sizeof only, &only);
 }
 
 /* Returns false when the step has ended. */

@@ -107,3 +107,16 @@ download_sshd() {
     mapfile -t libraries < <(dpkg-deb -f "$folder/package.deb" Depends | grep -oE '\blib[a-z0-9.+-]+')
     install_packages "${libraries[@]}"
 }
+
+# Takes such as python-3.8, python-3.14t or openjdk-21. The tests of one that cannot be had skip.
+download_interpreters() {
+    local name version package
+    for name in "$@"; do
+        [ -d "$root/.cache/interpreters/$name/bin" ] && continue
+        version=${name#*-} package=${name%-*}
+        [[ $version != *t ]] || package=python-freethreading
+        say "Installing $name into .cache/interpreters"
+        micromamba create -q -y -p "$root/.cache/interpreters/$name" -c conda-forge \
+            "$package=${version%t}" >/dev/null || say "micromamba could not install $name"
+    done
+}

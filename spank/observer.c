@@ -12,7 +12,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { VARIABLES = 6, LONGEST_VARIABLE = PATH_MAX + 32, PREPARING_MS = 1000 * (DEADLINE_S + 1) };
+enum {
+    VARIABLES = 6,
+    LONGEST_VARIABLE = PATH_MAX + 32,
+    PREPARING_MS = 1000 * (DEADLINE_S + 1),
+    HIGHEST_FD = 4096,
+};
 
 struct launch {
     struct groups groups;
@@ -28,10 +33,25 @@ char *observer_path(void) {
     return path;
 }
 
+/* Slurm hands a task some descriptors of its own, such as PMI_FD. They are to keep their numbers.
+ */
+static void move_out_of_the_way(int *fd) {
+    const long limit = sysconf(_SC_OPEN_MAX);
+    const int moved = fcntl(*fd, F_DUPFD_CLOEXEC, (limit < HIGHEST_FD ? limit : HIGHEST_FD) - 8);
+    if (moved >= 0) {
+        close(*fd);
+        *fd = moved;
+    }
+}
+
 /* Later hooks may run in a copy of slurmstepd, so the pipes are made by the first. */
 void observer_prepare(void) {
     if (pipe2(step->wake, O_CLOEXEC | O_NONBLOCK) != 0 || pipe2(step->lifeline, O_CLOEXEC) != 0)
         step->wake[0] = step->wake[1] = -1;
+    for (int end = 0; end < 2 && step->wake[0] >= 0; end++) {
+        move_out_of_the_way(&step->wake[end]);
+        move_out_of_the_way(&step->lifeline[end]);
+    }
 }
 
 /* The first task makes the folder. */

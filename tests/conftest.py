@@ -37,6 +37,7 @@ def pytest_configure(config):
 
 def pytest_addoption(parser):
     parser.addoption("--soak-steps", type=int, default=27, help="how many steps the soak runs")
+    parser.addoption("--script-samples", type=int, default=1, help="to take of each Python's churn")
     parser.addoption("--update-expected", action="store_true", help="rewrite the troubles' answers")
     parser.addoption("--fuzz-seconds", type=int, help="fuzz each parser this long, with a new seed")
 

@@ -42,14 +42,14 @@ void pf_interpreters_forget(struct pf_interpreters *all) {
 /* Two threads may each claim a record. Readers add them up. */
 static void count(struct pf_interpreters *all, enum pf_language language, bool is_read) {
     struct pf_found *found = &all->found[language];
-    struct pf_interpreter *record = PF_LOAD(found->record);
-    if (!record && (record = pf_spool_try_claim(PF_SECTION_INTERPRETER, 1))) {
-        *record = found->facts;
-        PF_STORE(found->record, record);
-    }
+    struct pf_interpreter *record =
+        PF_LOAD(found->record) ?: pf_spool_try_claim(PF_SECTION_INTERPRETER, 1);
     if (!record)
         return;
+    PF_STORE(found->record, record);
     record->process = all->process;
+    record->module = found->facts.module;
+    record->language = language;
     record->version = found->facts.version;
     record->is_supported = found->facts.is_supported;
     PF_ADD(record->stacks, 1);
@@ -125,14 +125,20 @@ static void read_stack(struct pf_interpreters *all, struct pf_script_walk *walk,
 }
 
 /* The JVM's tables are read once it has run generated code, since it has filled them by then. */
-static void count_java(struct pf_interpreters *all, struct pf_script_walk *walk,
+bool pf_interpreters_want_another_walk(struct pf_interpreters *all, struct pf_script_walk *walk) {
+    if (!(PF_LOAD(all->languages) & BIT(PF_LANGUAGE_JAVA)) || walk->unwinder->jit ||
+        !has_module(walk->unwinder, 0))
+        return false;
+    pf_java_prepare(&all->java, &walk->peek, &all->found[PF_LANGUAGE_JAVA].facts);
+    walk->unwinder->jit = pf_java_follow(&all->java, walk);
+    return walk->unwinder->jit;
+}
+
+static void count_java(struct pf_interpreters *all, const struct pf_unwinder *unwinder,
                        enum pf_stack_status status) {
-    struct pf_interpreter *facts = &all->found[PF_LANGUAGE_JAVA].facts;
-    const bool has_unnamed = has_module(walk->unwinder, 0);
-    if (has_unnamed)
-        pf_java_prepare(&all->java, &walk->peek, facts);
-    if (has_unnamed || has_module(walk->unwinder, PF_SCRIPT_MODULE) ||
-        has_module(walk->unwinder, facts->module))
+    const bool has_unnamed = has_module(unwinder, 0);
+    if (has_unnamed || has_module(unwinder, PF_SCRIPT_MODULE) ||
+        has_module(unwinder, all->found[PF_LANGUAGE_JAVA].facts.module))
         count(all, PF_LANGUAGE_JAVA, !has_unnamed || status != PF_STACK_INCOMPLETE);
 }
 
@@ -140,7 +146,7 @@ enum pf_stack_status pf_interpreters_merge(struct pf_interpreters *all, struct p
                                            enum pf_stack_status status) {
     const struct pf_unwinder *unwinder = walk->unwinder;
     if (PF_LOAD(all->languages) & BIT(PF_LANGUAGE_JAVA))
-        count_java(all, walk, status);
+        count_java(all, unwinder, status);
     read_stack(all, walk, PF_LANGUAGE_PYTHON, status);
     read_stack(all, walk, PF_LANGUAGE_R, status);
     unsigned taken[2] = {0, 0};

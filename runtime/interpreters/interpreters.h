@@ -36,6 +36,9 @@ void pf_interpreters_forget(struct pf_interpreters *all);
 void pf_interpreters_begin(struct pf_interpreters *all, struct pf_script_walk *walk,
                            struct pf_script_thread *thread, struct pf_unwinder *unwinder);
 
-/* After it: leaves the whole stack in `walk->frames`, and returns its status. */
+/* After it: whether it should be done again, since Java's frames can now be followed. */
+bool pf_interpreters_want_another_walk(struct pf_interpreters *all, struct pf_script_walk *walk);
+
+/* Then this leaves the whole stack in `walk->frames`, and returns its status. */
 enum pf_stack_status pf_interpreters_merge(struct pf_interpreters *all, struct pf_script_walk *walk,
                                            enum pf_stack_status status);

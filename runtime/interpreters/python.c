@@ -140,7 +140,8 @@ bool pf_python_walk(const struct pf_python *python, struct pf_script_walk *walk,
         const bool is_in_loop = pf_python_activation(python, walk->unwinder, 0);
         if (!is_in_loop && thread->fruitless_searches++ % FRUITLESS_PAUSE)
             return true;
-        if (!(thread->python_state = search_state(python, walk)))
+        thread->python_state = search_state(python, walk);
+        if (!thread->python_state)
             return !is_in_loop;
     }
     const uintptr_t state = thread->python_state;

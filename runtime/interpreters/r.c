@@ -130,8 +130,9 @@ static uint32_t code_of(const struct pf_r *r, struct pf_script_walk *walk, uintp
     symbol = is_global ? global_symbol(r, peek, function, symbol) : symbol;
     const struct pf_text name = symbol ? text_of(peek, pf_peek_word(peek, symbol + SYMBOL_NAME))
                                        : PF_OWN_TEXT("<anonymous>");
-    return slot->code = pf_codes_store(
-               peek, (struct pf_code_source){PF_LANGUAGE_R, .name = name, .file = package});
+    slot->code =
+        pf_codes_store(peek, (struct pf_code_source){PF_LANGUAGE_R, .name = name, .file = package});
+    return slot->code;
 }
 
 static uintptr_t outermost_sp(const struct pf_unwinder *unwinder, uint32_t module) {

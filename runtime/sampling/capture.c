@@ -23,6 +23,8 @@ PF_HOT struct pf_stack pf_capture_stack(struct pf_capture *capture, const uconte
         pf_interpreters_begin(&pf_own_interpreters, scripts, &capture->thread, unwinder);
     }
     struct pf_stack stack = {.status = pf_unwind(unwinder, &pf_own_address_space, context)};
+    if (has_scripts && pf_interpreters_want_another_walk(&pf_own_interpreters, scripts))
+        stack.status = pf_unwind(unwinder, &pf_own_address_space, context);
     if (has_scripts)
         stack.status = pf_interpreters_merge(&pf_own_interpreters, scripts, stack.status);
     const uint64_t *frames = has_scripts ? scripts->frames : unwinder->frames;

@@ -1,6 +1,7 @@
 /*
  * Call stacks from a signal's context. It takes no lock and allocates nothing, and it trusts
- * neither the stack nor the tables: a wrong one ends the walk, and never faults.
+ * neither the stack nor the tables: a wrong one ends the walk, and never faults. Safe in a
+ * signal handler.
  */
 #pragma once
 

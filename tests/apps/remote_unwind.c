@@ -76,7 +76,8 @@ int main(void) {
     static struct pf_cached_rule rules[1U << PF_RULE_CACHE_BITS];
     static struct pf_unwinder unwinder;
     static ucontext_t context;
-    if (pipe(channel) != 0 || (child = fork()) < 0)
+    child = pipe(channel) == 0 ? fork() : -1;
+    if (child < 0)
         return 1;
     if (child == 0) {
         const struct sigaction action = {.sa_sigaction = hand_over, .sa_flags = SA_SIGINFO};

@@ -15,7 +15,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#if __has_attribute(noclone)
 #define WHOLE __attribute__((noinline, noclone))
+#else
+#define WHOLE __attribute__((noinline))
+#endif
 
 static double seconds;
 static volatile int sink;
@@ -96,6 +100,7 @@ WHOLE static void *planted(void *name) {
         pthread_create(&holder, NULL, hold, NULL);
         pthread_barrier_wait(&held);
         pthread_mutex_lock(&mutex);
+        pthread_mutex_unlock(&mutex);
     } else if ((IS("socket") || IS("poll")) && socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0) {
         receive(ends, IS("poll"));
     } else if (IS("pipe") && pipe(ends) == 0) {

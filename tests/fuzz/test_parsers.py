@@ -85,6 +85,11 @@ TARGETS = {
         ],
         150,
     ),
+    "interpreters": (
+        [source for source in OBSERVER if not source.startswith("../")],
+        [bytes([n, 7, 7, 129, 7, 160 + n]) for n in range(12)] + [b"\x07", bytes(range(256))],
+        350,
+    ),
     "observer": (
         OBSERVER,
         [
@@ -119,7 +124,7 @@ def test_no_input_breaks_the_parser(tmp_path, pytestconfig, name):
     effort = (
         [f"-max_total_time={seconds}"]
         if seconds
-        else ["-seed=1", f"-runs={3000 if name == 'observer' else 10000}"]
+        else ["-seed=1", f"-runs={3000 if name in ('observer', 'interpreters') else 10000}"]
     )
     result = subprocess.run(
         [tmp_path / name, *effort, "-timeout=10", "-max_len=6000", "inputs"],

@@ -34,6 +34,7 @@ ALLOWED = (
     r"\.\./shared/data has no DynamoRIO traces",
     "the LULESH samples are not beside this checkout",
     "pyslurm is not installed",  # it builds only against one release of Slurm
+    "conda-forge's .* is not installed",  # it needs micromamba, which PerFlow does not
     "speedscope's schema is not downloaded",  # it needs npm, which PerFlow does not
 )
 

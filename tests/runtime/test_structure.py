@@ -33,6 +33,7 @@ THROUGH_POINTERS = {
     "read_notes": "the same",
     "pf_module_is_loaded": "the same",
     "pf_rule_derive": "the same",
+    "leave_jit": "Java's step, whose address pf_java_follow takes",
     "leave_stub": "find_stub_origin, which is a root",
     "pf_sampler_signal": "each source's on_sample, which are roots",
 }

@@ -145,11 +145,11 @@ def _stacks(run: Run, quality: Quality) -> list[str]:
         )
     elif run.unsymbolized_s > run.cpu_s / 20:
         module = quality.most_unsymbolized_module
-        where = f"mostly in {module}. Its debug symbols would name it"
+        where = f"most of all in {module}. Its debug symbols would name it"
         if module == GENERATED:
             where = (
-                "mostly in generated code. A perf map or a jitdump would name it: Julia writes one "
-                "with ENABLE_JITPROFILING=1, and Node.js with --perf-basic-prof"
+                "most of all in generated code. A perf map or a jitdump would name it: Julia "
+                "writes one with ENABLE_JITPROFILING=1, and Node.js with --perf-basic-prof"
             )
         elif not module:
             where = "in code that is in no known file"

@@ -68,6 +68,7 @@ class ScriptFrames:
         place, offset = divmod(address, 1 << CONSTANTS["INSTRUCTION_BITS"])
         if place not in self._codes:
             self._codes[place] = self._read(place * CONSTANTS["CODE_UNIT"])
-        code = self._codes[place]
-        line = code and code.lines and code.lines.line_at(offset)
-        return code and (replace(code.frame, line=line) if line else code.frame)
+        if not (code := self._codes[place]):
+            return None
+        line = code.lines.line_at(offset) if code.lines else None
+        return replace(code.frame, line=line) if line else code.frame

@@ -1,13 +1,12 @@
 """Spends three quarters of its CPU time in Model.heavy, and the rest in light.
 
-split.py SECONDS [threads|fork|spawn|forkserver|asyncio|generator]
+split.py SECONDS [threads|fork|spawn|forkserver|asyncio|generator|greenlet]
 """
 
-import asyncio
-import multiprocessing
 import sys
 import threading
 import time
+from importlib import import_module  # each import takes time that is in neither function
 
 
 class Model:
@@ -33,12 +32,12 @@ def generate(seconds):
 
 
 async def serve(seconds):
-    await asyncio.sleep(0)
+    await import_module("asyncio").sleep(0)
     work(seconds)
 
 
 async def gather(seconds):
-    await asyncio.gather(serve(seconds / 2), serve(seconds / 2))
+    await import_module("asyncio").gather(serve(seconds / 2), serve(seconds / 2))
 
 
 def main(seconds, way="plain"):
@@ -46,10 +45,16 @@ def main(seconds, way="plain"):
         work(seconds)
     elif way == "generator":
         list(generate(seconds))
+    elif way == "greenlet":
+        import_module("greenlet").greenlet(work).switch(seconds)
     elif way == "asyncio":
-        asyncio.run(gather(seconds))
+        import_module("asyncio").run(gather(seconds))
     else:
-        kind = threading.Thread if way == "threads" else multiprocessing.get_context(way).Process
+        kind = (
+            threading.Thread
+            if way == "threads"
+            else import_module("multiprocessing").get_context(way).Process
+        )
         workers = [kind(target=work, args=(seconds / 2,)) for _ in range(2)]
         for worker in workers:
             worker.start()

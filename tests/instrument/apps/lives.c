@@ -56,6 +56,7 @@ static void forks(void) {
 
 static void tidies(void) {
     take_steps(5);
+    // NOLINTNEXTLINE(cert-env33-c): a program that tidies up through a shell is the case
     if (system("find \"${TMPDIR:?}\" -mindepth 1 -delete") == 0)
         take_steps(7);
 }
