@@ -164,7 +164,9 @@ bool pf_python_read_frames(const struct pf_python *python, struct pf_script_walk
         if (peek->has_failed || step == MOST_STEPS)
             return false;
     }
-    if (at->minor <= 9)
+    if (stack->depth == first) /* it is starting or ending, and from 3.15 has a frame even then */
+        stack->depth = 0;
+    else if (at->minor <= 9)
         anchor_by_count(python, walk->unwinder, stack, first);
     else
         pf_script_anchor(stack, pf_python_activation(python, walk->unwinder, activations));

@@ -74,6 +74,6 @@ def test_a_main_process_that_only_collects_results_is_not_starved(user):
 @needs_two_cpus
 @pytest.mark.parametrize("is_limited", [False, True])
 def test_blas_threads_in_each_worker(user, is_limited):
-    limit = {"OPENBLAS_NUM_THREADS": 1} if is_limited else {}
+    limit = {"OPENBLAS_NUM_THREADS": 1 if is_limited else 2}
     user.profile(sys.executable, TROUBLES, "blas_threads", 2, env=limit)
     assert set(found(user)) == (set() if is_limited else {"blas_threads"})
