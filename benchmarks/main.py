@@ -12,6 +12,7 @@ from pathlib import Path
 import automatic
 import endings
 import heap
+import interpreters
 import mpi
 import probes
 import samples
@@ -33,6 +34,9 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "mpi": mpi.calls,
     "ping-pong": mpi.ping_pong,
     "workloads": workloads.beside_peers,
+    "python-frames": interpreters.frames,
+    "python-peers": interpreters.slowdown,
+    "python-shares": interpreters.shares,
     "auto": automatic.figures,
     "observer": automatic.observer,
     "auto-steps": automatic.steps,

@@ -29,7 +29,7 @@ static void add_own_needs(struct pf_spool_plan *plan) {
     needs[PF_SECTION_CODES] = (struct pf_section_need){
         PF_CODE_UNIT, 16, .most_bytes = PF_CODE_UNIT << (PF_ADDRESS_BITS - PF_INSTRUCTION_BITS)};
     needs[PF_SECTION_INTERPRETER] =
-        (struct pf_section_need){sizeof(struct pf_interpreter), .fraction = 256};
+        (struct pf_section_need){sizeof(struct pf_interpreter), .fraction = 512};
     needs[PF_SECTION_FOOTPRINT] =
         (struct pf_section_need){sizeof(struct pf_footprint), 128, .most_bytes = 96 << 10};
 }
