@@ -5,7 +5,7 @@ static double parts[WORK_KINDS] = {
     [WORK_LOOK] = 0.22, [WORK_SWEEP] = 0.18, [WORK_SAMPLE] = 0.35, [WORK_PAGES] = 0.05};
 
 /* Occasional work may borrow this much. The recurring work repays it, by happening less often. */
-static const double most_debt_ns = 20e6;
+static double most_debt_ns;
 
 uint64_t budget_occasional_ns;
 
@@ -25,6 +25,7 @@ void budget_begin(bool is_automatic) {
     /* Whoever asks wants samples, and the other kinds of work seldom use all of their parts. */
     parts[WORK_SAMPLE] = is_automatic ? parts[WORK_SAMPLE] : 0.7;
     credit_ns = advance_ns = (double)((is_automatic ? 6 : 20) * PF_MILLISECOND);
+    most_debt_ns = (double)((is_automatic ? 20 : 60) * PF_MILLISECOND);
     settled_ns = pf_now();
 }
 

@@ -15,6 +15,9 @@ enum {
     LARGEST_RING_BYTES = 512 * 1024,
     JUDGED_CPU_NS = 20 * 1000 * 1000,
     IDLE_S = 30,
+    /* These need no credit. Its own start may have cost that, in a virtual machine's page faults.
+     */
+    FREE_ATTACHMENTS = 8,
     /* Page faults for each second on a CPU. */
     MANY_FAULTS = 5000,
 };
@@ -23,7 +26,7 @@ bool events_see_kernel = true; /* until the kernel refuses */
 
 static bool is_denied;
 static uint64_t period_ns; /* of CPU time between a thread's samples */
-static unsigned sampled_threads;
+static unsigned sampled_threads, attachments;
 
 /* Switches for each second on a CPU. The clock costs each of them up to 5 µs in a virtual machine.
  */
@@ -185,6 +188,7 @@ static void attach(struct thread *thread) {
     };
     thread->events = events;
     sampled_threads++;
+    attachments += attachments < FREE_ATTACHMENTS;
     maps_need(thread->process); /* which shows whether it is an interpreter */
     /* Reading its totals shows that the thread's id had not passed to another process. */
     if (!open_all(thread) ||
@@ -300,7 +304,7 @@ void events_adjust(struct thread *thread) {
     if (!thread->events && is_wanted && is_worth_sampling(thread)) {
         if (is_denied)
             process_note_gap(process, PF_GAP_NO_PERF);
-        else if (budget_has_credit())
+        else if (attachments < FREE_ATTACHMENTS || budget_has_credit())
             OCCASIONALLY(attach(thread));
     }
     if (!thread->events)

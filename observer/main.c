@@ -146,7 +146,7 @@ static uint64_t recurring_cpu_ns(void) {
 
 /* Returns false once the site has turned profiling off. */
 static bool look(bool is_last) {
-    static uint64_t looked_ns, swept_ns, sweeps, looked_cpu_ns;
+    static uint64_t looked_ns, swept_ns, asked_ns, sweeps, looked_cpu_ns;
     observer.now = pf_now();
     pf_spool_check();
     /* A look that comes very late, as after a stop, stands only for its usual interval. */
@@ -173,7 +173,8 @@ static bool look(bool is_last) {
         const uint64_t cost_ns = recurring_cpu_ns() - from_ns;
         budget_measure(WORK_SWEEP, cost_ns, 1);
         apart_ns += cost_ns;
-        if (sweeps++ % KILL_SWITCH_SWEEPS == 0) {
+        if (sweeps++ % KILL_SWITCH_SWEEPS == 0 || observer.now - asked_ns > age_ns / 3) {
+            asked_ns = observer.now;
             record_own_memory();
             if (pf_step_is_stopped())
                 return false;

@@ -97,12 +97,14 @@ bool process_check(struct process *process) {
     const struct proc_stat *stat = &process->stat;
     /* The addresses read as 0 in the middle of an exec, and once the main thread has ended. */
     const bool has_moved =
-        stat->stack && (stat->stack != before.stack || stat->code != before.code);
+        stat->stack && stat->code && (stat->stack != before.stack || stat->code != before.code);
     if (stat->state == 'Z' && stat->threads <= 1) {
         process->is_gone = true;
     } else if (!process->is_described) {
         process->facts.flags = stat->is_forked ? PF_OBSERVED_FORKED : 0;
-        if (!process->is_task || !stat->is_forked)
+        /* In the middle of an exec, it has its new program and no arguments yet. */
+        const bool is_loading = !stat->code && stat->state != 'Z';
+        if ((!process->is_task || !stat->is_forked) && !is_loading)
             describe(process);
     } else if (has_moved || stat->is_forked != before.is_forked) {
         start_next_image(process);

@@ -114,7 +114,7 @@ download_interpreters() {
     for name in "$@"; do
         [ -d "$root/.cache/interpreters/$name/bin" ] && continue
         version=${name#*-} package=${name%-*}
-        [[ $version != *t ]] || package=python-freethreading
+        [[ $version != *t ]] || package="python-freethreading"
         say "Installing $name into .cache/interpreters"
         micromamba create -q -y -p "$root/.cache/interpreters/$name" -c conda-forge \
             "$package=${version%t}" >/dev/null || say "micromamba could not install $name"

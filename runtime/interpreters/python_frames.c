@@ -11,9 +11,13 @@ enum {
 uintptr_t pf_python_top_frame(const struct pf_python *python, struct pf_peek *peek,
                               uintptr_t state) {
     const struct pf_python_layout *at = &python->at;
-    return at->thread_frame ? pf_peek_word(peek, state + at->thread_frame)
-                            : pf_peek_word(peek, pf_peek_word(peek, state + at->thread_cframe) +
-                                                     at->cframe_frame);
+    const uintptr_t frame = pf_peek_word(
+        peek, at->thread_frame ? state + at->thread_frame
+                               : pf_peek_word(peek, state + at->thread_cframe) + at->cframe_frame);
+    /* From 3.15, a state that runs nothing still has one frame, even after it has been freed. */
+    const bool is_base =
+        frame && at->minor >= 15 && !pf_peek_word(peek, frame + at->frame_previous);
+    return is_base ? 0 : frame;
 }
 
 static bool is_activation(const struct pf_python *python, uint64_t frame) {
@@ -164,7 +168,7 @@ bool pf_python_read_frames(const struct pf_python *python, struct pf_script_walk
         if (peek->has_failed || step == MOST_STEPS)
             return false;
     }
-    if (stack->depth == first) /* it is starting or ending, and from 3.15 has a frame even then */
+    if (stack->depth == first) /* it is starting or ending */
         stack->depth = 0;
     else if (at->minor <= 9)
         anchor_by_count(python, walk->unwinder, stack, first);

@@ -127,7 +127,7 @@ def test_the_kill_switch_reaches_a_job_that_is_running(auto, apps):
 def test_an_excluded_shell_s_children_are_still_profiled(auto, apps):
     busy = "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done"
     with auto.site_settings(exclude_programs="bash /opt/licensed/*"):
-        auto.srun("bash", "-c", f"{busy}; {apps.split} 0.3; true")
+        auto.srun("bash", "-c", f"{busy}; {apps.split} 2; true")
     auto.settle()
     assert auto.sql("select parse_filename(exe) from processes where samples > 0") == [("split",)]
     assert auto.value("select user_s > 0.05 from programs where program = 'bash'")
@@ -205,7 +205,7 @@ def stored_text(user):
 
 
 def test_an_automatic_run_keeps_a_digest_by_which_its_like_are_found(auto):
-    (auto.folder / "solve.py").write_text("")
+    (auto.folder / "solve.py").write_text("import time; time.sleep(0.3)")
     (auto.folder / "job.sh").write_text(f"#!/bin/sh\n{' '.join(SOLVER)}\n")
     auto.wait_for(int(auto.execute("sbatch", "--parsable", "job.sh", "Smith").stdout))
     auto.srun(*SOLVER)
@@ -226,7 +226,7 @@ def test_an_automatic_run_keeps_a_digest_by_which_its_like_are_found(auto):
 
 
 def test_a_site_can_keep_the_arguments_of_automatic_runs(auto):
-    (auto.folder / "solve.py").write_text("")
+    (auto.folder / "solve.py").write_text("import time; time.sleep(0.3)")
     with auto.site_settings(keep_arguments="yes"):
         auto.srun(*SOLVER)
     auto.settle()

@@ -132,11 +132,11 @@ def test_an_empty_store(user):
     assert not user.store.exists()
 
 
-def test_an_interpreter_is_named_by_its_script_and_the_report_says_what_it_cannot_show(user):
+def test_an_interpreter_is_named_by_its_script(user):
     (user.folder / "model.py").write_text("sum(range(10**7))")
     user.profile("sh", "-c", "python -u model.py --steps 3")
     assert user.row("select app, interpreter from runs") == ("model.py", "python")
-    assert "Only native frames are shown" in user.perflow("report").stdout
+    assert "model.py:1" in user.perflow("report").stdout
 
 
 def test_an_item_that_nothing_is_recorded_for_is_named(user):

@@ -51,8 +51,9 @@ def test_a_known_split(user, version):
 def test_a_known_split_from_outside(user, version):
     user.profile(python(version), SPLIT, 2.5, spec="nopreload")
     assert_split(user, 3)
+    query = "select sum(cpu_s) filter (frames[1] = '<module>') / sum(cpu_s) from stacks"
     with timing():
-        assert unread_share(user) < 0.05
+        assert user.value(query) > 0.95
 
 
 @pytest.mark.parametrize(

@@ -177,7 +177,7 @@ def test_under_tight_limits(user, apps, limit):
 def test_a_full_disk_loses_samples_and_not_the_program(user, apps):
     if subprocess.run([need("unshare"), "--mount", "true"]).returncode:
         pytest.skip("this machine allows no mount namespace")
-    script = f"""mount -t tmpfs -o size={10 * os.sysconf("SC_PAGESIZE")} none $TMPDIR
+    script = f"""mount -t tmpfs -o size={32 * os.sysconf("SC_PAGESIZE")} none $TMPDIR
         perflow run -e freq=10000 -- {apps.split} 1"""
     assert user.execute("unshare", "--mount", "sh", "-ec", script).stdout == "done\n"
     samples, lost = user.row("select samples, lost_samples from runs")

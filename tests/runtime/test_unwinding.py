@@ -101,9 +101,9 @@ def test_a_small_coroutine_stack_is_not_overrun(user, apps):
     assert user.self_seconds()["leaf"] == timed(0.15, rel=0.25)
 
 
-def test_generated_code_is_unknown_and_has_its_callers(user, apps):
+def test_generated_code_has_its_callers(user, apps):
     user.profile(apps.frames, "generated")
-    assert user.stacks_of("[unknown]") == [["main", "generated", "[unknown]"]]
+    assert user.stacks_of("[generated code]") == [["main", "generated", "[generated code]"]]
 
 
 def test_a_full_table_of_paths_keeps_the_leaf_and_the_root(user, apps):

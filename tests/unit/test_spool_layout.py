@@ -13,7 +13,10 @@ from harness.apps import ROOT
 from perflow.model.spool_layout import CONSTANTS, RECORDS
 
 BLOCK, KINDS, SAMPLES = 4096, CONSTANTS["MAX_SECTIONS"], CONSTANTS["SECTION_SAMPLES"]
-OWN = CONSTANTS["SECTION_ACTIVITY"], CONSTANTS["SECTION_FOOTPRINT"], CONSTANTS["SECTION_WALL"]
+OWN = [
+    CONSTANTS[f"SECTION_{name}"]
+    for name in ("ACTIVITY", "FOOTPRINT", "WALL", "CODES", "INTERPRETER")
+]
 # A struct pf_section_need.
 NEEDS = st.tuples(
     st.integers(1, 512),
@@ -57,5 +60,5 @@ def test_a_section_has_its_fraction_until_the_samples_would_suffer(lay_out):
     size, half = 64 << 20, (8, 2, 0, False)
     assert lay_out({9: half}, size)[9][1] == size / 2
     crowded = lay_out({9: half, 10: half}, size)
-    assert crowded[9][1] == crowded[10][1] == pytest.approx(0.3 * size, rel=0.03)
+    assert crowded[9][1] == crowded[10][1] == pytest.approx(0.278 * size, rel=0.03)
     assert crowded[SAMPLES][1] == pytest.approx(size / 4, rel=0.001)

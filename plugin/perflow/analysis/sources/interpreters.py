@@ -9,7 +9,7 @@ from perflow.analysis.section import ReportSection
 
 LANGUAGE_NAMES = {"python": "Python", "r": "R", "java": "Java"}
 _SUPPORTED = {"python": "CPython 3.8 to 3.15", "r": "R 4", "java": "HotSpot 11 to 22"}
-_NOTABLY_UNREAD = 0.01
+_NOTABLY_UNREAD = 0.05
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Interpreter:
             return None
         return (
             f"{self.unread:,} of {self.stacks:,} stacks in {name} have only native frames. They "
-            "changed while they were read, or found the spool full."
+            "changed before they could be read, or found the spool full."
         )
 
 
