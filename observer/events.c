@@ -70,8 +70,10 @@ void events_review(void) {
             if (thread->events && thread->is_active)
                 demand += thread->events->busy * streams_of(thread->events);
     const double cpus = CPU_COUNT(&observer.cpus) * 3.0;
-    const uint64_t affordable_ns =
-        (uint64_t)((demand < cpus ? demand : cpus) * (double)budget_interval(WORK_SAMPLE));
+    /* Whatever they cost, each doubling of a step's age brings some fifty samples. */
+    const uint64_t apart_ns =
+        pf_min(budget_interval(WORK_SAMPLE), (observer.now - observer.started_ns) / 72);
+    const uint64_t affordable_ns = (uint64_t)((demand < cpus ? demand : cpus) * (double)apart_ns);
     pf_spool_process()->slowdown = (uint32_t)slowdown();
     period_ns = pf_max(asked_period_ns(), affordable_ns) << slowdown();
 }
@@ -157,7 +159,8 @@ static bool open_all(struct thread *thread) {
         return false;
     }
     const size_t size = ring_sample_bytes(events);
-    const uint64_t per_look = 3 * pf_max(observer.look_ns, 20 * PF_MILLISECOND) / period_ns;
+    const uint64_t per_look =
+        3 * pf_max(observer.look_ns, 20 * pf_plan.interval_ns) / asked_period_ns();
     const uint64_t share = (uint64_t)CPU_COUNT(&observer.cpus) * 2 < sampled_threads ? 0 : per_look;
     if (is_open && ring_map(events, pf_min((share + 2) * size, LARGEST_RING_BYTES), size + 256)) {
         if (events->wakes_observer)

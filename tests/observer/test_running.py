@@ -74,6 +74,7 @@ def test_a_child_that_no_fork_made_is_sampled_and_leaves_its_parent_s_books_alon
     )
 
 
+@pytest.mark.undisturbed
 def test_a_frame_that_is_larger_than_the_copy_of_the_stack(user, apps):
     user.profile(apps.unseen, "deep", spec="nopreload")
     query = """select sum(cpu_s) from stacks
