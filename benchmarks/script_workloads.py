@@ -1,5 +1,7 @@
 """script_workloads.py NAME [NUMBER] runs one of these Python programs, and prints its seconds."""
 
+from __future__ import annotations
+
 import sys
 import time
 from collections.abc import Callable
@@ -16,7 +18,7 @@ def deep(depth: int) -> None:
     """Spins under that many functions. As in a large program, no two share a page."""
     kept: list[object] = []
     scope: dict[str, Any] = {"level_0": spin}
-    for level in range(1, depth + 1):
+    for level in range(1, 100):  # the same for each depth, so that only the spinning differs
         for name in (f"level_{level}", *(f"other_{level}_{n}" for n in range(80))):
             text = f"def {name}(): level_{level - 1}()"
             kept.append(code := compile(text, f"/project/package/module_{level // 4}.py", "exec"))

@@ -22,7 +22,8 @@
     X(write)
 /* The runtime goes on where these fail with an error. */
 #define PF_OPTIONAL_SYSCALLS(X)                                                                    \
-    X(clone) X(execve) X(getsockopt) X(mlock) X(mlock2) X(perf_event_open) X(process_vm_readv)
+    X(clone) X(execve) X(getsockopt) X(mlock) X(mlock2) X(perf_event_open) X(process_vm_readv)  \
+    X(process_vm_writev)
 // clang-format on
 
 #ifndef SYS_mlock2 /* which old headers lack */

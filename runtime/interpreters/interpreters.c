@@ -155,8 +155,10 @@ enum pf_stack_status pf_interpreters_merge(struct pf_interpreters *all, struct p
         walk->frames[walk->depth++] = unwinder->frames[depth];
         for (unsigned which = 0; which < 2; which++) {
             const struct pf_script_stack *stack = &walk->stacks[which];
-            while (taken[which] < stack->depth && stack->frames[taken[which]].holder == depth)
-                walk->frames[walk->depth++] = stack->frames[taken[which]++].frame;
+            for (; taken[which] < stack->depth && stack->frames[taken[which]].holder == depth;
+                 taken[which]++)
+                if (stack->frames[taken[which]].frame)
+                    walk->frames[walk->depth++] = stack->frames[taken[which]].frame;
             if (stack->is_cut && taken[which] == stack->depth)
                 return PF_STACK_TRUNCATED;
         }

@@ -4,7 +4,6 @@
 #include "base/memory.h"
 
 #include <string.h>
-#include <sys/uio.h>
 
 enum { PAGE = 4096, BLOCK = PF_PEEK_BLOCK, BLOCKS = PF_PEEK_BLOCKS };
 
@@ -80,6 +79,25 @@ bool pf_peek_copy(struct pf_peek *peek, void *to, uintptr_t from, size_t length)
         memcpy((char *)to + done, block + from % BLOCK, part);
     }
     return true;
+}
+
+/*
+ * The kernel pins each remote page, and only copies a local one, which is eight times faster. So in
+ * this process the pieces are the local side, and are written to `to`.
+ */
+bool pf_peek_gather(struct pf_peek *peek, void *to, const struct iovec *pieces, unsigned count) {
+    struct iovec whole = {to, 0};
+    for (unsigned i = 0; i < count; i++)
+        whole.iov_len += pieces[i].iov_len;
+    const long copied = peek->tid
+                            ? pf_syscall(process_vm_readv, peek->tid, &whole, 1, pieces, count, 0)
+                            : pf_syscall(process_vm_writev, pf_tid(), pieces, count, &whole, 1, 0);
+    if (copied == (long)whole.iov_len)
+        return true;
+    bool is_whole = true; /* the call itself may have been refused */
+    for (unsigned i = 0; i < count && is_whole; to = (char *)to + pieces[i++].iov_len)
+        is_whole = pf_peek_copy(peek, to, (uintptr_t)pieces[i].iov_base, pieces[i].iov_len);
+    return is_whole;
 }
 
 uint64_t pf_peek_number(struct pf_peek *peek, uintptr_t from, size_t length) {

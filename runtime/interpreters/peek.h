@@ -6,6 +6,8 @@
 
 #include "base/system.h"
 
+#include <sys/uio.h>
+
 enum { PF_PEEK_BLOCK = 512, PF_PEEK_BLOCKS = 96, PF_PEEK_PAGE_BITS = 7 };
 
 /* The blocks that a thread's last walk used. The next one fetches them all in one system call. */
@@ -35,6 +37,9 @@ void pf_peek_open(struct pf_peek *peek, int tid, struct pf_peek_trail *trail);
 
 /* A read that fails gives zeros, and sets `has_failed`. */
 bool pf_peek_copy(struct pf_peek *peek, void *to, uintptr_t from, size_t length);
+
+/* Copies many pieces, one after another, in one system call. */
+bool pf_peek_gather(struct pf_peek *peek, void *to, const struct iovec *pieces, unsigned count);
 
 /* An unsigned number of up to 8 bytes. */
 uint64_t pf_peek_number(struct pf_peek *peek, uintptr_t from, size_t length);

@@ -47,3 +47,7 @@ uintptr_t pf_python_top_frame(const struct pf_python *python, struct pf_peek *pe
 /* The stack pointer of the loop's native frame with that many others inside it, or 0. */
 uintptr_t pf_python_activation(const struct pf_python *python, const struct pf_unwinder *unwinder,
                                unsigned inner);
+
+/* python_code.c: names the stack's frames from `first` on, which are in `walk->python` too. */
+bool pf_python_name_frames(const struct pf_python *python, struct pf_script_walk *walk,
+                           struct pf_script_stack *stack, unsigned first);

@@ -3,6 +3,7 @@
 
 #include "interpreters/codes.h"
 #include "interpreters/exports.h"
+#include "interpreters/python_code.h"
 #include "unwind/unwind.h"
 
 /* A thread whose stacks are taken. */
@@ -25,7 +26,7 @@ struct pf_script_stack {
     unsigned depth;
     bool is_cut; /* its outermost frames found no room */
     struct {
-        uint64_t frame;
+        uint64_t frame;   /* 0 for one that is not shown */
         uintptr_t anchor; /* 0 if it runs in the same native frame as its caller */
         unsigned holder;  /* the depth of that native frame */
     } frames[PF_MAX_DEPTH];
@@ -43,6 +44,7 @@ struct pf_script_walk {
     struct pf_script_stack stacks[2];
     struct pf_peek peek;
     struct pf_code_cache cache;
+    struct pf_python_batch python;
 };
 
 static inline uint32_t pf_module_of(uint64_t frame) {
