@@ -25,7 +25,7 @@ void budget_begin(bool is_automatic) {
     /* Whoever asks wants samples, and the other kinds of work seldom use all of their parts. */
     parts[WORK_SAMPLE] = is_automatic ? parts[WORK_SAMPLE] : 0.7;
     credit_ns = advance_ns = (double)((is_automatic ? 6 : 20) * PF_MILLISECOND);
-    most_debt_ns = (double)((is_automatic ? 20 : 60) * PF_MILLISECOND);
+    most_debt_ns = (double)((is_automatic ? 12 : 60) * PF_MILLISECOND);
     settled_ns = pf_now();
 }
 

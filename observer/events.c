@@ -34,12 +34,13 @@ static uint64_t many_switches(void) {
     return observer.is_automatic ? 500 : 5000;
 }
 
-/* Each sample interrupts its thread. So an automatic run's rate falls to a fifth in its first 10 s.
+/* Each sample interrupts its thread. So an automatic run's rate falls to an eighth in its first 16
+ * s.
  */
 static uint64_t asked_period_ns(void) {
     const uint64_t age_ns = observer.now - observer.started_ns;
     const uint64_t slower = observer.is_automatic ? age_ns / (2 * PF_SECOND) : 1;
-    return pf_plan.interval_ns * pf_max(1, pf_min(slower, 5));
+    return pf_plan.interval_ns * pf_max(1, pf_min(slower, 8));
 }
 
 void events_begin(void) {

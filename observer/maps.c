@@ -5,6 +5,7 @@
 #include "unwind/elf_image.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
@@ -72,8 +73,9 @@ struct mapping *maps_find(const struct process *process, uintptr_t address) {
 struct listing {
     struct process *process;
     struct proc_mapping first; /* of the file whose lines these are */
-    struct binary *binary;     /* that file, once a line of it has had code */
-    size_t count, settled;     /* those from `settled` on belong to a file without code so far */
+    char first_path[PATH_MAX];
+    struct binary *binary; /* that file, once a line of it has had code */
+    size_t count, settled; /* those from `settled` on belong to a file without code so far */
     struct mapping mappings[MOST_MAPPINGS];
 };
 
@@ -87,11 +89,26 @@ static void append(struct listing *listing, const struct proc_mapping *line) {
             (struct mapping){line->start, line->end, line->offset, listing->first.start, NULL, 0};
 }
 
+/* A program may move its code into huge pages. That is then a gap in its file's own mappings. */
+static void adopt_moved_code(struct listing *listing, struct proc_mapping *line) {
+    const bool is_anonymous = !line->path[0] || strstr(line->path, "/anon_hugepage");
+    if (!is_anonymous || !line->is_code || line->is_writable || listing->binary ||
+        listing->count == listing->settled ||
+        line->start != listing->mappings[listing->count - 1].end)
+        return;
+    line->path = listing->first_path;
+    line->inode = listing->first.inode;
+    line->device = listing->first.device;
+    line->offset = line->start - listing->first.start;
+}
+
 static void read_line(const char *text, void *data) {
     struct listing *listing = data;
     struct proc_mapping line;
-    if (!proc_parse_mapping(text, &line) || !line.is_readable ||
-        (line.path[0] != '/' && strcmp(line.path, "[vdso]") != 0))
+    if (!proc_parse_mapping(text, &line) || !line.is_readable)
+        return;
+    adopt_moved_code(listing, &line);
+    if (line.path[0] != '/' && strcmp(line.path, "[vdso]") != 0)
         return;
     const bool is_same_file =
         line.inode == listing->first.inode && line.device == listing->first.device;
@@ -101,6 +118,7 @@ static void read_line(const char *text, void *data) {
     if (starts_load) {
         listing->count = listing->settled;
         listing->first = line;
+        snprintf(listing->first_path, sizeof listing->first_path, "%s", line.path);
         listing->binary = NULL;
     } else if (!is_same_file || !listing->first.end) {
         return;

@@ -245,3 +245,12 @@ bool pf_object_protect(const struct pf_object *object, const void *start, const 
     return pf_syscall(mprotect, first, (uintptr_t)end - first,
                       protection | (writable ? PROT_WRITE : 0)) == 0;
 }
+
+void pf_object_redirect(const struct pf_object *object, const char *name, const void *address) {
+    const uint32_t index = pf_object_index(object, name);
+    Elf64_Sym *symbol = (Elf64_Sym *)&object->symbols[index];
+    if (!index || !address || !pf_object_protect(object, symbol, symbol + 1, true))
+        return;
+    symbol->st_value = (uintptr_t)address - object->bias;
+    pf_object_protect(object, symbol, symbol + 1, false);
+}

@@ -48,6 +48,9 @@ uint32_t pf_object_symbol_count(const struct pf_object *object);
 bool pf_object_protect(const struct pf_object *object, const void *start, const void *end,
                        bool writable);
 
+/* From now on, whatever binds to one of its symbols gets `address`. */
+void pf_object_redirect(const struct pf_object *object, const char *name, const void *address);
+
 /* The first definition in any loaded binary, or NULL. */
 void *pf_find_symbol(const char *name);
 

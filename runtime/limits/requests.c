@@ -172,19 +172,10 @@ PF_EXPORT long pf_wrapped_syscall(word number, word a, word b, word c, word d, w
 }
 PF_EXPORT_AS(pf_wrapped_syscall, syscall, PF_OLDEST);
 
-static void redirect(const struct pf_object *libc, const char *name, const void *ours) {
-    const uint32_t index = pf_object_index(libc, name);
-    Elf64_Sym *symbol = (Elf64_Sym *)&libc->symbols[index];
-    if (!index || !pf_object_protect(libc, symbol, symbol + 1, true))
-        return;
-    symbol->st_value = (uintptr_t)ours - libc->bias;
-    pf_object_protect(libc, symbol, symbol + 1, false);
-}
-
 void pf_requests_redirect_libc(void) {
     struct pf_object libc;
     if (!pf_is_glibc() || !pf_object_at((uintptr_t)libc_syscall(), &libc))
         return;
-    redirect(&libc, "prctl", prctl_in_kernel);
-    redirect(&libc, "syscall", pf_wrapped_syscall);
+    pf_object_redirect(&libc, "prctl", prctl_in_kernel);
+    pf_object_redirect(&libc, "syscall", pf_wrapped_syscall);
 }

@@ -31,11 +31,16 @@ static uint64_t stamp(uint64_t unloads) {
     return unloads % ONE_UNLOAD ? 1 : unloads;
 }
 
+static bool rescan(uint64_t age_ns, uint64_t pause);
+
+/* Two libraries without a build id can have the same headers. Then only their files differ. */
 static bool check_module(struct pf_address_space *space, uint32_t number) {
     struct pf_module *module = &pf_modules[number];
     uint64_t unloads = PF_LOAD(space->unloads);
     if (!PF_LOAD(module->checked))
         return false;
+    if (!module->has_build_id && unloads % ONE_UNLOAD == 0 && rescan(0, 0))
+        return PF_LOAD(module->checked);
     bool there = pf_image_fingerprint(&pf_own_address_space, module->header) == module->fingerprint;
     PF_STORE(module->checked, there ? stamp(unloads) : 0);
     return there;
@@ -59,6 +64,7 @@ static void add(const struct pf_code_mapping *mapping) {
         .code_end = record->bias + record->code_end,
         .frame_index = image.frame_index,
         .is_go = image.is_go,
+        .has_build_id = image.record.build_id_length,
         .header = mapping->header,
         .inode = mapping->inode,
         .fingerprint = pf_image_fingerprint(&pf_own_address_space, mapping->header),
@@ -85,6 +91,14 @@ static void note(const struct pf_code_mapping *mapping) {
     add(mapping);
 }
 
+/* A program may move its code into huge pages, which are in no file, at the same address. */
+static bool has_only_moved(const struct pf_module *module) {
+    for (const struct pf_module *other = module + 1; other <= &pf_modules[pf_module_count]; other++)
+        if (other->code_start < module->code_end && module->code_start < other->code_end)
+            return false;
+    return pf_image_fingerprint(&pf_own_address_space, module->header) == module->fingerprint;
+}
+
 static bool rescan(uint64_t age_ns, uint64_t pause) {
     if (!PF_TRY_LOCK(scanning))
         return false;
@@ -95,8 +109,9 @@ static bool rescan(uint64_t age_ns, uint64_t pause) {
         scan.unloads = PF_LOAD(pf_own_address_space.unloads);
         if (pf_maps_visit(note))
             for (uint32_t number = 1; number <= pf_module_count; number++)
-                if (pf_modules[number].scan != scan.number)
-                    PF_STORE(pf_modules[number].checked, 0);
+                if (pf_modules[number].scan != scan.number && PF_LOAD(pf_modules[number].checked))
+                    PF_STORE(pf_modules[number].checked,
+                             has_only_moved(&pf_modules[number]) ? stamp(scan.unloads) : 0);
         scan.ended_ns = pf_now();
         scan.cost_ns = pf_min(scan.ended_ns - began, 5 * PF_MILLISECOND);
     }

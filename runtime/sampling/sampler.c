@@ -29,7 +29,8 @@ static struct pf_sample *claim_sample(void) {
 
 /*
  * Once the rate is below that of the signals, each signal replaces the stack of the thread's newest
- * sample and adds to its weight, until the sample has its full share.
+ * sample and adds to its weight, until the sample has its full share. The next thread to take this
+ * sampler goes on with it, or brief threads would each use a record.
  */
 static struct pf_sample *sample_for(struct pf_sampler *sampler, enum pf_tick tick,
                                     uint64_t weight_ns) {
@@ -149,7 +150,6 @@ void pf_sampler_start(struct pf_sampler *sampler) {
         return;
     sampler->number = (uint32_t)pf_spool_index(PF_SECTION_THREADS, record);
     sampler->ticks = sampler->housekeeping_tick = sampler->handler_ns = 0;
-    sampler->open[0] = sampler->open[1] = NULL;
     sampler->capture.memo.depth = 0;
     memset(sampler->pending, 0, sizeof sampler->pending);
     sampler->pacer.counters.totals = (struct pf_count *)(record + 1);

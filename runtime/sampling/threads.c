@@ -100,6 +100,7 @@ struct pf_span pf_threads_memory_in(struct pf_span span) {
 void pf_threads_after_fork(bool resume) {
     are_several = false;
     for (struct pf_thread *thread = threads; thread; thread = thread->next) {
+        thread->sampler.open[0] = thread->sampler.open[1] = NULL; /* they are the parent's */
         if (!thread->taken)
             continue;
         pf_sampler_abandon(&thread->sampler);

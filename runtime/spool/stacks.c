@@ -6,13 +6,28 @@
 
 #include <string.h>
 
-enum { BUCKET_BITS = 15, SPREAD_BITS = 10, LONGEST_CHAIN = 1024 };
+enum { BUCKET_BITS = 15, SPREAD_BITS = 10, LONGEST_CHAIN = 1024, RATIONED_PARTS = 32, RATION = 4 };
 
 static uint32_t buckets[1U << BUCKET_BITS];
 static bool dirty;
 
+/*
+ * How many nodes a path may add. The table never fills: once half of it is used, a path adds a few
+ * by chance, and each further part halves that chance. So one that comes often gets in, however
+ * late in the run.
+ */
+static unsigned ration_of(struct pf_path_memo *memo) {
+    const uint64_t capacity = pf_max(1, pf_spool_capacity(PF_SECTION_STACKS));
+    const uint64_t parts = pf_spool_count(PF_SECTION_STACKS) * 2 * RATIONED_PARTS / capacity;
+    if (parts < RATIONED_PARTS)
+        return PF_MAX_PATH;
+    memo->chance = pf_mix(memo->chance + parts) ^ memo->chance >> 32;
+    return memo->chance >> (63 - pf_min(parts - RATIONED_PARTS, RATIONED_PARTS)) ? 0 : RATION;
+}
+
 /* Two threads may each add the same node. That only costs room: readers merge equal paths. */
-static uint32_t child_of(struct pf_stack_node *nodes, uint32_t parent, uint64_t frame) {
+static uint32_t child_of(struct pf_stack_node *nodes, uint32_t parent, uint64_t frame,
+                         unsigned *ration) {
     /* A path's nodes are mostly made together, so this keeps its buckets on few pages. */
     uint32_t *bucket =
         &buckets[(parent + (pf_mix(frame) >> (64 - SPREAD_BITS))) % (1U << BUCKET_BITS)];
@@ -25,9 +40,10 @@ static uint32_t child_of(struct pf_stack_node *nodes, uint32_t parent, uint64_t 
         link = nodes[link - 1].next;
     }
 
-    struct pf_stack_node *node = pf_spool_claim(PF_SECTION_STACKS);
+    struct pf_stack_node *node = *ration ? pf_spool_claim(PF_SECTION_STACKS) : NULL;
     if (!node)
         return 0;
+    --*ration;
     uint32_t number = (uint32_t)(node - nodes) + 1;
     node->frame = frame;
     node->parent = parent;
@@ -49,9 +65,10 @@ PF_HOT bool pf_stacks_intern(struct pf_path_memo *memo, const uint64_t *callers,
         return true;
 
     struct pf_stack_node *nodes = pf_spool_record(PF_SECTION_STACKS, 0);
+    unsigned ration = ration_of(memo);
     for (; level < depth; level++) {
         uint64_t frame = callers[depth - 1 - level];
-        uint32_t child = child_of(nodes, *node, frame);
+        uint32_t child = child_of(nodes, *node, frame, &ration);
         if (!child)
             break;
         memo->steps[level].frame = frame;

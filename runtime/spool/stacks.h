@@ -8,6 +8,7 @@
 /* A thread's previous path, outermost first. The next one mostly shares its start. */
 struct pf_path_memo {
     unsigned depth;
+    uint64_t chance; /* the state of its random numbers */
     struct {
         uint64_t frame;
         uint32_t node;
@@ -15,8 +16,8 @@ struct pf_path_memo {
 };
 
 /*
- * Stores the path of `callers`, innermost first, and sets `node` to its number. When the table is
- * full, returns false with the longest start of the path that it holds.
+ * Stores the path of `callers`, innermost first, and sets `node` to its number. Where it is given
+ * no room, returns false with the longest start of the path that it holds.
  */
 bool pf_stacks_intern(struct pf_path_memo *memo, const uint64_t *callers, unsigned depth,
                       uint32_t *node);

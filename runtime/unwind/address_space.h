@@ -19,7 +19,7 @@ struct pf_module {
     uintptr_t header;
     uint64_t inode, fingerprint, scan;
     uint32_t record; /* its number in the spool */
-    bool is_go;
+    bool is_go, has_build_id;
 };
 
 /* No lock guards an entry: a torn one fails its check. */

@@ -52,6 +52,14 @@ def test_scancel(cluster, apps):
     assert_sampled_to_the_end(cluster)
 
 
+def test_a_requeued_job_s_first_attempt(cluster, apps):
+    job = start_working(cluster, apps)
+    cluster.execute("scontrol", "requeuehold", job)
+    wait_until(lambda: len(cluster.node_files()) == 3)
+    cluster.execute("scancel", job)
+    assert cluster.sql("select restart, state from runs") == [(0, "REQUEUED")] * 2
+
+
 def test_scancel_of_an_srun_keeps_its_exit_code(cluster, apps):
     with cluster.start("srun", "-N2", "--perflow", apps.lives, "dies") as process:
         assert [process.stdout.readline() for _ in range(2)] == ["working\n"] * 2

@@ -137,10 +137,55 @@ def test_real_perf_agrees_with_its_own_report(user, apps):
         ("a 1\n" + "b" * 2**21, "over 1 MiB"),
         (SCRIPT + "a stray line\n", "line 20 of bad is no sample"),
         (gzip.compress(FOLDED.encode() * 99)[:-20], "is damaged"),
+        ("a;b 1 2\na;c 30 20\n", "two counts on each line"),
+        ("app 7 1.5: 9 page-faults:u: 11a0 main+0x5 (/app)\n", "cannot give seconds"),
+        ("<valgrindoutput>\n<protocoltool>helgrind</protocoltool>\n", "helgrind wrote it"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_what_is_refused_stores_nothing(user, content, said):
     (user.folder / "bad").write_bytes(content if isinstance(content, bytes) else content.encode())
     assert said in user.perflow("import", "bad", code=1).stderr
     assert not list(user.store.glob("*/nodes/*/*"))
+
+
+@pytest.mark.parametrize(
+    ("fields", "elapsed_s"),
+    [
+        (lambda n: f"{100 + n / 100:.6f}:", 0.1),
+        (lambda n: f"[001] U {100 + n / 100:.6f}:", 0.1),
+        (lambda n: f"{0.01 * (n > 0):.6f}:", 0.1),
+        (lambda _: "", None),
+    ],
+    ids=["plain", "misc", "deltatime", "no time"],
+)
+def test_perf_s_seconds_come_from_its_clock_whichever_event_is_first(user, fields, elapsed_s):
+    lines = [f"app 7/7 {fields(0)} 900 page-faults: 11a0 touch+0x5 (/app)"]
+    lines += [f"app 7/7 {fields(n)} 10000000 cpu-clock: 12a0 solve+0x5 (/app)" for n in range(10)]
+    imported(user, "\n".join(lines))
+    assert user.self_seconds() == {"touch": 0, "solve": pytest.approx(0.1)}
+    assert user.value("select elapsed_s from runs") == pytest.approx(elapsed_s)
+
+
+def test_py_spy_s_stack_without_a_frame(user):
+    imported(user, " 20\n<module> (x.py:7);work (x.py:5) 80\n", "--freq", 100)
+    assert user.sql("select frames[-1], samples from stacks order by 2") == [
+        ("[no stack]", 20),
+        ("work (x.py:5)", 80),
+    ]
+
+
+def test_callgrind_s_threads_and_recursion(user):
+    """main calls a, which calls b, which calls a again. Each costs 10 by itself."""
+    chain = ["main", "a", "b", "a'2", "b'2"]
+    text = "# callgrind format\npid: 7\nevents: Ir\n"
+    for place, name in enumerate(chain):
+        text += f"fn={name}\n1 10\n"
+        text += "".join(
+            f"cfn={n}\ncalls=1 1\n1 {10 * (4 - place)}\n" for n in chain[place + 1 :][:1]
+        )
+    (user.folder / "callgrind.out.7").touch()
+    (user.folder / "callgrind.out.7-01").write_text(text)
+    user.perflow("import", "callgrind.out.7", "callgrind.out.7-01")
+    query = "select function, self_value, total_value, calls from callgrind_costs order by 1"
+    assert user.sql(query) == [("a", 20, 40, 2), ("b", 20, 30, 2), ("main", 10, 50, 0)]

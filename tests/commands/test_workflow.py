@@ -114,3 +114,10 @@ def test_a_regression_is_announced_once_and_a_digest_is_written_each_period(user
     said = user.perflow("process").stderr
     assert "the digest of the last 7 days" in said
     assert "longer" not in said
+
+
+def test_a_run_that_was_looked_at_first_is_still_scanned_for_regressions(user, apps):
+    make_slowdown(user, apps)
+    user.perflow("list")
+    assert not list(user.own.glob("pending/*"))
+    assert "frames has taken 900 % longer" in user.perflow("process").stderr

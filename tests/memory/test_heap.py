@@ -9,7 +9,7 @@ import sys
 import pytest
 from pytest import approx
 
-from harness.apps import ROOT, SOURCES, line_of, need
+from harness.apps import ROOT, SOURCES, compile_app, line_of, need
 from harness.steal import timed
 from harness.user import wait_until
 
@@ -168,3 +168,16 @@ def test_snapshots_from_outside(user, apps):
         MIB,
         2 * MIB,
     )
+
+
+def test_rare_allocators_and_a_library_that_binds_straight_to_libc(user, apps):
+    compile_app("hidden_calls.c", user.folder / "plugin.so", "-shared", "-fPIC", "-DPLUGIN")
+    user.profile(apps.hidden_calls, "heap", spec="heap")
+    query = """select function, sum(leaked_bytes) / 1048576 from heap
+        where allocated_bytes >= 1048576 group by 1 order by 1"""
+    assert user.sql(query) == [
+        ("by_mprotect", 4),
+        ("by_pvalloc", 2),
+        ("hand_over", 0),
+        ("take_over", 3),
+    ]

@@ -1,3 +1,5 @@
+import pytest
+
 from harness.mpi import build, mpirun
 
 COUNTS = "reads, bytes_read, writes, bytes_written, opens, closes, seeks, stats, syncs"
@@ -50,3 +52,15 @@ def test_mpi_io_reaches_its_file_and_the_files_of_mpi_itself_are_left_out(user, 
     # It may write a stretch twice. Its 80 non-blocking bytes go by aio_write, which is not wrapped.
     assert 320 <= written.pop(f"{user.folder}/data") <= 800
     assert all("data" in path for path in written)  # a shared file pointer is kept in a file
+
+
+@pytest.mark.parametrize("how", ["scanf", "ungetc", "copy"])
+def test_standard_input_is_counted_however_it_is_read(user, apps, how):
+    (user.folder / "deck").write_text("12345 " * 1000 + "end")
+    user.profile("sh", "-c", f"exec {apps.hidden_calls} {how} <deck", spec="io")
+    assert user.value("select sum(bytes_read) from io where path like '%/deck'") == 6003
+
+
+def test_bytes_that_no_wrapper_saw_are_shown_as_such(user, apps):
+    user.profile("sh", "-c", f"{apps.hidden_calls} bare; sleep 0.2", spec="io")
+    assert "16.0 MiB written that are in no file" in " ".join(user.perflow("report").stdout.split())

@@ -130,3 +130,11 @@ def test_scrambled_unwind_tables_never_crash_the_program(user, apps, seed):
     program.chmod(0o755)
     user.profile(program, "shapes", spec="freq=10000")
     assert user.self_seconds()["leaf"] == timed(0.15, rel=0.25)
+
+
+@pytest.mark.parametrize("case", ["search", "threads"])
+def test_a_late_phase_keeps_its_share_in_a_small_spool(user, apps, case):
+    user.profile(apps.phases, case, spec="freq=4000", env={"PERFLOW_SPOOL_KB": 1024})
+    query = "select sum(cpu_s) filter (list_contains(frames, 'late')) / sum(cpu_s) from stacks"
+    assert user.value(query) == pytest.approx(0.5, abs=0.08)
+    assert user.value("select lost_samples from runs") == 0

@@ -60,7 +60,7 @@ def test_no_symbol_loses_its_name(symbol):
     [
         ("/usr/lib/libmpi.so.40.30.4", "libmpi.so"),
         ("/lib64/libc-2.17.so", "libc.so"),
-        ("/x/libopenblasp-r0.3.21.so", "libopenblasp.so"),
+        ("/x/libopenblasp-r0.3.21.so", "libopenblas.so"),
         ("/x/libgfortran-040039e1.so.5.0.0", "libgfortran.so"),
         ("/x/_umath.cpython-311-x86_64-linux-gnu.so", "_umath.so"),
         ("/lib/ld-linux-x86-64.so.2", "ld-linux-x86-64.so"),
@@ -143,3 +143,31 @@ def test_a_damaged_binary_is_read_or_refused(apps, data):
     except DamagedFileError as error:
         result = "app is not a whole ELF file" in str(error)
     assert result
+
+
+@pytest.mark.parametrize(
+    ("symbol", "name"),
+    [
+        ("_Z5solvev._omp_fn.0", "solve()._omp_fn.0"),
+        ("_Z5solvev.omp_outlined", "solve().omp_outlined"),
+        ("L__Z5solvev_12__par_region0_2_0", "solve().par_region0"),
+        ("__nv__Z5solvev_F1L12_1", "solve().F1L12"),
+    ],
+)
+def test_an_openmp_region_has_its_function_s_name(symbol, name):
+    assert demangle(symbol) == name
+
+
+@pytest.mark.parametrize("file", ["libopenblasp-r0.3.21.so", "libopenblas_zenp-r0-15028c96.3.9.so"])
+def test_openblas_has_one_name(file):
+    assert module_name(file) == "libopenblas.so"
+
+
+def test_a_name_that_doubles_at_each_level_is_cut_short():
+    def doubling(levels):
+        digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+        return "_ZN4deep4stepE1PIiiE" + "".join(f"S0_IS{n}_S{n}_E" for n in digits[1 : levels + 1])
+
+    assert demangle(doubling(1)) == "deep::step(P<int, int>, P<P<int, int>, P<int, int> >)"
+    assert 4096 < len(demangle(doubling(8))) < 65536
+    assert demangle(doubling(34)) == "deep::step<…>"

@@ -7,7 +7,7 @@ import re
 import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -111,16 +111,33 @@ def _copy(shelf: binaries.Shelf, binary: Binary, key: str, source: BinaryIO) -> 
             shelf.keep(binaries.debug_key(key), file)
 
 
-def _keep(shelf: binaries.Shelf, binary: Binary) -> None:
-    """Only a build id can show that the file at its path is still the one that ran."""
+def _key_in(folder: UserFolder, binary: Binary) -> str | None:
+    """Two builds that differ only in their functions' names have one build id."""
+    key = binary.key()
+    with suppress(OSError, ValueError, DamagedFileError):
+        path = binary.copy or binary.path
+        if binary.build_id and os.stat(path).st_uid == os.geteuid() and os.path.isfile(path):
+            with (
+                open(path, "rb") as file,
+                open(binaries.kept_path(folder, binary.build_id), "rb") as kept,
+            ):
+                own, other = Elf(file, path), Elf(kept, path).names_digest
+                if own.build_id == key and own.names_digest and other not in (0, own.names_digest):
+                    return f"{key}-{own.names_digest:08x}"
+    return key
+
+
+def _keep(shelf: binaries.Shelf, binary: Binary) -> str | None:
+    """Returns its key. Only a build id can show that the file at its path is the one that ran."""
+    key = _key_in(shelf.folder, binary)
     has_own = binary.build_id or not binary.copy
     for path in filter(None, (binary.path if has_own else None, binary.copy)):
         with suppress(OSError, ValueError, DamagedFileError):
             size = 1 if path == VDSO else os.stat(path).st_size
-            key = binary.key()
             if key and size and not binaries.has(shelf.folder, key, size):
                 with _own_vdso() if path == VDSO else open(path, "rb") as source:
                     _copy(shelf, binary, key, source)
+    return key
 
 
 class BinaryArchiver:
@@ -128,14 +145,19 @@ class BinaryArchiver:
 
     def __init__(self, shelf: binaries.Shelf, pool: ThreadPoolExecutor) -> None:
         self.folder, self._shelf, self._pool = shelf.folder, shelf, pool
-        self._offered: set[Binary] = set()
+        self._offered: dict[Binary, Future[str | None]] = {}
 
     def offer(self, sampled: Iterable[Binary]) -> None:
         new = [binary for binary in dict.fromkeys(sampled) if binary not in self._offered]
-        self._offered.update(new)
         # The system's libraries are the least likely to change, so they are the last to get room.
         for binary in sorted(new, key=lambda binary: binary.path.startswith(("/usr/", "/lib"))):
-            self._pool.submit(_keep, self._shelf, binary)
+            self._offered[binary] = self._pool.submit(_keep, self._shelf, binary)
+
+    def key_of(self, binary: Binary) -> str | None:
+        """What the store keeps one under that was offered. It waits for the copy."""
+        self.offer([binary])
+        copying = self._offered[binary]
+        return binary.key() if copying.exception() else copying.result()
 
 
 @contextmanager

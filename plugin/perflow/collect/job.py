@@ -45,7 +45,9 @@ def _ask(step: Step) -> Row:
         job = query_job(step.text("slurm_bin") or "", step.number("job_id") or 0)
         script = job.pop("command", None)
         # Late delivery may meet the next attempt, or another job with the same id.
-        if job.get("submitted_ns", 0) <= (step.number("started_ns") or 0) + 5e9:
+        if job.get("restart", 0) > step.restart:
+            facts["slurm_ending"] = "REQUEUED"
+        elif job.get("submitted_ns", 0) <= (step.number("started_ns") or 0) + 5e9:
             facts |= job
             if script and step.text("step_id") == "batch":
                 facts["command"] = _script_command(step, script)

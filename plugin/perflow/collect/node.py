@@ -18,6 +18,7 @@ from perflow.collect.topology import topology
 from perflow.collect.totals import add_totals
 from perflow.errors import UsageError
 from perflow.grammar import Spec, parse_spec
+from perflow.model.app import without_loader
 from perflow.store.nodefile import part_name, write_node
 from perflow.store.schema import Row
 
@@ -51,7 +52,8 @@ def write_part(
         archiver.folder, facts["run_id"], part + suffix, is_delivery=is_delivery
     ) as node:
         observation, usage = observed or (None, [])
-        tables = NodeTables(node, spec.events, archiver, observation, facts.get("ended_ns"))
+        spools = sum(image.path is not None for image in images)
+        tables = NodeTables(node, spec.events, archiver, observation, facts.get("ended_ns"), spools)
         tables.add_images(images)
         node.add_rows("usage", usage)
         node.add_rows("task", tasks)
@@ -144,6 +146,7 @@ def _read_processes(
     end_with_tasks(images, tasks)
     _end_mpiruns(images, tasks)
     for row in (image.row for image in images):
+        row["exe"], row["arguments"] = without_loader(row["exe"], row["arguments"])
         row["arguments"] = step.kept_arguments(row["exe"], row["arguments"])
     has_silent_task = any(task["pid"] not in recorded for task in tasks)
     is_sampled = bool(saw_all) and "no_perf" not in gaps

@@ -41,10 +41,13 @@ class NodeTables:
         archiver: BinaryArchiver,
         observation: Observation | None,
         ended_ns: int | None,
+        spools: int,
     ) -> None:
         self.writer = writer
         self._archiver = archiver
-        self.tree = FrameTable(observation.copies if observation else Copies())
+        self.tree = FrameTable(
+            observation.copies if observation else Copies(), spools + bool(observation)
+        )
         self._observed = observation and ObservedTables(observation, writer, self.tree, ended_ns)
         self._sources: list[Collector] = [
             module.COLLECTOR(writer) for module in source_modules("collect").values()
@@ -72,7 +75,7 @@ class NodeTables:
         self.writer.add_rows("process", rows)
         for source in self._sources:
             source.finish()
-        self.tree.write(self.writer)
+        self.tree.write(self.writer, self._archiver)
 
     def _add_spool(self, spool: Spool, row: Row, image: Image) -> list[Row]:
         """Returns the rows of its threads."""

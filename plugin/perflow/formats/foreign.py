@@ -149,6 +149,12 @@ def import_foreign(folder: UserFolder, paths: list[Path], given: Given) -> Itera
     """Yields the runs' ids. `-` is standard input. One tool's files of Valgrind's are one run."""
     by_tool = defaultdict(list)
     for path in paths:
+        # With --separate-threads, Callgrind leaves the process's own file empty.
+        if (
+            any(other.name.startswith(f"{path.name}-") for other in paths)
+            and not path.stat().st_size
+        ):
+            continue
         if str(path) == "-":
             with open(sys.stdin.fileno(), "rb", closefd=False) as raw:
                 yield _import_text(folder, raw, "stdin", given, time.time_ns())

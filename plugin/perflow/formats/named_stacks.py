@@ -158,6 +158,12 @@ class NamedProfile:
         for name, value in zip(_COLUMNS, values, strict=True):
             self._samples[name].append(value)
 
+    def add_up_time_steps(self) -> None:
+        """Where each time counts from the sample before, as with `perf script --deltatime`."""
+        times = np.frombuffer(self._samples["time_us"], np.int64)
+        if len(times) > 2 and not times[0] and np.mean(np.diff(times) <= 0) > 0.25:
+            np.cumsum(times, out=times)
+
     def _write_processes(
         self, node: NodeWriter, samples: dict[str, np.ndarray], given: list[str], span: Row
     ) -> None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from perflow.errors import PerFlowError
 from perflow.formats.named_stacks import MOST_DEPTH, Frame, NamedProfile, TextFile
 from perflow.symbols.names import demangle
 
@@ -15,7 +16,8 @@ logger = logging.getLogger(__name__)
 
 SAMPLE = re.compile(
     r" {0,16}(?P<program>\S.{0,63}?) {1,16}(?:(?P<pid>-?\d{1,9})/)?(?P<tid>-?\d{1,9})\s{1,16}"
-    r"(?:\[\d+\]\s{1,16})?(?P<time>\d{1,11}\.\d{1,9}):\s{1,16}(?:(?P<period>\d{1,15})\s{1,64})?"
+    r"(?:\[\d+\]\s{1,16})?(?:[KUHGg][MESp]{0,3}\s{1,16})?"  # its CPU, and -F +misc
+    r"(?:(?P<time>\d{1,11}\.\d{1,9}):\s{1,16})?(?:(?P<period>\d{1,15})\s{1,64})?"
     r"(?P<event>\S+):(?P<rest>\s.*)?",
     re.ASCII,
 )
@@ -24,6 +26,10 @@ _SOURCE = re.compile(r"(.+):(\d{1,9})(?: \(inlined\))?", re.ASCII)
 _MODIFIERS = re.compile(r"(?:^cpu\w*/|[:/][ukhIGHpPSDWe]*$)")
 _RATE = re.compile(r"sample_freq \} = ([1-9]\d{0,6}),.{0,2000}\bfreq = 1\b", re.ASCII)
 _CLOCKS = ("cpu-clock", "task-clock")
+# These follow time. Any other, such as page-faults, says nothing of where the seconds went.
+_TIMED = re.compile(
+    r"(cpu|task)-clock|(cpu-|ref-|bus-)?cycles|cpu_clk_unhalted\S*|instructions", re.I
+)
 _DEFAULT_HZ = 4000  # perf record's
 _INLINED = "inlined"
 _FACTS = {"hostname": "host", "os release": "kernel", "cpudesc": "cpu_model"}
@@ -68,7 +74,7 @@ class _Reader:
             self.profile.hz, self._is_rate_known = int(rate[1]), True
 
     def _weight_us(self, event: str, period: int | None) -> int:
-        if self._timed is None:
+        if self._timed is None and _TIMED.fullmatch(event):
             self._timed = self.profile.facts["spec"] = event
             if not (event in _CLOCKS and period) and not self._is_rate_known:
                 logger.warning(
@@ -98,9 +104,18 @@ class _Reader:
             samples=int(weight_us > 0),
             weight_us=weight_us,
             thread=profile.thread_of(pid, int(match["tid"]), match["program"]),
-            time_us=round(float(match["time"]) * 1e6),
+            time_us=round(float(match["time"]) * 1e6) if match["time"] else -1,
             counted=None if event in _CLOCKS else (event, period or 1),
         )
+
+    def finish(self) -> NamedProfile:
+        if len(self.profile) and not self._timed:
+            raise PerFlowError(
+                f"{self._text.name} has only {', '.join(self.profile.events)}, which cannot give "
+                "seconds. Record again with a clock too: perf record -e cpu-clock,EVENT"
+            )
+        self.profile.add_up_time_steps()
+        return self.profile
 
 
 def read_perf_script(text: TextFile, lines: Iterable[str], hz: int | None) -> NamedProfile:
@@ -126,4 +141,4 @@ def read_perf_script(text: TextFile, lines: Iterable[str], hz: int | None) -> Na
             sample.frames[-1] = sample.frames[-1]._replace(file=source[1], line=int(source[2]))
     if sample:
         reader.add(sample)
-    return reader.profile
+    return reader.finish()

@@ -137,8 +137,8 @@ def _import_pflw(archiver: BinaryArchiver, paths: list[Path], maps: list[Path], 
         node.add_rows("process", processes)
         for table in samples:
             node.add("sample", table)
-        tree.write(node)
-    archiver.offer(tree.sampled())
+        archiver.offer(tree.sampled())
+        tree.write(node, archiver)
     return run_id
 
 

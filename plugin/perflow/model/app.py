@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 _INTERPRETER = re.compile(r"(python|pypy|R|julia|java)(?:[\d.]+[a-z]*)?")
+_LOADER = re.compile(r"ld(-[\w.-]+)?\.so[.\d]*")
 # Their options that take the next argument as a value.
 _TAKES_VALUE = {
     "python": {"-W", "-X", "--check-hash-based-pycs"},
@@ -83,3 +84,13 @@ def shell_script(name: str, arguments: Sequence[str]) -> str | None:
                 is_path = re.fullmatch(r"[\w./+][\w./+-]*", argument)
                 return os.path.basename(argument) if is_path else None
     return None
+
+
+def without_loader(exe: str | None, arguments: list[str]) -> tuple[str | None, list[str]]:
+    """For a program that was started as `ld.so [OPTION]... PROGRAM`, its own."""
+    place = 1
+    while place < len(arguments) and arguments[place].startswith("--"):
+        place += 1 if arguments[place] in ("--inhibit-cache", "--") else 2
+    if place < len(arguments) and _LOADER.fullmatch(os.path.basename(exe or "")):
+        return arguments[place], arguments[place:]
+    return exe, arguments

@@ -40,8 +40,9 @@ def given_locations(node: NodeFile) -> dict[int, dict[int, SourceLocation]]:
         modules = {row["module"]: (row["path"], row["language"]) for row in node.rows("module")}
     for row in rows:
         (path, language), function = modules[row["module"]], row["function"]
+        module = None if function == "[elided]" else path if language else module_name(path)
         locations[row["module"]][row["address"]] = SourceLocation(
-            ((function, path if language else module_name(path)),),
+            ((function, module),),
             row["file"],
             row["line"],
             named=function not in (UNKNOWN[0], GENERATED),

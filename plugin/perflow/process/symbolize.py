@@ -6,13 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from perflow.config import site_config
 from perflow.errors import DamagedFileError
 from perflow.model.sums import column_of
 from perflow.process.batch import Batch
 from perflow.store import pending
+from perflow.store.binaries import Shelf
 from perflow.store.nodefile import NodeFile
 from perflow.store.schema import from_rows
 from perflow.store.tablefile import TableWriter
+from perflow.symbols.debuginfod import Debuginfod
 from perflow.symbols.resolver import Resolver
 from perflow.tables.samples import NAMES, VARIABLES
 
@@ -51,8 +54,11 @@ def _addresses(batch: Batch) -> tuple[_Addresses, _Addresses]:
     return code, data
 
 
-def symbolize(batch: Batch, output: Path) -> None:
+def symbolize(batch: Batch, output: Path, *, may_download: bool = False) -> None:
     """Write the names into the folder `output`."""
+    servers = None
+    if may_download:
+        servers = Debuginfod(Shelf(batch.folder, int(site_config()["binaries_mb"]) << 20))
     output.mkdir(parents=True, exist_ok=True)
     code, data = _addresses(batch)
     wanted = {binary: code[binary] for binary in (*code, *data)}
@@ -62,7 +68,7 @@ def symbolize(batch: Batch, output: Path) -> None:
     ):
         for done, ((path, key), addresses) in enumerate(wanted.items(), 1):
             logger.info("Symbolizing %s (%d of %d)", path, done, len(wanted))
-            with Resolver(batch.folder, path, key) as resolver:
+            with Resolver(batch.folder, path, key, servers) as resolver:
                 binary = {"path": path, "binary": key, "readable": resolver.found_binary}
                 rows = (
                     binary | {"address": address} | vars(resolver.locate(address))

@@ -16,6 +16,7 @@ _FIELDS = (
     "HetJobID",
     "HetJobOffset",
     "Account",
+    "RestartCnt",
     "Command",
 )
 _TIMEOUT_S = 2
@@ -61,6 +62,7 @@ def parse_job(output: str, job_id: int) -> Row:
             "het_job_id": number.get("HetJobID"),
             "het_job_offset": number.get("HetJobOffset"),
             "account": job["Account"],
+            "restart": number.get("RestartCnt"),
             "command": job["Command"],
         }
         return {key: value for key, value in facts.items() if value not in (None, "", "(null)")}

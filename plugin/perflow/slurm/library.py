@@ -71,7 +71,9 @@ def _from_objects(pyslurm: Any, cluster: str, job_ids: list[int]) -> Iterator[Jo
 
 def main(cluster: str, *job_ids: str) -> None:
     pyslurm = import_module("pyslurm")
-    ask = _from_dictionaries if int(pyslurm.version().split(".")[0]) < 23 else _from_objects
+    ask = (
+        _from_objects if hasattr(getattr(pyslurm, "db", None), "JobFilter") else _from_dictionaries
+    )
     print(json.dumps([asdict(job) for job in ask(pyslurm, cluster, [*map(int, job_ids)])]))
 
 

@@ -27,6 +27,12 @@ def known_regressions(folder: UserFolder) -> set[str]:
     return set()
 
 
+def last_scan_at(folder: UserFolder) -> float:
+    with suppress(FileNotFoundError):
+        return (folder.reports / "regressions.json").stat().st_mtime
+    return 0
+
+
 def save_regressions(folder: UserFolder, regressions: list[Any]) -> None:
     _save(folder.reports / "regressions.json", {"regressions": regressions})
     _forget_deleted(folder, regressions)

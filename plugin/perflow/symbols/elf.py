@@ -1,7 +1,10 @@
 """Reads an ELF file's symbols and sections for symbolizing. numpy reads the large tables."""
 
+import io
+import lzma
+import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import BinaryIO
@@ -30,6 +33,7 @@ _DT_TABLES = (_DT_STRTAB, 4, 0x6FFFFEF5, 0x6FFFFFF0)  # with the two hash tables
 # The runtime records no more of a build id than this.
 _BUILD_ID_DIGITS = 64
 _BUILD_ID_NOTE = b"GNU\0", 3
+_LARGEST_MINI_DEBUG, _MOST_DIGESTED = 256 << 20, 8 << 20
 _MOST_NOTE_HOLDERS, _MOST_NOTE_BYTES = 64, 1 << 16
 
 
@@ -87,6 +91,10 @@ class Elf:
             if header.type == headers.PT_LOAD
         ]
 
+    @property
+    def descriptor(self) -> int:
+        return self._file.fileno()
+
     @contextmanager
     def _parsing(self) -> Iterator[None]:
         try:
@@ -109,13 +117,25 @@ class Elf:
         with self._parsing():
             return self._layout.sections()
 
-    def _section(self, name: str) -> bytes:
+    def _header_of(self, name: str) -> headers.SectionHeader | None:
         wanted = name.encode()
-        section = next((each for known, each in self._sections if known == wanted), None)
+        return next((each for known, each in self._sections if known == wanted), None)
+
+    def section(self, name: str, most_bytes: int = 1 << 62) -> bytes:
+        section = self._header_of(name)
         if section is None or section.type == headers.SHT_NOBITS:
             return b""
         with self._parsing():
-            return self._read(section.offset, section.size)
+            return self._read(section.offset, min(section.size, most_bytes))
+
+    def address_of(self, name: str) -> int | None:
+        """Of a section."""
+        return section.address if (section := self._header_of(name)) else None
+
+    @cached_property
+    def names_digest(self) -> int:
+        """Of its symbols' names, which GNU ld leaves out of the build id. 0 if it is stripped."""
+        return zlib.crc32(self.section(".strtab", _MOST_DIGESTED))
 
     @cached_property
     def build_id(self) -> str | None:
@@ -137,7 +157,7 @@ class Elf:
     @cached_property
     def debug_link(self) -> tuple[bytes, int] | None:
         """The name and CRC-32 of its separate debug file."""
-        link = self._section(".gnu_debuglink")
+        link = self.section(".gnu_debuglink")
         return (link.partition(b"\0")[0], int.from_bytes(link[-4:], "little")) if link else None
 
     def _loaded_symbols(self) -> tuple[bytes, bytes]:
@@ -153,10 +173,16 @@ class Elf:
 
     def symbol_tables(self, *, of_data: bool = False) -> list[SymbolTable]:
         tables = [
-            (self._section(table), self._section(names))
+            (self.section(table), self.section(names))
             for table, names in ((".symtab", ".strtab"), (".dynsym", ".dynstr"))
         ]
         types = [_OBJECT] if of_data else _FUNCTION_TYPES
+        with suppress(lzma.LZMAError, DamagedFileError):
+            # Fedora and RHEL keep a stripped binary's functions in an ELF file within it.
+            if packed := self.section(".gnu_debugdata"):
+                content = lzma.LZMADecompressor().decompress(packed, _LARGEST_MINI_DEBUG)
+                inner = Elf(io.BytesIO(content), self.name)
+                tables.append((inner.section(".symtab"), inner.section(".strtab")))
         return [
             SymbolTable(*each, types)
             for each in (tables if self._sections else [self._loaded_symbols()])

@@ -10,7 +10,7 @@ SHT_NOTE, SHT_NOBITS = 7, 8
 _FILE = struct.Struct("<6s26xQQ6xHHHHH")
 _MAGIC = b"\x7fELF\x02\x01"  # 64-bit and little-endian
 _PROGRAM = struct.Struct("<IIQQ8xQ8xQ")
-_SECTION = struct.Struct("<II16xQQIIQ8x")
+_SECTION = struct.Struct("<II8xQQQIIQ8x")
 _NOTE = struct.Struct("<III")
 _SEE_FIRST_SECTION = 0xFFFF
 
@@ -29,6 +29,7 @@ class ProgramHeader(NamedTuple):
 class SectionHeader(NamedTuple):
     name: int
     type: int
+    address: int
     offset: int
     size: int
     link: int

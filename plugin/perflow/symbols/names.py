@@ -1,9 +1,10 @@
 """Demangles names, and normalizes them so that they stay the same across rebuilds."""
 
-import ctypes
 import os
 import re
-from functools import cache, lru_cache
+from functools import lru_cache
+
+from perflow.symbols.cxx import demangle_cxx
 
 # The program's own function says more than the memcpy or sin that it calls in one of these.
 SYSTEM_MODULES = ("libc.so", "libm.so", "libpthread.so", "libstdc++.so", "[vdso]", "[unknown]")
@@ -19,42 +20,22 @@ _FORTRAN_MODULE = re.compile(
     r"|_QM([a-z][a-z0-9_]*)P([a-z][a-z0-9_]*)"  # flang
     r"|([a-z]\w*?)_mp_([a-z]\w*)_"  # Intel
 )
-# Longer ones are no compiler's, and the demangler recurses on them.
-_MAX_MANGLED = 8192
-
-
-@cache
-def _libstdcxx() -> ctypes.CDLL | None:
-    try:
-        library = ctypes.CDLL("libstdc++.so.6")
-    except OSError:
-        return None
-    library.__cxa_demangle.restype = ctypes.c_void_p
-    return library
-
-
-def _demangle_cxx(name: str) -> str:
-    library = _libstdcxx()
-    if not library or len(name) > _MAX_MANGLED:
-        return name
-    result = library.__cxa_demangle(name.encode(), None, None, ctypes.byref(ctypes.c_int()))
-    if not result:
-        return name
-    text = ctypes.string_at(result).decode(errors="replace")
-    library.free(ctypes.c_void_p(result))
-    return text
+# An OpenMP region of Intel's classic compilers, and of NVIDIA's. The others add a dotted suffix.
+_REGION = re.compile(r"L_(\w+?)_\d+__(par_(?:region|loop)\d+)[\d_.]*|__nv_(\w+?)_(F\d+L\d+)_\d+_?")
 
 
 @lru_cache(maxsize=1 << 16)
 def demangle(symbol: str) -> str:
     """A function's pieces and copies get its own name. An OpenMP region keeps its suffix."""
+    if region := _REGION.fullmatch(symbol):
+        symbol = ".".join(part for part in region.groups() if part)
     name, dot, suffix = _CLONE.sub("", symbol.partition("@")[0].removeprefix("__GI_")).partition(
         "."
     )
     if suffix.isdecimal():  # a nested function, numbered by the compiler
         dot = suffix = ""
     if name.startswith("_Z"):
-        name = _demangle_cxx(name)
+        name = demangle_cxx(name)
     elif match := _FORTRAN_MODULE.fullmatch(name):
         name = "::".join(part for part in match.groups() if part)
     return name + dot + suffix or symbol
@@ -71,6 +52,8 @@ def module_name(path: str) -> str:
     if not match:
         return name
     stem = re.sub(r"\.(?:cpython-\w+-[\w-]+|abi3)$", "", match[1])
+    # OpenBLAS adds its CPU, a p if it has threads, and its release: libopenblas_haswellp-r0.3.21.
+    stem = re.sub(r"^(libopenblas(?:64_)?)\w*-r0\b.*", r"\1", stem)
     # A version after a dash, or the hash that a wheel adds to a library that it bundles.
     return (
         re.sub(r"(?<=.)(?:-r?\d+(?:\.\d+)+(?:\.dev)?|-[0-9a-f]{8}(?:\.\d+)*(?:\.dev)?)+$", "", stem)

@@ -15,11 +15,17 @@ from symbolic.symcache import SymCache
 from perflow.errors import DamagedFileError, PerFlowError
 from perflow.store import binaries
 from perflow.store.paths import UserFolder, whole_file
+from perflow.symbols import libdw
 from perflow.symbols.debug import installed_debug_file, linked_debug_file
+from perflow.symbols.debuginfod import Debuginfod
 from perflow.symbols.elf import Elf, Symbol, SymbolTable
 from perflow.symbols.names import demangle, module_name
+from perflow.symbols.plt import Stubs
 
 logger = logging.getLogger(__name__)
+
+# dwz adds one of the first two. GCC and Clang write the last with -gsplit-dwarf.
+_SIGNS_OF_LINKS = (".gnu_debugaltlink", ".debug_sup", ".debug_gnu_pubnames")
 
 
 @dataclass(frozen=True)
@@ -61,8 +67,13 @@ def _line_tables(folder: UserFolder, key: str, source: Path, base: int) -> SymCa
 class Resolver(ExitStack):
     """`key` is the binary's in the store. `path` is where it was when it ran."""
 
-    def __init__(self, folder: UserFolder, path: str, key: str | None) -> None:
+    def __init__(
+        self, folder: UserFolder, path: str, key: str | None, servers: Debuginfod | None = None
+    ) -> None:
         super().__init__()
+        self._servers = servers
+        self._linked: libdw.LinkedDwarf | None = None
+        self._stubs: Stubs | None = None
         self._module = module_name(path)
         self._binary: Elf | None = None
         self._symbols: list[SymbolTable] = []
@@ -108,19 +119,34 @@ class Resolver(ExitStack):
         self._binary = binary
         if not binary:
             return
-        self._symbols = binary.symbol_tables()
+        self._symbols, self._stubs = binary.symbol_tables(), Stubs(binary)
         debug: Elf | None = binary
         if not binary.has_lines:
             debug = self._open(binaries.kept_path(folder, binaries.debug_key(key)))
         if not debug:
             found = linked_debug_file(binary, path) or installed_debug_file(binary, path)
             debug = self._open(found) if found else None
+        if not debug and self._servers and binary.build_id:
+            self._servers.keep(binary.build_id, key)
+            debug = self._open(binaries.kept_path(folder, binaries.debug_key(key)))
         if debug:
+            self._open_links(debug, path if debug is binary else Path(debug.name))
             self._base = debug.segments[0].address if debug.segments else 0
             self._lines = _line_tables(folder, key, Path(debug.name), self._base)
             if debug is not binary:
                 self._symbols[:0] = debug.symbol_tables()
                 self._debug = debug
+
+    def _open_links(self, debug: Elf, original: Path) -> None:
+        """A link may be relative, so the file is read where it was made, if it is still there."""
+        has_links = any(debug.address_of(name) is not None for name in _SIGNS_OF_LINKS)
+        if has_links and libdw.is_installed():
+            with suppress(DamagedFileError):
+                there = self._open(original) if debug.build_id else None
+                if there and there.has_lines and there.build_id == debug.build_id:
+                    debug = there
+            self._linked = libdw.LinkedDwarf(debug.descriptor)
+            self.callback(self._linked.close)
 
     def variables(self, addresses: Iterable[int]) -> list[Symbol]:
         """Those that hold any of the addresses, in order."""
@@ -170,7 +196,9 @@ class Resolver(ExitStack):
     def locate(self, address: int) -> Location:
         start = self._binary.function_start(address) if self._binary else None
         symbol = self._symbol(address, start)
-        frames = self._frames(address)
+        if not symbol and self._stubs and (stub := self._stubs.name_at(address)):
+            return Location((stub,), None, None, named=True)
+        frames = (self._linked and self._linked.frames(address)) or self._frames(address)
         if not symbol and frames and frames[0].symbol not in ("", "?"):
             symbol = frames[0].symbol
         own = (
@@ -181,5 +209,7 @@ class Resolver(ExitStack):
         inlined = [demangle(frame.symbol) for frame in frames[1:] if frame.symbol not in ("", "?")]
         if symbol and ".part." in symbol and inlined[:1] == [own]:
             del inlined[0]  # a function's split-off part is described as a call to itself
-        file, line = (frames[-1].full_path, frames[-1].line or None) if frames else (None, None)
+        file, line = (
+            (frames[-1].full_path or None, frames[-1].line or None) if frames else (None, None)
+        )
         return Location((own, *inlined), file, line, symbol is not None)

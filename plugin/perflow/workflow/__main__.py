@@ -17,7 +17,7 @@ def main(rule: str, inputs: list[Path], output: Path) -> None:
     if rule == "symbolize":
         from perflow.process.symbolize import symbolize
 
-        symbolize(batch := Batch.load(source), output)
+        symbolize(batch := Batch.load(source), output, may_download=True)
         batch.save(output / _MANIFEST)
     elif rule == "summarize":
         from perflow.process.summarize import summarize

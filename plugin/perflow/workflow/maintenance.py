@@ -53,7 +53,9 @@ def due_maintenance(settings: Settings, *, has_new_runs: bool) -> list[str]:
         "accounting": settings.accounting and (has_new_runs or bool(unaccounted(folder))),
         "retention": retention.is_due(folder, _limits(settings), has_new_runs),
         "compact": has_new_runs or compaction.can_compact(folder),
-        "regressions": has_news and settings.regression_percent > 0,
+        # A command that wanted a fresh run may have published it already.
+        "regressions": settings.regression_percent > 0
+        and (has_news or _has_runs_since(folder, reports.last_scan_at(folder))),
         "digest": settings.digest_days > 0
         and reports.last_digest_at(folder) < period_began
         and (has_news or _has_runs_since(folder, period_began)),

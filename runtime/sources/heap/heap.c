@@ -19,7 +19,7 @@ enum { LEAST_OWNER_BYTES = 4096 };
 
 static enum pf_heap_mode wanted, mode;
 static bool finds_owners, lock;
-static struct pf_ranges mappings, owners;
+static struct pf_ranges mappings, reservations, owners;
 
 PF_THREAD_LOCAL int64_t pf_heap_growth;
 /* What is allocated meanwhile is PerFlow's own, or a signal handler's, and is passed over. */
@@ -163,6 +163,26 @@ static bool forget_mappings(uintptr_t start, uintptr_t end) {
     return has_found;
 }
 
+/* Takes out of the reservations their first stretch that is in `span`. It is empty if none is. */
+static struct pf_span take_reserved(struct pf_span span) {
+    struct pf_range *found = pf_ranges_find(&reservations, span.start, span.end);
+    if (!found)
+        return (struct pf_span){0};
+    const struct pf_span whole = {found->start, found->end};
+    const struct pf_span part = pf_span_overlap(whole, span);
+    pf_ranges_remove(&reservations, found);
+    if (whole.start < part.start)
+        pf_ranges_add(&reservations, &(struct pf_range){.start = whole.start, .end = part.start});
+    if (part.end < whole.end)
+        pf_ranges_add(&reservations, &(struct pf_range){.start = part.end, .end = whole.end});
+    return part;
+}
+
+static void forget_reservations(uintptr_t start, uintptr_t end) {
+    while (start < end && take_reserved((struct pf_span){start, end}).end)
+        ;
+}
+
 static void mapped(void *start, size_t size) {
     if (!enter())
         return;
@@ -171,6 +191,7 @@ static void mapped(void *start, size_t size) {
     struct pf_range range = {.start = (uintptr_t)start, .end = end_of(start, size)};
     pf_heap_try_lock();
     forget_mappings(range.start, range.end);
+    forget_reservations(range.start, range.end);
     range.holding =
         (struct pf_holding){pf_site_of(path, true), range.end - range.start, pf_ticks(), 1};
     hold(&range.holding, pf_ranges_add(&mappings, &range));
@@ -186,9 +207,35 @@ static bool unmapped(void *start, size_t size) {
         pf_accesses_drain_own();
     pf_heap_try_lock();
     const bool has_found = forget_mappings((uintptr_t)start, end_of(start, size));
+    forget_reservations((uintptr_t)start, end_of(start, size));
     pf_heap_unlock();
     leave(saved);
     return has_found;
+}
+
+static void reserved(void *start, size_t size) {
+    if (!enter())
+        return;
+    const int saved = errno;
+    const struct pf_range range = {.start = (uintptr_t)start, .end = end_of(start, size)};
+    pf_heap_try_lock();
+    forget_reservations(range.start, range.end);
+    pf_ranges_add(&reservations, &range);
+    pf_heap_unlock();
+    leave(saved);
+}
+
+static void committed(void *start, size_t size) {
+    const struct pf_span span = {(uintptr_t)start, end_of(start, size)};
+    for (struct pf_span part = span; part.start < part.end && enter();) {
+        const int saved = errno;
+        pf_heap_try_lock();
+        part = take_reserved(span);
+        pf_heap_unlock();
+        leave(saved);
+        if (part.end)
+            mapped((void *)part.start, part.end - part.start);
+    }
 }
 
 uint32_t pf_heap_owner_of(uintptr_t address) {
@@ -209,7 +256,7 @@ void pf_heap_snapshot(const char *name, size_t length) {
 
 static const struct pf_heap_buckets *begin(void) {
     const struct pf_heap_buckets *buckets = pf_blocks_begin(wanted == PF_HEAP_EXACT);
-    mappings.count = owners.count = 0;
+    mappings.count = reservations.count = owners.count = 0;
     pf_ticks_choose();
     mode = buckets && pf_sites_begin() ? wanted : PF_HEAP_OFF;
     pf_spool_process()->heap_mode = mode;
@@ -242,7 +289,7 @@ void pf_heap_in_child(bool is_profiled) {
 
 PF_EXPORT const struct pf_heap_hooks *perflow_heap_hooks(void) {
     static struct pf_heap_hooks hooks = {
-        PF_HEAP_HOOKS_VERSION, {0}, allocated, freed, mapped, unmapped};
+        PF_HEAP_HOOKS_VERSION, {0}, allocated, freed, mapped, unmapped, reserved, committed};
     pf_start();
     const struct pf_heap_buckets *buckets = wanted && pf_records_calls ? begin() : NULL;
     if (buckets)

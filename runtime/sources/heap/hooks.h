@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 enum {
-    PF_HEAP_HOOKS_VERSION = 1,
+    PF_HEAP_HOOKS_VERSION = 2,
     /*
      * A block of this size is always recorded, and smaller ones once in so many bytes. A site of
      * 100 MB is then within 10 % by four standard errors.
@@ -36,6 +36,9 @@ struct pf_heap_hooks {
     void (*mapped)(void *start, size_t size);
     /* Returns whether any of it was recorded. */
     bool (*unmapped)(void *start, size_t size);
+    /* Address space with no access counts from when a part of it is made writable. */
+    void (*reserved)(void *start, size_t size);
+    void (*committed)(void *start, size_t size);
 };
 
 /* NULL if the heap is not to be recorded. */

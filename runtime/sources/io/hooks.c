@@ -36,7 +36,8 @@ static bool begin(struct pf_io_call *call) {
     if (call->switched) {
         pf_timing_switch(timed, PF_STATE_IO);
         call->began_ticks = timed->record->edge_ticks;
-    } else if (call->file || (pf_io_recording.files && call->path) || pf_io_recording.pauses) {
+    } else if (call->file || (pf_io_recording.files && (call->path || call->is_copy)) ||
+               pf_io_recording.pauses) {
         call->began_ticks = pf_ticks();
     } else {
         timed->io_guard.frame = NULL;
@@ -59,6 +60,10 @@ static void count(const struct pf_io_call *call, int64_t amount, int error, uint
                            : pf_file_of_descriptor(call->fd, call->is_stdio);
     if (!file)
         return;
+    if (call->kind == PF_FILE_UNREAD) {
+        add(&file->bytes[PF_FILE_READ], amount > 0 && file->bytes[PF_FILE_READ] ? UINT64_MAX : 0);
+        return;
+    }
     add(&file->calls[call->kind], 1);
     add(&file->ticks[call->kind], ticks);
     if (call->kind > PF_FILE_WRITE)
@@ -76,6 +81,11 @@ static void end(struct pf_io_call *call, int64_t amount) {
                                     : pf_ticks_between(call->began_ticks, pf_ticks());
     if (pf_io_recording.files && call->kind != PF_FILE_SLEEP)
         count(call, amount, saved, ticks);
+    if (pf_io_recording.files && call->is_copy) {
+        const struct pf_io_call reading = {.kind = PF_FILE_READ,
+                                           .file = pf_file_of_descriptor(call->source, false)};
+        count(&reading, amount, saved, call->file ? 0 : ticks);
+    }
     if (pf_io_recording.pauses && timed->record->state != PF_STATE_MPI)
         pf_pause_record(call->began_ticks, call->began_ticks + ticks);
     timed->io_guard.frame = NULL;

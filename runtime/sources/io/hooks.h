@@ -9,8 +9,9 @@
 #include <stdbool.h>
 
 enum {
-    PF_IO_HOOKS_VERSION = 1,
-    PF_FILE_SLEEP = 100 /* no file call, and of interest to `waits` */
+    PF_IO_HOOKS_VERSION = 2,
+    PF_FILE_UNREAD = 99, /* gives back a byte that was read */
+    PF_FILE_SLEEP = 100  /* no file call, and of interest to `waits` */
 };
 
 struct pf_io_call {
@@ -19,6 +20,8 @@ struct pf_io_call {
     bool is_stdio;
     int fd;           /* or the folder that `path` starts from */
     const char *path; /* NULL for a call on a descriptor */
+    bool is_copy;     /* it writes what it reads from `source` */
+    int source;
     /* The runtime's own. */
     struct pf_file *file;
     struct pf_timed_thread *timed;

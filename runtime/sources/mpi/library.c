@@ -92,36 +92,27 @@ static bool find_queries(const struct pf_object *library) {
     return true;
 }
 
-struct variable {
-    const struct pf_object *library;
-    const char *name;
-    void *address;
-};
-
-static bool look_in_program(const struct pf_object *program, void *data) {
-    struct variable *variable = data;
-    variable->address = pf_object_symbol(program, variable->name);
-    return true;
-}
-
-/* A program that names one of a library's variables has the copy that counts. */
-static pf_word variable(const struct pf_object *library, const char *name) {
-    struct variable wanted = {library, name, NULL};
-    pf_objects_visit(look_in_program, &wanted);
-    return (pf_word)(wanted.address ? wanted.address : pf_object_symbol(library, name));
+/*
+ * The first definition in the order of loading. A program that names one of a library's variables
+ * has the copy that counts, and from Open MPI 6 they are in a library that libmpi needs.
+ */
+static pf_word variable(const char *name) {
+    return (pf_word)pf_find_symbol(name);
 }
 
 static bool identify_open_mpi(const struct pf_object *library) {
     struct pf_abi *abi = &pf_mpi.abi;
     *abi = open_mpi;
-    abi->world = variable(library, "ompi_mpi_comm_world");
-    abi->byte = variable(library, "ompi_mpi_byte");
-    abi->null_type = variable(library, "ompi_mpi_datatype_null");
-    abi->null_request = variable(library, "ompi_request_null");
-    abi->null_groups[PF_COMMUNICATOR] = variable(library, "ompi_mpi_comm_null");
-    abi->null_groups[PF_WINDOW] = variable(library, "ompi_mpi_win_null");
-    abi->null_groups[PF_FILE] = variable(library, "ompi_mpi_file_null");
-    return abi->byte && abi->null_request && pf_object_symbol(library, "ompi_mpi_comm_world");
+    abi->world = variable("ompi_mpi_comm_world");
+    abi->byte = variable("ompi_mpi_byte");
+    abi->null_type = variable("ompi_mpi_datatype_null");
+    abi->null_request = variable("ompi_request_null");
+    abi->null_groups[PF_COMMUNICATOR] = variable("ompi_mpi_comm_null");
+    abi->null_groups[PF_WINDOW] = variable("ompi_mpi_win_null");
+    abi->null_groups[PF_FILE] = variable("ompi_mpi_file_null");
+    /* Where two MPIs are loaded, the one that was initialized need not be the one with these. */
+    return abi->world && abi->byte && abi->null_request &&
+           !pf_object_symbol(library, "MPIR_Dup_fn");
 }
 
 static bool reads_statuses_right(void) {

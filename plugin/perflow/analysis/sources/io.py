@@ -3,8 +3,12 @@
 from dataclasses import dataclass, field
 
 from perflow.analysis.query import Connection, fetch
+from perflow.analysis.runs import Run
 from perflow.analysis.scope import Scope
 from perflow.analysis.section import ReportSection
+from perflow.text import size
+
+_LEAST_UNSEEN = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -22,9 +26,32 @@ class File:
 @dataclass(frozen=True)
 class IoSection(ReportSection):
     files: list[File] = field(default_factory=list)
+    # What the kernel counted for the processes beyond what their files' calls moved.
+    unseen_bytes_read: int = 0
+    unseen_bytes_written: int = 0
+
+    def notes(self, run: Run) -> list[str]:
+        seen = sum(file.bytes_read + file.bytes_written for file in self.files)
+        if self.unseen_bytes_read + self.unseen_bytes_written < max(_LEAST_UNSEEN, seen / 20):
+            return []
+        return [
+            f"The kernel counted {size(self.unseen_bytes_read)} read and "
+            f"{size(self.unseen_bytes_written)} written that are in no file above. They went "
+            "through pipes, or through calls that cannot be wrapped."
+        ]
+
+
+@dataclass(frozen=True)
+class _Unseen:
+    read: int
+    written: int
 
 
 def report_section(connection: Connection, scope: Scope, top: int) -> IoSection:
     if scope.thread is not None:  # they are kept by rank
         return IoSection()
-    return IoSection(fetch(connection, File, "files", **vars(scope), top=top))
+    files = fetch(connection, File, "files", **vars(scope), top=top)
+    unseen = (
+        fetch(connection, _Unseen, "unseen_bytes", **vars(scope))[0] if files else _Unseen(0, 0)
+    )
+    return IoSection(files, unseen.read, unseen.written)

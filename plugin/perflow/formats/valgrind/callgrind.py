@@ -72,7 +72,25 @@ class _Reader:
             key, value = line.split(":", 1)
             self.header(key, value.strip())
 
+    def _merge_recursion(self) -> None:
+        """Callgrind calls a function f'2 while f is on the stack, so f's total has all of it."""
+
+        def base(function: _Function) -> _Function:
+            return re.sub(r"'\d+$", "", function[0]), function[1]
+
+        for inner in [each for each in self.own.keys() | self.below.keys() if each != base(each)]:
+            own = self.own.pop(inner, Counter())
+            self.below.pop(inner, None)
+            self.own[base(inner)].update(own)
+            self.below[base(inner)].subtract(own)
+            self.files.setdefault(base(inner), self.files.get(inner, "???"))
+        calls, self.calls = self.calls, defaultdict(lambda: [0, 0])
+        for (caller, callee), (count, value) in calls.items():
+            self.calls[base(caller), base(callee)][0] += count
+            self.calls[base(caller), base(callee)][1] += value if callee == base(callee) else 0
+
     def finish(self) -> Output:
+        self._merge_recursion()
         rows, called = self.output.rows, Counter[_Function]()
         part = {"dump": self.dump or None}
         for (caller, callee), (calls, value) in self.calls.items():

@@ -65,6 +65,8 @@ def _elements(text: TextFile, lines: Iterable[str]) -> Iterator[Element]:
 def read(text: TextFile, lines: Iterable[str]) -> Output:
     output, errors = Output(), {}
     for element in _elements(text, lines):
+        if element.tag in ("protocoltool", "tool") and element.text != "memcheck":
+            raise text.fault(f"says that {element.text} wrote it. Of XML, only Memcheck's is read")
         if element.tag == "argv":
             output.command = [each.text or "" for each in element]
         elif element.tag == "pid":

@@ -4,9 +4,21 @@
 
 #include <errno.h>
 
-enum { MALLOC, FREE, CALLOC, REALLOC, POSIX_MEMALIGN, ALIGNED_ALLOC, MEMALIGN, VALLOC, CALLS };
-static const char *const names[CALLS] = {"malloc",         "free",          "calloc",   "realloc",
-                                         "posix_memalign", "aligned_alloc", "memalign", "valloc"};
+enum {
+    MALLOC,
+    FREE,
+    CALLOC,
+    REALLOC,
+    POSIX_MEMALIGN,
+    ALIGNED_ALLOC,
+    MEMALIGN,
+    VALLOC,
+    PVALLOC,
+    CALLS
+};
+static const char *const names[CALLS] = {"malloc",   "free",           "calloc",
+                                         "realloc",  "posix_memalign", "aligned_alloc",
+                                         "memalign", "valloc",         "pvalloc"};
 static void *next[CALLS];
 
 const struct pf_heap_hooks *pf_heap_hooks;
@@ -35,6 +47,8 @@ bool pf_is_in_allocator(const void *address) {
     return (uintptr_t)address - allocator.start < allocator.end - allocator.start;
 }
 
+static void take_libc_s_symbols(void);
+
 /*
  * The constructors of the program's own libraries run before this one. Theirs are only passed on.
  */
@@ -49,6 +63,7 @@ __attribute__((constructor)) static void connect_to_runtime(void) {
         buckets.shift = offered->buckets.shift;
         PF_STORE(buckets.mask, offered->buckets.mask);
         PF_STORE(pf_heap_hooks, offered);
+        take_libc_s_symbols();
     }
     errno = saved;
 }
@@ -139,4 +154,23 @@ PF_EXPORT void *memalign(size_t alignment, size_t size) {
 PF_EXPORT void *valloc(size_t size) {
     void *block = REAL(VALLOC, takes_one)(size);
     return is_passed_over(size) ? block : recorded(block, size);
+}
+
+PF_EXPORT void *pvalloc(size_t size) {
+    void *block = REAL(PVALLOC, takes_one)(size);
+    return is_passed_over(size) ? block : recorded(block, size);
+}
+
+/*
+ * A library that is opened with RTLD_DEEPBIND binds to libc's own symbols, and its frees would look
+ * like leaks. So those symbols are given our addresses, if libc's functions are the next in line.
+ */
+static void take_libc_s_symbols(void) {
+    struct pf_object own;
+    if (!pf_is_glibc() || next[MALLOC] != pf_libc_symbol("malloc") ||
+        !pf_object_at((uintptr_t)next, &own))
+        return;
+    for (unsigned call = 0; call < CALLS; call++)
+        if (next[call] && next[call] == pf_object_symbol(&allocator, names[call]))
+            pf_object_redirect(&allocator, names[call], pf_object_symbol(&own, names[call]));
 }

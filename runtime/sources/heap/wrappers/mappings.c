@@ -6,8 +6,8 @@
 
 #include <stdarg.h>
 
-enum { MMAP, MUNMAP, MREMAP, CALLS };
-static const char *const names[CALLS] = {"mmap", "munmap", "mremap"};
+enum { MMAP, MUNMAP, MREMAP, MPROTECT, CALLS };
+static const char *const names[CALLS] = {"mmap", "munmap", "mremap", "mprotect"};
 static void *next[CALLS];
 
 static void *real(unsigned call) {
@@ -28,6 +28,8 @@ PF_EXPORT void *mmap(void *place, size_t size, int access, int flags, int fd, of
             pf_heap_hooks->unmapped(start, size);
         if (flags & MAP_ANONYMOUS && access != PROT_NONE)
             pf_heap_hooks->mapped(start, size);
+        else if (flags & MAP_ANONYMOUS)
+            pf_heap_hooks->reserved(start, size);
     }
     return start;
 }
@@ -54,4 +56,11 @@ PF_EXPORT void *mremap(void *start, size_t size, size_t new_size, int flags, ...
         pf_heap_hooks->mapped(moved == MAP_FAILED ? start : moved,
                               moved == MAP_FAILED ? size : new_size);
     return moved;
+}
+
+PF_EXPORT int mprotect(void *start, size_t size, int access) {
+    const int result = ((int (*)(void *, size_t, int))real(MPROTECT))(start, size, access);
+    if (result == 0 && access & PROT_WRITE && is_the_program(__builtin_return_address(0)))
+        pf_heap_hooks->committed(start, size);
+    return result;
 }

@@ -78,6 +78,7 @@ static int64_t position_of(word stream) {
 }
 
 #define FD(descriptor) .fd = (int)(descriptor)
+#define COPY(from, to) FD(to), .is_copy = true, .source = (int)(from)
 #define PATH(name) .fd = (name) ? AT_FDCWD : -1, .path = (const char *)(name)
 #define AT(folder, name) .fd = (int)(folder), .path = (const char *)(name)
 #define STDIO_PATH(name) PATH((word)(name)), .is_stdio = true
