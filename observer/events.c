@@ -163,7 +163,8 @@ static bool open_all(struct thread *thread) {
     const uint64_t per_look =
         3 * pf_max(observer.look_ns, 20 * pf_plan.interval_ns) / asked_period_ns();
     const uint64_t share = (uint64_t)CPU_COUNT(&observer.cpus) * 2 < sampled_threads ? 0 : per_look;
-    if (is_open && ring_map(events, pf_min((share + 2) * size, LARGEST_RING_BYTES), size + 256)) {
+    const size_t bytes = events->has_grown ? LARGEST_RING_BYTES : (share + 2) * size;
+    if (is_open && ring_map(events, pf_min(bytes, LARGEST_RING_BYTES), size + 256)) {
         if (events->wakes_observer)
             wakeups_add(thread);
         return true;
@@ -253,7 +254,12 @@ static void judge(struct thread *thread) {
                          events->stack_bytes < LARGEST_STACK_BYTES;
     const bool has_changed = is_intermittent != events->is_intermittent || is_deep ||
                              events->wakes_observer != scripts_need_prompt_reads(thread->process);
-    if (has_changed && budget_has_credit())
+    /* Few threads can be this busy, so a larger ring for each needs no credit. */
+    const bool must_grow = !events->has_grown && events->busy > 0.5 &&
+                           events->ring_bytes < LARGEST_RING_BYTES &&
+                           period_for(events) > 2 * period_ns;
+    events->has_grown |= must_grow;
+    if (must_grow || (has_changed && budget_has_credit()))
         OCCASIONALLY(reopen(thread, is_intermittent,
                             is_deep ? 2 * events->stack_bytes + 512 : events->stack_bytes));
 }

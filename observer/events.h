@@ -15,6 +15,7 @@ struct events {
     uint64_t ids[EVENT_SLOTS];
     struct perf_event_mmap_page *ring;
     size_t ring_bytes;
+    bool has_grown; /* its first ring was too small for its rate */
     uint32_t stack_bytes;
     uint64_t period_ns, tuned_ns;
     uint64_t pending_ns; /* CPU time that the next sample stands for, besides its period */

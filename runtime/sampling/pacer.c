@@ -28,7 +28,9 @@ PF_HOT bool pf_pacer_sent(const siginfo_t *info) {
 
 /* A thread that lives for a tenth of a period must be sampled one time in ten, not never. */
 static uint64_t random_part(uint64_t period) {
-    return period / 32 + (pf_mix(pf_now()) >> 16) % pf_max(1, period - period / 16) + 1;
+    /* It repeats until its first signal is handled, so it may not be very short. */
+    const uint64_t margin = pf_min(period / 32, 32000);
+    return margin + (pf_mix(pf_now()) >> 16) % pf_max(1, period - 2 * margin) + 1;
 }
 
 static uint64_t user_time_ns(void) {
