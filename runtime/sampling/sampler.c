@@ -39,6 +39,7 @@ static struct pf_sample *sample_for(struct pf_sampler *sampler, enum pf_tick tic
     if (!sample) {
         sample = claim_sample();
         sampler->open_ns[kind] = 0;
+        sampler->is_inherited[kind] = false;
     }
     uint64_t interval = pf_record_interval();
     sampler->open_ns[kind] += kind ? pf_signal_interval() : weight_ns;
@@ -59,15 +60,23 @@ static void record(struct pf_sampler *sampler, enum pf_tick tick, uint64_t weigh
     struct pf_sample *sample = sample_for(sampler, tick, weight_ns);
     if (!sample)
         return;
-    const struct pf_stack stack = pf_capture_stack(&sampler->capture, context, PF_CAPTURE_SAMPLE);
+    /* Threads that share a sample each have a chance to give it its stack, by their weights. */
+    const unsigned kind = tick == PF_TICK_EVENT;
+    const bool keeps_stack =
+        sampler->is_inherited[kind] &&
+        (pf_mix(now) >> 16) % (sampler->open_ns[kind] + 1) >= pf_signal_interval();
+    struct pf_stack stack = {sample->leaf, sample->caller, sample->status};
+    if (!keeps_stack) {
+        stack = pf_capture_stack(&sampler->capture, context, PF_CAPTURE_SAMPLE);
+        sample->time_ns = now;
+        sample->thread = sampler->number;
+        sample->cpu = (uint16_t)pf_cpu();
+    }
     sample->leaf = stack.leaf;
     sample->caller = stack.path;
     sampler->newest = sample;
-    sample->time_ns = now;
     if (tick == PF_TICK_TIME)
         sample->weight_us += (uint32_t)pf_max(1, (weight_ns + 500) / 1000);
-    sample->thread = sampler->number;
-    sample->cpu = (uint16_t)pf_cpu();
     uint64_t *counts = (uint64_t *)(sample + 1);
     for (unsigned column = first; column < end; column++) {
         counts[column] += sampler->pending[column];
@@ -150,6 +159,7 @@ void pf_sampler_start(struct pf_sampler *sampler) {
         return;
     sampler->number = (uint32_t)pf_spool_index(PF_SECTION_THREADS, record);
     sampler->ticks = sampler->housekeeping_tick = sampler->handler_ns = 0;
+    sampler->is_inherited[0] = sampler->is_inherited[1] = true;
     sampler->capture.memo.depth = 0;
     memset(sampler->pending, 0, sizeof sampler->pending);
     sampler->pacer.counters.totals = (struct pf_count *)(record + 1);

@@ -20,6 +20,7 @@ struct pf_sampler {
     uint64_t pending[PF_MAX_EVENTS];             /* counts that no sample carries yet */
     struct pf_sample *open[2]; /* still growing: one for time, one for the first event */
     uint64_t open_ns[2];
+    bool is_inherited[2]; /* from an earlier thread */
     const struct pf_sample *newest;
     enum pf_sample_trigger trigger; /* the one that has sampled the most user time */
     uint64_t trigger_ns[PF_TRIGGER_EVENT + 1];
