@@ -83,12 +83,13 @@ static uintptr_t search_state(const struct pf_python *python, struct pf_script_w
     const struct pf_python_layout *at = &python->at;
     struct pf_peek *peek = &walk->peek;
     peek->is_direct = false;
-    unsigned left = MOST_STATES;
+    unsigned steps = 0;
     for (uintptr_t interpreter = pf_peek_word(peek, python->runtime + at->runtime_interpreters);
-         interpreter && left && --left;
-         interpreter = pf_peek_word(peek, interpreter + at->interpreter_next))
+         interpreter && steps < MOST_STATES;
+         interpreter = pf_peek_word(peek, interpreter + at->interpreter_next), steps++)
         for (uintptr_t state = pf_peek_word(peek, interpreter + at->interpreter_threads);
-             state && left && --left; state = pf_peek_word(peek, state + at->thread_next))
+             state && steps < MOST_STATES;
+             state = pf_peek_word(peek, state + at->thread_next), steps++)
             if (is_running_state(python, walk, state))
                 return state;
     return 0;

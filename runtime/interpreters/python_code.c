@@ -43,7 +43,7 @@ static uint32_t store_code(const struct pf_python *python, struct pf_peek *peek,
         .first_line = (int32_t)word_in(head, at->code_first_line),
         .name = read_text(python, peek, word_in(head, at->code_name)),
         .file = read_text(python, peek, word_in(head, at->code_file)),
-        .lines = {lines + at->bytes_data, pf_peek_word(peek, lines + at->object_size)},
+        .lines = {lines + at->bytes_data, pf_peek_word(peek, lines + at->object_size), 1, NULL},
     };
     return pf_peek_word(peek, lines + at->object_type) == python->bytes_type
                ? pf_codes_store(peek, source)

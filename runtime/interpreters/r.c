@@ -103,11 +103,11 @@ static uintptr_t global_symbol(const struct pf_r *r, struct pf_peek *peek, uintp
     const uintptr_t nil = pf_peek_word(peek, r->nil);
     const size_t chains = pf_min(pf_peek_word(peek, table + VECTOR_LENGTH), MOST_BINDINGS);
     uintptr_t found = 0;
-    unsigned left = MOST_BINDINGS;
+    unsigned steps = 0;
     for (size_t chain = 0; chain < chains; chain++)
         for (uintptr_t binding = pf_peek_word(peek, table + VECTOR_DATA + chain * sizeof binding);
-             binding && binding != nil && left && --left;
-             binding = pf_peek_word(peek, binding + CDR))
+             binding && binding != nil && steps < MOST_BINDINGS;
+             binding = pf_peek_word(peek, binding + CDR), steps++)
             if (pf_peek_word(peek, binding + CAR) == function && (!found || found != called))
                 found = pf_peek_word(peek, binding + TAG);
     return found ?: called;

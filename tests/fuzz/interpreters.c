@@ -7,7 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { WORDS = 2048, INPUTS_PER_SPOOL = 200, CODE_TYPE = 0x1000, TEXT_TYPE, BYTES_TYPE };
+enum { WORDS = 2048, INPUTS_PER_SPOOL = 200 };
+enum { CODE_TYPE = 0x1000, TEXT_TYPE, BYTES_TYPE };
 
 static const struct pf_python_layout layouts[] = {
 #include "interpreters/python_layouts.def"
