@@ -19,7 +19,9 @@ from harness.user import needs_event, wait_until
 pytestmark = needs_event("task-clock")
 
 DESCRIBE = """sleep 0.3; cut -c 74- /proc/$$/maps; tr '\\0' '\\n' </proc/$$/environ; ls /proc/$$/fd
-    grep -E '^(Sig[PBIC]|ShdPnd|Seccomp|Tracer)' /proc/$$/status
+    while read -r line; do  # with builtins, since bash blocks signals while it starts a command
+        [[ $line =~ ^(Sig[PBIC]|ShdPnd|Seccomp|Tracer) ]] && echo "$line"
+    done </proc/$$/status
     cat /proc/$$/{timers,limits}; wait"""
 # They differ from one job to the next.
 OF_THE_JOB = r"(?m)^(SLURM_\w*(ID|PID|PORT|TIME)|PMI\w*)=.*"

@@ -13,6 +13,8 @@ from harness.apps import compile_app, line_of, need
 from harness.interpreters import both_ways
 from harness.steal import timed
 from harness.user import LATEST
+from perflow.symbols.elf import Elf
+from perflow.symbols.plt import Stubs
 
 INNER_LINE = line_of("kernels.c", "the inner line")
 
@@ -88,10 +90,17 @@ def test_only_the_workflow_asks_debuginfod(user):
 @pytest.mark.parametrize("flags", [[], ["-Wl,-z,now"]])
 def test_a_stub_is_named_by_its_callee(user, flags):
     linked = "-Wl,--no-as-needed", library(user, "first"), *flags
-    user.profile(compile_app("kernels.c", user.folder / "app", *linked), "stub", spec="freq=5000")
+    app = compile_app("kernels.c", user.folder / "app", *linked)
+    user.profile(app, "stub", spec="freq=5000")
     own = {name for (name,) in user.sql("select function from functions where module = 'app'")}
-    assert "tiny@plt" in own
     assert [name for name in own if "+0x" in name] == []
+    # Some CPUs are never interrupted in a stub, so each is also looked up where objdump has it.
+    listing = subprocess.check_output([need("objdump"), "-d", app], text=True)
+    expected = {int(at, 16): name for at, name in re.findall(r"(?m)^(\w+) <(\w+@plt)>:", listing)}
+    assert "tiny@plt" in expected.values()
+    with open(app, "rb") as file:
+        stubs = Stubs(Elf(file, "app"))
+        assert {address: stubs.name_at(address) for address in expected} == expected
 
 
 def test_two_builds_with_one_build_id_have_their_own_names(user):

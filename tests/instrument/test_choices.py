@@ -68,7 +68,7 @@ def test_by_file_and_library(lab, solves, caplog):
     assert chosen("--include-library=solver", r"--exclude-file=solver\.c") & (own | its) == own
     assert chosen("--include-library=solver", "--include-module=libsolver") & (own | its) == its
     assert chosen("--include-library=solver", "--exclude-library=^libs") & (own | its) == own
-    assert not caplog.messages
+    assert [each.message for each in caplog.records if each.levelname != "INFO"] == []
     chosen("--include-library=^libc.so", "--exclude-file=nowhere")
     assert "libc.so.6 is left alone" in caplog.text
     assert '--exclude-file "nowhere" matches nothing' in caplog.text

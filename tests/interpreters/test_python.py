@@ -161,6 +161,8 @@ def test_a_program_that_embeds_python_keeps_its_own_frames(user, apps, spec):
 def test_a_library_s_call_is_beneath_its_line_and_native_shows_the_rest(user):
     user.profile(sys.executable, TROUBLES, "multiply", 0.8, env={"OPENBLAS_NUM_THREADS": 1})
     frames, modules = user.row("select arg_max(frames, cpu_s), arg_max(modules, cpu_s) from stacks")
+    # On some CPUs, OpenBLAS's kernel is assembly that has no unwind table.
+    frames = [frame for frame in frames if frame != "[incomplete]"]
     assert (frames[:2], "openblas" in modules[-1]) == (["<module>", "multiply"], True)
     assert not any("python" in module for module in modules)
     query = "select arg_max(line, native_s) from script_lines where function = 'multiply'"

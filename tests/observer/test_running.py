@@ -42,6 +42,7 @@ WAYS = {
 }
 
 
+@pytest.mark.undisturbed
 @pytest.mark.parametrize("way", WAYS)
 def test_a_known_split(user, apps, way):
     user.prefix = () if way == "container" else user.prefix  # root needs its rights to make one
@@ -92,6 +93,7 @@ def test_a_library_without_a_name_keeps_its_functions(user, apps, how, spec):
     assert seconds_in(user, "innocent_neighbour") == 0
 
 
+@pytest.mark.undisturbed
 @pytest.mark.parametrize("spec", ["", "nopreload"])
 @pytest.mark.parametrize(
     "afterwards", ["rm a", "ln -f a b", "cp /bin/true b; mv b a", "cp /bin/true a"]
@@ -102,6 +104,7 @@ def test_a_program_that_changes_before_the_step_ends(user, apps, afterwards, spe
     assert seconds_in(user, "work") == timed(0.5, abs=0.07)
 
 
+@pytest.mark.undisturbed
 def test_events_are_counted_and_placed(user, apps):
     user.profile(apps.waits, "faults", 0.7, spec="nopreload,page-faults,task-clock")
     counts = dict(user.sql("select event, value from counters"))

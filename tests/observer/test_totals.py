@@ -47,14 +47,20 @@ def test_shared_pages_count_once_and_cached_files_not_at_all(user, apps, spec):
         assert user.value(query) == approx(160 * MIB, abs=15 * MIB), query
 
 
+@pytest.mark.undisturbed
 def test_a_stop_is_told_apart_and_blamed_on_nobody(user, apps):
     script = f"echo $$; exec {apps.split} 0.7"
     with user.start("perflow", "run", "--", "sh", "-c", script) as process:
         pid = int(process.stdout.readline())
-        user.execute("sh", "-c", f"sleep 0.2; kill -STOP {pid}; sleep 2; kill -CONT {pid}")
+        time.sleep(0.2)
+        os.kill(pid, signal.SIGSTOP)
+        began = time.monotonic()
+        time.sleep(2)
+        stopped_s = time.monotonic() - began
+        os.kill(pid, signal.SIGCONT)
         process.wait()
     assert user.row("select suspended_s, elapsed_s from runs") == (
-        timed(2, abs=0.2),
+        timed(stopped_s, abs=0.2),
         timed(0.8, abs=0.4),
     )
     assert user.value("select blocked_s from verdicts") == timed(0, abs=0.15)

@@ -10,7 +10,7 @@ from harness.apps import compile_app, need
 from perflow.resources import OBSERVER_NAME, library_names, packaged, runtime_library
 
 # What ISO C reserves, beside names that start with an underscore, of all that is imported.
-RESERVED = re.compile(r"_|str[a-z]|mem[a-z]|(v?snprintf|abort|atexit|ftell|stdout|environ)$")
+RESERVED = re.compile(r"_|str[a-z]|mem[a-z]|(v?snprintf|abort|atexit|ftell|stdin|stdout|environ)$")
 
 
 def symbols(library, option):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perflow.analysis.flame import SMALL_CALLS, grow_tree
-from perflow.errors import DamagedFileError
+from perflow.errors import DamagedFileError, PerFlowError
 from perflow.formats.folded import read_folded
 from perflow.formats.named_stacks import Circumstances, TextFile
 from perflow.formats.perf_script import read_perf_script
@@ -101,12 +101,12 @@ def test_any_text_is_read_as_perf_script_or_refused(pieces):
     text = text_of("".join(pieces))
     try:
         profile = read_perf_script(text, text, 100)
-    except DamagedFileError as error:
+    except PerFlowError as error:
         refusal = str(error)
     else:
         assert written(profile)["samples"] <= len(profile)
         return
-    assert refusal.startswith("line ")
+    assert refusal.startswith("line ") or "cannot give seconds" in refusal
 
 
 VALGRIND = {

@@ -18,7 +18,7 @@ SAMPLE = re.compile(
     r" {0,16}(?P<program>\S.{0,63}?) {1,16}(?:(?P<pid>-?\d{1,9})/)?(?P<tid>-?\d{1,9})\s{1,16}"
     r"(?:\[\d+\]\s{1,16})?(?:[KUHGg][MESp]{0,3}\s{1,16})?"  # its CPU, and -F +misc
     r"(?:(?P<time>\d{1,11}\.\d{1,9}):\s{1,16})?(?:(?P<period>\d{1,15})\s{1,64})?"
-    r"(?P<event>\S+):(?P<rest>\s.*)?",
+    r"(?P<event>(?![\d.]+:)\S+):(?P<rest>\s.*)?",
     re.ASCII,
 )
 _ADDRESS = re.compile(r"\s*[0-9a-f]{1,16} ", re.IGNORECASE)
