@@ -19,10 +19,10 @@ add_link_options(LINKER:-z,now LINKER:-z,defs LINKER:--build-id)
 
 add_library(grammar OBJECT
   runtime/base/objects.c runtime/base/text.c runtime/grammar/events.c
-  runtime/grammar/perf_events.c runtime/grammar/spec.c)
+  runtime/grammar/perf_events.c runtime/grammar/processor.c runtime/grammar/spec.c)
 
 add_library(perflow_grammar SHARED runtime/grammar/bindings.c runtime/grammar/config.c
-  runtime/grammar/libraries.c $<TARGET_OBJECTS:grammar>)
+  runtime/grammar/libraries.c runtime/base/environment.c $<TARGET_OBJECTS:grammar>)
 
 # A subfolder of a source is a library of its own.
 file(GLOB sampler_sources CONFIGURE_DEPENDS runtime/*/*.[cS] runtime/sources/*/*.[cS])

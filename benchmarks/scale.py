@@ -139,7 +139,7 @@ def bytes_of_a_sample(bench: Bench) -> Iterator[Figure]:
     events = [e for e in ("cycles", "instructions", "l1dcm") if not probe_event(e).errno]
     for counted in ([], events or ["task-clock", "cpu-clock", "page-faults"]):
         store = Store(bench.empty("bytes"))
-        spec = ",".join(counted) or "PAPI_DP_OPS"  # always unavailable, so nothing is counted
+        spec = ",".join(counted) or "PAPI_CA_SNP"  # always unavailable, so nothing is counted
         bench.perflow(store.root, "run", "-e", spec, "--", *MPIRUN, 2, *lammps_for(bench, 60))
         with perflow.connect(store.root) as connection:
             ((samples,),) = connection.execute("SELECT samples FROM runs").fetchall()

@@ -11,8 +11,9 @@ static bool is_hardware(unsigned column) {
 static uint64_t events_per_ns(const struct perf_event_attr *attr) {
     if (attr->type == PERF_TYPE_SOFTWARE)
         return attr->config == PERF_COUNT_SW_TASK_CLOCK || attr->config == PERF_COUNT_SW_CPU_CLOCK;
+    const uint32_t event = (uint32_t)attr->config; /* the rest may name a PMU */
     const bool is_cycles =
-        attr->config == PERF_COUNT_HW_CPU_CYCLES || attr->config == PERF_COUNT_HW_REF_CPU_CYCLES;
+        event == PERF_COUNT_HW_CPU_CYCLES || event == PERF_COUNT_HW_REF_CPU_CYCLES;
     return attr->type == PERF_TYPE_HARDWARE && is_cycles ? 3 : 0;
 }
 

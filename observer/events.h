@@ -8,7 +8,7 @@
 #include "sampling/plan.h"
 
 /* What a thread has open, besides one event for each counted column. */
-enum { EVENT_CLOCK = PF_MAX_EVENTS, EVENT_FAULTS, EVENT_SLOTS };
+enum { EVENT_CLOCK = PF_MAX_COUNTERS, EVENT_FAULTS, EVENT_SLOTS };
 
 struct events {
     int fds[EVENT_SLOTS]; /* 0 for one that is not open */
@@ -24,8 +24,8 @@ struct events {
     bool has_counters, has_hardware;
     bool wakes_observer; /* at each sample */
     /* For each column: as last read, and as of its group's last sample. */
-    struct pf_count read[PF_MAX_EVENTS];
-    uint64_t sampled[PF_MAX_EVENTS];
+    struct pf_count read[PF_MAX_COUNTERS];
+    uint64_t sampled[PF_MAX_COUNTERS];
     /* The thread's totals when its behaviour was last judged. */
     uint64_t judged_ns, cpu_ns, user_ns, slices, faults;
     double busy;       /* the part of the time in which it ran, up to then */

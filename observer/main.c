@@ -72,13 +72,7 @@ static bool open_spool(void) {
     observer.record = pf_spool_claim(PF_SECTION_OBSERVER);
     if (!observer.record)
         return false;
-    for (unsigned i = 0; i < observer.spec.event_count; i++) {
-        const char *name = observer.spec.events[i].name;
-        struct pf_event_record *event = pf_spool_claim(PF_SECTION_EVENTS);
-        if (event)
-            *event =
-                (struct pf_event_record){pf_spool_text(name, strlen(name)), pf_plan.column_of[i]};
-    }
+    pf_plan_record(&observer.spec);
     struct pf_process *own = pf_spool_process();
     own->started_ns = own->seen_ns = observer.started_ns;
     own->epoch_ns = pf_clock(CLOCK_REALTIME) - pf_now();

@@ -37,7 +37,7 @@ size_t ring_total_bytes(void) {
 }
 
 size_t ring_sample_bytes(const struct events *events) {
-    return events->stack_bytes + (REGISTERS + PF_MAX_EVENTS + 12UL) * sizeof(uint64_t);
+    return events->stack_bytes + (REGISTERS + PF_MAX_COUNTERS + 12UL) * sizeof(uint64_t);
 }
 
 bool ring_open_event(struct thread *thread, unsigned slot, struct perf_event_attr attr, int group) {
@@ -50,7 +50,7 @@ bool ring_open_event(struct thread *thread, unsigned slot, struct perf_event_att
     if (attr.sample_period) {
         attr.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU |
                            PERF_SAMPLE_PERIOD | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER |
-                           (slot < PF_MAX_EVENTS ? PERF_SAMPLE_READ : 0);
+                           (slot < PF_MAX_COUNTERS ? PERF_SAMPLE_READ : 0);
         attr.sample_regs_user = REGISTER_MASK;
         attr.sample_stack_user = events->stack_bytes;
         /* Each wake-up is another interrupt for the thread. The two counts share one field. */
@@ -136,7 +136,7 @@ static bool parse(const struct events *events, const struct perf_event_header *h
     if (sample->slot == EVENT_SLOTS)
         return false;
     word += 4;
-    if (sample->slot < PF_MAX_EVENTS) {
+    if (sample->slot < PF_MAX_COUNTERS) {
         sample->count = word[0];
         sample->counts = word + 3;
         word += 3 + sample->count;
@@ -231,7 +231,7 @@ static void record(struct thread *thread, const struct sample *sample) {
         .cpu = (uint16_t)sample->cpu,
     };
     thread->record->sampled_ns += weight_ns;
-    if (sample->slot < PF_MAX_EVENTS)
+    if (sample->slot < PF_MAX_COUNTERS)
         add_counts(events, sample, (uint64_t *)(stored + 1));
     PF_STORE(stored->status, (uint16_t)stack.status);
 }

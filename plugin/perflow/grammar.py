@@ -38,10 +38,10 @@ class KnownEvent:
 
 @dataclass(frozen=True)
 class EventProbe:
-    """What opening an event gave. `encoding` is perf's type and config, where there is one."""
+    """What opening an event gave. `encoding` is as in `counters`, where this CPU has one."""
 
     errno: int
-    encoding: tuple[int, int] | None
+    encoding: str | None
 
 
 @cache
@@ -92,5 +92,5 @@ def known_events() -> list[KnownEvent]:
 
 def probe_event(item: str) -> EventProbe:
     """Try to open one SPEC item's event, as the runtime would."""
-    errno, kind, config = _ask("perflow_probe_event", UsageError, item)[0].split("\t")
-    return EventProbe(int(errno), (int(kind), int(config)) if kind else None)
+    errno, encoding = _ask("perflow_probe_event", UsageError, item)[0].split("\t")
+    return EventProbe(int(errno), encoding or None)

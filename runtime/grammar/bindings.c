@@ -66,20 +66,21 @@ EXPORT bool perflow_list_events(char *answer, size_t size) {
     return fclose(out) == 0;
 }
 
-/* Opens the first event of a SPEC as the runtime would. Answers with errno, type and config. */
+/* Opens the first event of a SPEC as the runtime would. Answers with errno and its encoding. */
 EXPORT bool perflow_probe_event(const char *text, char *answer, size_t size) {
     struct pf_spec spec;
     if (size < PF_MESSAGE_MAX || !pf_spec_parse(text, NULL, "", &spec, answer))
         return false;
-    struct perf_event_attr attr;
-    if (!pf_perf_encode(&spec.events[0], &attr)) {
-        snprintf(answer, size, "%d\t\t\n", ENOENT);
-        return true;
+    struct pf_formula formula;
+    struct perf_event_attr attrs[PF_MAX_COUNTERS];
+    const unsigned count = pf_perf_encode(&spec.events[0], &formula, attrs);
+    int error = count ? 0 : ENOENT;
+    for (unsigned i = 0; i < count && !error; i += formula.pmus) {
+        const int fd = pf_perf_open(&attrs[i], -1);
+        error = fd < 0 ? errno : 0;
+        if (fd >= 0)
+            close(fd);
     }
-    int fd = pf_perf_open(&attr, -1);
-    snprintf(answer, size, "%d\t%u\t%llu\n", fd < 0 ? errno : 0, attr.type,
-             (unsigned long long)attr.config);
-    if (fd >= 0)
-        close(fd);
+    snprintf(answer, size, "%d\t%s\n", error, formula.text);
     return true;
 }

@@ -4,56 +4,67 @@
 #include <stdio.h>
 #include <string.h>
 
-#define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name, NULL
-#define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name, NULL
+#define HARDWARE(name) PF_EVENT_PERF, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
+#define SOFTWARE(name) PF_EVENT_PERF, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
 #define CACHE_CONFIG(cache, operation, result) ((cache) | (operation) << 8 | (result) << 16)
 #define CACHE(cache, operation, result)                                                            \
-    PERF_TYPE_HW_CACHE,                                                                            \
+    PF_EVENT_PERF, PERF_TYPE_HW_CACHE,                                                             \
         CACHE_CONFIG(PERF_COUNT_HW_CACHE_##cache, PERF_COUNT_HW_CACHE_OP_##operation,              \
-                     PERF_COUNT_HW_CACHE_RESULT_##result),                                         \
-        NULL
-#define NATIVE(names) 0, 0, names
-#define ZEN_L2 "CORE_TO_L2_CACHEABLE_REQUEST_ACCESS_STATUS"
+                     PERF_COUNT_HW_CACHE_RESULT_##result)
+#define PRESET "", PF_EVENT_PRESET, 0, 0
 
+/* One of perf's names is also PAPI's only where the kernel counts the same on every CPU. */
 const struct pf_known_event pf_known_events[] = {
     {"cycles", "TOT_CYC", "cpu-cycles", HARDWARE(CPU_CYCLES), "core cycles"},
     {"instructions", "TOT_INS", "", HARDWARE(INSTRUCTIONS), "instructions retired"},
     {"ref-cycles", "REF_CYC", "", HARDWARE(REF_CPU_CYCLES), "cycles at the nominal frequency"},
-    {"bus-cycles", "", "", HARDWARE(BUS_CYCLES), "bus cycles"},
     {"branches", "BR_INS", "branch-instructions", HARDWARE(BRANCH_INSTRUCTIONS), "branches"},
-    {"branch-misses", "BR_MSP", "", HARDWARE(BRANCH_MISSES), "mispredicted branches"},
-    {"cache-references", "L3_TCA", "", HARDWARE(CACHE_REFERENCES),
-     "cache accesses (the last level on Intel; other CPUs differ)"},
-    {"cache-misses", "L3_TCM", "", HARDWARE(CACHE_MISSES),
-     "cache misses (the last level on Intel; other CPUs differ)"},
-    {"stalled-cycles-frontend", "STL_ICY", "idle-cycles-frontend",
-     HARDWARE(STALLED_CYCLES_FRONTEND), "cycles with no instruction issued"},
-    {"stalled-cycles-backend", "RES_STL", "idle-cycles-backend", HARDWARE(STALLED_CYCLES_BACKEND),
-     "cycles stalled on a resource"},
-    {"l1dcm", "L1_DCM", "l1-dcache-load-misses", CACHE(L1D, READ, MISS),
-     "level 1 data cache misses"},
-    {"l1icm", "L1_ICM", "l1-icache-load-misses", CACHE(L1I, READ, MISS),
-     "level 1 instruction cache misses"},
-    {"l1-dcache-loads", "LD_INS", "", CACHE(L1D, READ, ACCESS), "loads"},
-    {"l1-dcache-stores", "SR_INS", "", CACHE(L1D, WRITE, ACCESS), "stores"},
-    {"l1-dcache-store-misses", "L1_STM", "", CACHE(L1D, WRITE, MISS), "level 1 store misses"},
-    {"l1-icache-loads", "L1_ICA", "", CACHE(L1I, READ, ACCESS), "instruction fetches"},
-    {"llc-loads", "L3_DCR", "", CACHE(LL, READ, ACCESS), "last-level cache loads"},
-    {"llc-load-misses", "L3_LDM", "", CACHE(LL, READ, MISS), "last-level cache load misses"},
-    {"llc-stores", "L3_DCW", "", CACHE(LL, WRITE, ACCESS), "last-level cache stores"},
-    {"llc-store-misses", "L3_STM", "", CACHE(LL, WRITE, MISS), "last-level cache store misses"},
-    {"dtlb-load-misses", "TLB_DM", "", CACHE(DTLB, READ, MISS), "data TLB misses"},
-    {"itlb-load-misses", "TLB_IM", "", CACHE(ITLB, READ, MISS), "instruction TLB misses"},
-    {"l2dcm", "L2_DCM", "", NATIVE(ZEN_L2 ":LS_RD_BLK_C L2D_CACHE_REFILL"),
-     "level 2 data cache misses (AMD Zen, Arm)"},
-    {"l2icm", "L2_ICM", "", NATIVE("L2_RQSTS:CODE_RD_MISS " ZEN_L2 ":IC_FILL_MISS"),
-     "level 2 instruction cache misses"},
-    {"l2ldm", "L2_LDM", "", NATIVE("L2_RQSTS:DEMAND_DATA_RD_MISS"), "level 2 load misses (Intel)"},
-    {"l2tcm", "L2_TCM", "",
-     NATIVE("LLC_REFERENCES " ZEN_L2 ":LS_RD_BLK_C:IC_FILL_MISS L2D_CACHE_REFILL"),
-     "level 2 cache misses"},
-    {"fpops", "FP_OPS", "", NATIVE("RETIRED_SSE_AVX_FLOPS:ANY"),
-     "floating-point operations (AMD Zen)"},
+    {"brmsp", "BR_MSP", PRESET, "mispredicted branches; on Intel, only conditional ones"},
+    {"dpops", "DP_OPS", PRESET, "floating-point operations in double precision"},
+    {"spops", "SP_OPS", PRESET, "floating-point operations in single precision"},
+    {"fpops", "FP_OPS", PRESET, "floating-point operations"},
+    {"ldins", "LD_INS", PRESET, "load instructions"},
+    {"srins", "SR_INS", PRESET, "store instructions"},
+    {"l1dcm", "L1_DCM", PRESET, "level 1 data cache misses"},
+    {"l1icm", "L1_ICM", PRESET, "level 1 instruction cache misses"},
+    {"l1ica", "L1_ICA", PRESET, "level 1 instruction cache accesses"},
+    {"l1ldm", "L1_LDM", PRESET, "level 1 load misses"},
+    {"l1stm", "L1_STM", PRESET, "level 1 store misses"},
+    {"l2dcm", "L2_DCM", PRESET, "level 2 data cache misses"},
+    {"l2icm", "L2_ICM", PRESET, "level 2 instruction cache misses"},
+    {"l2ldm", "L2_LDM", PRESET, "level 2 load misses"},
+    {"l2tcm", "L2_TCM", PRESET, "level 2 cache misses"},
+    {"l3tca", "L3_TCA", PRESET, "level 3 cache accesses"},
+    {"l3tcm", "L3_TCM", PRESET, "level 3 cache misses"},
+    {"l3dcr", "L3_DCR", PRESET, "level 3 data reads"},
+    {"l3dcw", "L3_DCW", PRESET, "level 3 data writes"},
+    {"l3ldm", "L3_LDM", PRESET, "level 3 load misses"},
+    {"tlbdm", "TLB_DM", PRESET, "data TLB misses"},
+    {"tlbim", "TLB_IM", PRESET, "instruction TLB misses"},
+    {"stlicy", "STL_ICY", PRESET, "cycles with no instruction issued"},
+    {"resstl", "RES_STL", PRESET, "cycles stalled on a resource"},
+    {"bus-cycles", "", "", HARDWARE(BUS_CYCLES), "bus cycles"},
+    {"branch-misses", "", "", HARDWARE(BRANCH_MISSES), "mispredicted branches"},
+    {"cache-references", "", "", HARDWARE(CACHE_REFERENCES),
+     "cache accesses: level 3 on Intel, 2 on AMD, 1 on Arm"},
+    {"cache-misses", "", "", HARDWARE(CACHE_MISSES),
+     "cache misses: level 3 on Intel, 2 on AMD, 1 on Arm"},
+    {"stalled-cycles-frontend", "", "idle-cycles-frontend", HARDWARE(STALLED_CYCLES_FRONTEND),
+     "cycles stalled on fetching instructions"},
+    {"stalled-cycles-backend", "", "idle-cycles-backend", HARDWARE(STALLED_CYCLES_BACKEND),
+     "cycles stalled on executing them"},
+    {"l1-dcache-loads", "", "", CACHE(L1D, READ, ACCESS), "loads; on AMD and Arm, stores too"},
+    {"l1-dcache-load-misses", "", "", CACHE(L1D, READ, MISS),
+     "level 1 data cache misses, as the kernel defines them"},
+    {"l1-dcache-stores", "", "", CACHE(L1D, WRITE, ACCESS), "stores"},
+    {"l1-dcache-store-misses", "", "", CACHE(L1D, WRITE, MISS), "level 1 store misses"},
+    {"l1-icache-loads", "", "", CACHE(L1I, READ, ACCESS), "instruction fetches"},
+    {"llc-loads", "", "", CACHE(LL, READ, ACCESS), "last-level cache loads"},
+    {"llc-load-misses", "", "", CACHE(LL, READ, MISS), "last-level cache load misses"},
+    {"llc-stores", "", "", CACHE(LL, WRITE, ACCESS), "last-level cache stores"},
+    {"llc-store-misses", "", "", CACHE(LL, WRITE, MISS), "last-level cache store misses"},
+    {"dtlb-load-misses", "", "", CACHE(DTLB, READ, MISS), "data TLB misses of loads"},
+    {"itlb-load-misses", "", "", CACHE(ITLB, READ, MISS), "instruction TLB misses"},
     {"task-clock", "", "", SOFTWARE(TASK_CLOCK), "nanoseconds on a CPU"},
     {"cpu-clock", "", "", SOFTWARE(CPU_CLOCK), "nanoseconds on a CPU, by the CPU's own clock"},
     {"page-faults", "", "faults", SOFTWARE(PAGE_FAULTS), "page faults"},
@@ -69,15 +80,16 @@ const size_t pf_known_event_count = sizeof pf_known_events / sizeof *pf_known_ev
 
 /* PAPI's other presets. A script written for PAPI still runs, and reads "unavailable". */
 static const char unmapped_presets[] =
-    "BRU_IDL BR_CN BR_NTK BR_PRC BR_TKN BR_UCN CA_CLN CA_INV CA_ITV CA_SHR CA_SNP CSR_FAL CSR_SUC "
-    "CSR_TOT DP_OPS FAD_INS FDV_INS FMA_INS FML_INS FNV_INS FPU_IDL FP_INS FP_STAL FSQ_INS FUL_CCY "
-    "FUL_ICY FXU_IDL HW_INT INT_INS L1_DCA L1_DCH L1_DCR L1_DCW L1_ICH L1_ICR L1_ICW L1_LDM L1_TCA "
-    "L1_TCH L1_TCM L1_TCR L1_TCW L2_DCA L2_DCH L2_DCR L2_DCW L2_ICA L2_ICH L2_ICR L2_ICW L2_STM "
-    "L2_TCA L2_TCH L2_TCR L2_TCW L3_DCA L3_DCH L3_DCM L3_ICA L3_ICH L3_ICM L3_ICR L3_ICW L3_TCH "
-    "L3_TCR L3_TCW LST_INS LSU_IDL MEM_RCY MEM_SCY MEM_WCY PRF_DM BTAC_M SP_OPS STL_CCY SYC_INS "
+    "BRU_IDL BR_CN BR_NTK BR_PRC BR_TKN BR_UCN BTAC_M CA_CLN CA_INV CA_ITV CA_SHR CA_SNP CSR_FAL "
+    "CSR_SUC CSR_TOT FAD_INS FDV_INS FMA_INS FML_INS FNV_INS FPU_IDL FP_INS FP_STAL FSQ_INS "
+    "FUL_CCY FUL_ICY FXU_IDL HW_INT INT_INS L1_DCA L1_DCH L1_DCR L1_DCW L1_ICH L1_ICR L1_ICW "
+    "L1_TCA L1_TCH L1_TCM L1_TCR L1_TCW L2_DCA L2_DCH L2_DCR L2_DCW L2_ICA L2_ICH L2_ICR L2_ICW "
+    "L2_STM L2_TCA L2_TCH L2_TCR L2_TCW L3_DCA L3_DCH L3_DCM L3_ICA L3_ICH L3_ICM L3_ICR L3_ICW "
+    "L3_STM L3_TCH L3_TCR L3_TCW LST_INS LSU_IDL MEM_RCY MEM_SCY MEM_WCY PRF_DM STL_CCY SYC_INS "
     "TLB_SD TLB_TL TOT_IIS VEC_DP VEC_INS VEC_SP";
 
-const char *pf_next_word(const char *list, char word[PF_EVENT_NAME_MAX]) {
+/* Copies the first word of a list into `word`. Returns the rest, or NULL when there is no word. */
+static const char *next_word(const char *list, char word[PF_EVENT_NAME_MAX]) {
     list += strspn(list, " ");
     size_t length = strcspn(list, " ");
     if (length == 0 || length >= PF_EVENT_NAME_MAX)
@@ -106,7 +118,7 @@ static bool names_preset(const char *name, const char *preset) {
 
 static bool names_known(const char *name, const struct pf_known_event *known) {
     char alias[PF_EVENT_NAME_MAX];
-    for (const char *rest = known->aliases; (rest = pf_next_word(rest, alias));)
+    for (const char *rest = known->aliases; (rest = next_word(rest, alias));)
         if (pf_same(name, alias))
             return true;
     return pf_same(name, known->name) || names_preset(name, known->papi);
@@ -145,23 +157,23 @@ static bool find_raw_event(const char *name, struct pf_event *event) {
 }
 
 bool pf_event_find(const char *name, struct pf_event *event) {
-    *event = (struct pf_event){.kind = PF_EVENT_PERF};
+    *event = (struct pf_event){.kind = PF_EVENT_PERF, .preset = ""};
     for (size_t i = 0; i < pf_known_event_count; i++) {
         const struct pf_known_event *known = &pf_known_events[i];
         if (!names_known(name, known))
             continue;
         memcpy(event->name, known->name, strlen(known->name) + 1);
-        event->kind = known->native ? PF_EVENT_NATIVE : PF_EVENT_PERF;
+        event->kind = known->kind;
         event->type = known->type;
         event->config = known->config;
-        event->native = known->native;
+        event->preset = known->papi;
         return true;
     }
     char preset[PF_EVENT_NAME_MAX];
-    for (const char *rest = unmapped_presets; (rest = pf_next_word(rest, preset));) {
+    for (const char *rest = unmapped_presets; (rest = next_word(rest, preset));) {
         if (names_preset(name, preset)) {
             shorten_preset(preset, event->name);
-            event->kind = PF_EVENT_UNMAPPED;
+            event->kind = PF_EVENT_PRESET;
             return true;
         }
     }
@@ -173,7 +185,7 @@ void pf_event_suggest(struct pf_nearest *nearest) {
     for (size_t i = 0; i < pf_known_event_count; i++) {
         const struct pf_known_event *known = &pf_known_events[i];
         pf_nearest_offer(nearest, known->name);
-        for (const char *rest = known->aliases; (rest = pf_next_word(rest, word));)
+        for (const char *rest = known->aliases; (rest = next_word(rest, word));)
             pf_nearest_offer(nearest, word);
         if (*known->papi) {
             snprintf(word, sizeof word, "PAPI_%s", known->papi);

@@ -6,9 +6,9 @@
 enum { PF_EVENT_NAME_MAX = 128, PF_MAX_EVENTS = 8 };
 
 enum pf_event_kind {
-    PF_EVENT_PERF,     /* `type` and `config` are its encoding */
-    PF_EVENT_NATIVE,   /* libpfm4 encodes `native` */
-    PF_EVENT_UNMAPPED, /* a PAPI preset that no single counter gives: always unavailable */
+    PF_EVENT_PERF,   /* `type` and `config` are its encoding */
+    PF_EVENT_NATIVE, /* libpfm4 encodes its name */
+    PF_EVENT_PRESET, /* presets.def encodes `preset`, for the CPUs that have it */
 };
 
 struct pf_event {
@@ -16,16 +16,16 @@ struct pf_event {
     enum pf_event_kind kind;
     uint32_t type;
     uint64_t config;
-    const char *native; /* names to try, separated by spaces; NULL means `name` itself */
+    const char *preset; /* without "PAPI_"; empty for one that no CPU has */
 };
 
 struct pf_known_event {
     const char *name;
     const char *papi;    /* without "PAPI_" */
     const char *aliases; /* separated by spaces */
+    enum pf_event_kind kind;
     uint32_t type;
     uint64_t config;
-    const char *native;
     const char *meaning;
 };
 
@@ -37,6 +37,3 @@ bool pf_event_find(const char *name, struct pf_event *event);
 
 /* Offers every name as a correction. */
 void pf_event_suggest(struct pf_nearest *nearest);
-
-/* Copies the first word of a list into `word`. Returns the rest, or NULL when there is no word. */
-const char *pf_next_word(const char *list, char word[PF_EVENT_NAME_MAX]);

@@ -3,8 +3,34 @@
 
 #include "base/objects.h"
 #include "base/system.h"
+#include "grammar/processor.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+/* A generic event's `config` names one of a hybrid CPU's PMUs above these bits. */
+enum { PMU_SHIFT = 32 };
+
+/*
+ * Marks a code as one of the kernel's cache events. On Arm the kernel refuses those where the core
+ * lacks them, as an emulated one does, while a raw code would count 0.
+ */
+enum { CACHE_EVENT = 1 << 30 };
+
+struct term {
+    int8_t weight;
+    uint32_t code;
+};
+
+static const struct preset {
+    char name[8];
+    unsigned families;
+    struct term terms[PF_MAX_TERMS];
+} presets[] = {
+#define PRESET(name, families, ...) {#name, (families), {__VA_ARGS__}},
+#include "grammar/presets.def"
+};
 
 /* libpfm4's pfm_perf_encode_arg_t and constants, so that building needs none of its headers. */
 struct pfm_request {
@@ -30,45 +56,110 @@ static pfm_encoder *load_libpfm(void) {
     return encode;
 }
 
-static bool encode_native(const char *names, struct perf_event_attr *attr) {
+static bool encode_native(const char *name, struct perf_event_attr *attr) {
     pfm_encoder *encode = load_libpfm();
-    char name[PF_EVENT_NAME_MAX];
-    while (encode && (names = pf_next_word(names, name))) {
-        /* libpfm4 may know a longer structure than these headers do. */
-        struct {
-            struct perf_event_attr attr;
-            char newer_fields[128];
-        } native = {.attr.size = sizeof native.attr};
-        struct pfm_request request = {.attr = &native.attr, .size = sizeof request};
-        if (encode(name, PFM_USER_LEVEL, PFM_FOR_PERF_EVENT, &request) == 0) {
-            attr->type = native.attr.type;
-            attr->config = native.attr.config;
-            attr->config1 = native.attr.config1;
-            attr->config2 = native.attr.config2;
-            return true;
-        }
-    }
-    return false;
+    /* libpfm4 may know a longer structure than these headers do. */
+    struct {
+        struct perf_event_attr attr;
+        char newer_fields[128];
+    } native = {.attr.size = sizeof native.attr};
+    struct pfm_request request = {.attr = &native.attr, .size = sizeof request};
+    if (!encode || encode(name, PFM_USER_LEVEL, PFM_FOR_PERF_EVENT, &request) != 0)
+        return false;
+    attr->type = native.attr.type;
+    attr->config = native.attr.config;
+    attr->config1 = native.attr.config1;
+    attr->config2 = native.attr.config2;
+    return true;
 }
 
-bool pf_perf_encode(const struct pf_event *event, struct perf_event_attr *attr) {
-    *attr = (struct perf_event_attr){
-        .size = sizeof *attr,
-        .type = event->type,
-        .config = event->config,
-        .read_format =
-            PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
-    };
-    if (event->kind == PF_EVENT_UNMAPPED ||
-        (event->kind == PF_EVENT_NATIVE &&
-         !encode_native(event->native ? event->native : event->name, attr)))
-        return false;
+/* Returns the number of its terms. */
+static unsigned encode_preset(const char *name, int8_t *weights, struct perf_event_attr *terms) {
+    const struct preset *preset = presets;
+    while (!(preset->families & pf_processor()->family) || strcmp(preset->name, name) != 0)
+        if (++preset == presets + sizeof presets / sizeof *presets)
+            return 0;
+    unsigned count = 0;
+    for (; count < PF_MAX_TERMS && preset->terms[count].weight; count++) {
+        weights[count] = preset->terms[count].weight;
+        const uint32_t code = preset->terms[count].code;
+        terms[count].type = code & CACHE_EVENT ? PERF_TYPE_HW_CACHE : PERF_TYPE_RAW;
+        terms[count].config = code & ~(uint32_t)CACHE_EVENT;
+    }
+    return count;
+}
+
+static bool is_generic(const struct perf_event_attr *attr) {
+    return attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE;
+}
+
+/* Arm's architecture fixes the presets' codes. Intel's differ between its two kinds of core. */
+static unsigned pmus_for(const struct pf_event *event, const struct perf_event_attr *term) {
+    const unsigned arm = PF_NEOVERSE_N1 | PF_NEOVERSE_V2 | PF_OTHER_ARM;
+    const bool is_everywhere =
+        is_generic(term) || (event->kind == PF_EVENT_PRESET && pf_processor()->family & arm);
+    return is_everywhere ? (unsigned)pf_max(1, pf_processor()->pmus) : 1;
+}
+
+static struct perf_event_attr counter_on(struct perf_event_attr attr, unsigned pmu) {
+    if (is_generic(&attr) && pf_processor()->pmus)
+        attr.config |= (uint64_t)pf_processor()->pmu_types[pmu] << PMU_SHIFT;
+    else if (attr.type == PERF_TYPE_RAW && pf_processor()->pmus)
+        attr.type = pf_processor()->pmu_types[pmu];
+    attr.size = sizeof attr;
+    attr.read_format =
+        PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
     /* These two happen in the kernel only. Without it they would read 0, not "unavailable". */
-    bool in_kernel =
-        attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
-                                             attr->config == PERF_COUNT_SW_CPU_MIGRATIONS);
-    attr->exclude_kernel = attr->exclude_hv = !in_kernel;
-    return true;
+    const bool in_kernel =
+        attr.type == PERF_TYPE_SOFTWARE && (attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+                                            attr.config == PERF_COUNT_SW_CPU_MIGRATIONS);
+    attr.exclude_kernel = attr.exclude_hv = !in_kernel;
+    return attr;
+}
+
+#define APPEND(text, ...) snprintf((text) + strlen(text), sizeof(text) - strlen(text), __VA_ARGS__)
+
+/* The same code counts something else on another CPU, so the family is a part of the text. */
+static void describe(struct pf_formula *formula, const struct perf_event_attr *terms) {
+    if (terms->type != PERF_TYPE_SOFTWARE)
+        APPEND(formula->text, "%s: ", pf_processor()->name);
+    for (unsigned i = 0; i < formula->terms; i++) {
+        const unsigned long long config = terms[i].config;
+        if (i)
+            APPEND(formula->text, formula->weights[i] < 0 ? " - " : " + ");
+        if (formula->weights[i] > 1)
+            APPEND(formula->text, "%d*", formula->weights[i]);
+        if (terms[i].type == PERF_TYPE_RAW)
+            APPEND(formula->text, "r%04llx", config);
+        else
+            APPEND(formula->text, "type=%u,config=0x%llx", terms[i].type, config);
+        if (terms[i].config1 || terms[i].config2)
+            APPEND(formula->text, ",config1=0x%llx,config2=0x%llx",
+                   (unsigned long long)terms[i].config1, (unsigned long long)terms[i].config2);
+    }
+}
+
+unsigned pf_perf_encode(const struct pf_event *event, struct pf_formula *formula,
+                        struct perf_event_attr attrs[PF_MAX_COUNTERS]) {
+    struct perf_event_attr terms[PF_MAX_TERMS] = {{.type = event->type, .config = event->config}};
+    *formula = (struct pf_formula){.terms = 1, .weights = {1}};
+    if (event->kind == PF_EVENT_PRESET)
+        formula->terms = encode_preset(event->preset, formula->weights, terms);
+    else if (event->kind == PF_EVENT_NATIVE)
+        formula->terms = encode_native(event->name, terms);
+    if (!formula->terms)
+        return 0;
+    formula->pmus = pmus_for(event, terms);
+    describe(formula, terms);
+    for (unsigned i = 0; i < formula->terms * formula->pmus; i++)
+        attrs[i] = counter_on(terms[i / formula->pmus], i % formula->pmus);
+    return formula->terms * formula->pmus;
+}
+
+uint32_t pf_perf_pmu(const struct perf_event_attr *attr) {
+    if (!is_generic(attr))
+        return attr->type;
+    return (uint32_t)(attr->config >> PMU_SHIFT) ?: PERF_TYPE_RAW;
 }
 
 int pf_perf_open(const struct perf_event_attr *attr, int group) {

@@ -102,7 +102,8 @@ static void start(bool is_under_valgrind) {
     pf_become_own_process();
     pf_own_address_space.follows_frame_pointers = spec.frame_pointers;
     pf_own_address_space.loader = pf_auxv(AT_BASE);
-    pf_facts_record(&spec, text, pf_plan.column_of);
+    pf_facts_record(&spec, text);
+    pf_plan_record(&spec);
     pf_modules_refresh(0);
     if (probes || pf_spool_process()->flags & PF_PROCESS_MPIRUN ||
         pf_pid() == pf_getenv_number((const char *const[]){"SLURM_TASK_PID", NULL}))

@@ -44,7 +44,7 @@ static void note_launcher(struct pf_process *process, const char *exe, const cha
     process->launch = text(pf_getenv("PERFLOW_LAUNCH"));
 }
 
-void pf_facts_record(const struct pf_spec *spec, const char *spec_text, const int *columns) {
+void pf_facts_record(const struct pf_spec *spec, const char *spec_text) {
     static char buffer[TEXT_MAX];
     struct pf_process *process = pf_spool_process();
     pf_process_usage_begin();
@@ -76,12 +76,6 @@ void pf_facts_record(const struct pf_spec *spec, const char *spec_text, const in
 
     process->display =
         pf_spool_text(buffer, pf_kept_environment(display_variables, buffer, sizeof buffer));
-
-    for (unsigned i = 0; i < spec->event_count; i++) {
-        struct pf_event_record *record = pf_spool_claim(PF_SECTION_EVENTS);
-        if (record)
-            *record = (struct pf_event_record){text(spec->events[i].name), columns[i]};
-    }
 }
 
 bool pf_is_interpreter(void) {

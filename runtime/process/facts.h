@@ -3,8 +3,7 @@
 
 #include "grammar/spec.h"
 
-/* `columns` has the place of each of the SPEC's events among the counts, or -1. */
-void pf_facts_record(const struct pf_spec *spec, const char *spec_text, const int *columns);
+void pf_facts_record(const struct pf_spec *spec, const char *spec_text);
 
 /* In a forked child, whose spool starts with its parent's facts. */
 void pf_facts_after_fork(int parent_pid);

@@ -6,8 +6,8 @@
 #include "spool/format.h"
 
 struct pf_counters {
-    struct pf_descriptor events[PF_MAX_EVENTS];
-    struct pf_count last[PF_MAX_EVENTS];
+    struct pf_descriptor events[PF_MAX_COUNTERS];
+    struct pf_count last[PF_MAX_COUNTERS];
     struct pf_count *totals; /* in the spool */
 };
 

@@ -6,7 +6,7 @@
 
 /* What the SPEC's first event does besides being counted. It is then column 0. */
 enum pf_lead {
-    PF_LEAD_NOTHING, /* it is missing, cannot be sampled, or is the clock that paces anyway */
+    PF_LEAD_NOTHING, /* it is missing, is a sum, cannot be sampled, or is the pacing clock */
     PF_LEAD_CYCLES,  /* it follows time, so its overflows are the samples */
     /*
      * It does not follow time. Its overflows say where it happens, and a clock's samples say where
@@ -15,16 +15,18 @@ enum pf_lead {
     PF_LEAD_OTHER,
 };
 
-enum { PF_UNUSED_COLUMN = PF_MAX_EVENTS }; /* as a leader: the machine lacks its event */
+enum { PF_UNUSED_COLUMN = PF_MAX_COUNTERS }; /* as a leader: the machine lacks its event */
 
 struct pf_plan {
     bool is_deferred;
     uint64_t interval_ns;
     enum pf_lead lead;
     unsigned columns;
-    struct perf_event_attr attrs[PF_MAX_EVENTS];
-    unsigned leader[PF_MAX_EVENTS]; /* for each column, the first of its group */
-    int column_of[PF_MAX_EVENTS];   /* for each event of the SPEC; -1 if unavailable */
+    struct perf_event_attr attrs[PF_MAX_COUNTERS];
+    unsigned leader[PF_MAX_COUNTERS]; /* for each column, the first of its group */
+    /* For each event of the SPEC: its first column, or -1 if unavailable, and how they add up. */
+    int column_of[PF_MAX_EVENTS];
+    struct pf_formula formulas[PF_MAX_EVENTS];
 };
 
 extern struct pf_plan pf_plan;
@@ -34,6 +36,9 @@ extern struct pf_plan pf_plan;
  * column, and none is tried before pf_plan_complete.
  */
 void pf_plan_make(const struct pf_spec *spec, bool deferred);
+
+/* Writes the SPEC's events into the spool. */
+void pf_plan_record(const struct pf_spec *spec);
 
 /* False while another thread is at it. Safe in a signal handler. */
 bool pf_plan_complete(void);
@@ -49,7 +54,7 @@ bool pf_plan_lead_signals(void);
 
 /* What reading a group gives. */
 struct pf_reading {
-    uint64_t count, enabled_ns, running_ns, values[PF_MAX_EVENTS];
+    uint64_t count, enabled_ns, running_ns, values[PF_MAX_COUNTERS];
 };
 
 bool pf_read_group(int fd, struct pf_reading *reading);

@@ -17,7 +17,7 @@ struct pf_sampler {
     struct pf_kernel_timer kernel_timer;
     uint64_t ticks, handler_ns;
     uint64_t housekeeping_tick, housekeeping_ns; /* it is due at whichever comes first */
-    uint64_t pending[PF_MAX_EVENTS];             /* counts that no sample carries yet */
+    uint64_t pending[PF_MAX_COUNTERS];           /* counts that no sample carries yet */
     struct pf_sample *open[2]; /* still growing: one for time, one for the first event */
     uint64_t open_ns[2];
     bool is_inherited[2]; /* from an earlier thread */

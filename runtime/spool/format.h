@@ -131,9 +131,15 @@ struct pf_process {
     uint32_t access_kind;
 };
 
+/* It is a weighted sum of terms, and each term has a column for each of a hybrid CPU's PMUs. */
 struct pf_event_record {
     uint32_t name;
-    int32_t column; /* of its counts in threads and samples; -1 if the machine lacks it */
+    int32_t column; /* its first, in threads and samples; -1 if the machine lacks it */
+    /* A record may end here. It then has one column. */
+    uint32_t encoding; /* text */
+    uint16_t terms;
+    uint16_t pmus;
+    int8_t weights[8];
 };
 
 struct pf_module_record {

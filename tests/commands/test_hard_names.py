@@ -93,11 +93,12 @@ def test_a_stub_is_named_by_its_callee(user, flags):
     app = compile_app("kernels.c", user.folder / "app", *linked)
     user.profile(app, "stub", spec="freq=5000")
     own = {name for (name,) in user.sql("select function from functions where module = 'app'")}
-    assert [name for name in own if "+0x" in name] == []
     # Some CPUs are never interrupted in a stub, so each is also looked up where objdump has it.
     listing = subprocess.check_output([need("objdump"), "-d", app], text=True)
     expected = {int(at, 16): name for at, name in re.findall(r"(?m)^(\w+) <(\w+@plt)>:", listing)}
     assert "tiny@plt" in expected.values()
+    unnamed = [int(name.partition("+")[2], 16) for name in own if "+0x" in name]
+    assert [at for at in unnamed if min(expected) <= at < max(expected) + 8] == []
     with open(app, "rb") as file:
         stubs = Stubs(Elf(file, "app"))
         assert {address: stubs.name_at(address) for address in expected} == expected

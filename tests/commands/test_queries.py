@@ -31,7 +31,7 @@ VIEWS = {
     "functions": "run_id function module category self_s total_s",
     "lines": "run_id function file line self_s",
     "stacks": "run_id rank thread frames category samples cpu_s",
-    "counters": "run_id rank event value status",
+    "counters": "run_id rank event value status encoding",
     "mpi": "run_id rank call peer mpi_tag calls bytes wall_s",
     "messages": "run_id sender receiver messages bytes",
     "waits": "run_id rank call kind culprit wall_s",

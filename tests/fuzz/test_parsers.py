@@ -30,7 +30,7 @@ OBSERVER = [
         f"base/{name}.c"
         for name in ("clock", "environment", "libc", "maps", "memory", "objects", "text")
     ),
-    *("grammar/events.c", "grammar/perf_events.c", "sampling/plan.c"),
+    *("grammar/events.c", "grammar/perf_events.c", "grammar/processor.c", "sampling/plan.c"),
 ]
 
 

@@ -12,6 +12,7 @@ ALLOWED = (
     # The processor
     "this machine cannot count ",
     "this machine samples loads",
+    "this machine has a PMU",
     "this machine runs no 32-bit program",
     "it needs two CPUs",
     "its pages must be of 4 KiB",

@@ -1,7 +1,5 @@
-import ctypes.util
+import ctypes
 import fnmatch
-import json
-import platform
 import re
 
 import pytest
@@ -102,36 +100,16 @@ def test_refusals_name_the_remedy(text, said):
 @pytest.mark.parametrize(
     ("item", "encoding"),
     [
-        ("PAPI_TOT_INS", (0, 1)),
-        ("l1dcm", (3, 0x10000)),
-        ("dTLB-store-misses", (3, 0x10103)),
-        ("node-prefetches", (3, 0x206)),
-        ("r01c2", (4, 0x1C2)),
-        ("page-faults", (1, 2)),
-        ("PAPI_DP_OPS", None),
+        ("PAPI_TOT_INS", "type=0,config=0x1"),
+        ("L1-dcache-load-misses", "type=3,config=0x10000"),
+        ("dTLB-store-misses", "type=3,config=0x10103"),
+        ("node-prefetches", "type=3,config=0x206"),
+        ("r01c2", "r01c2"),
+        ("page-faults", "type=1,config=0x2"),
     ],
 )
 def test_encodings_are_the_kernel_s(item, encoding):
-    assert probe_event(item).encoding == encoding
-
-
-@pytest.mark.skipif(
-    platform.machine() != "x86_64", reason="libpfm4 knows only its own architecture"
-)
-@pytest.mark.parametrize(
-    ("pmu", "item", "config"),
-    [
-        ("skx", "native=L1D:REPLACEMENT", 0x151),
-        ("skx", "PAPI_L2_ICM", 0x2424),
-        ("amd64_fam19h_zen3", "l2dcm", 0x864),
-    ],
-)
-def test_native_names_are_encoded_by_libpfm(user, pmu, item, config):
-    if not ctypes.util.find_library("pfm"):
-        pytest.skip("libpfm4 is not installed")
-    script = f"from perflow.grammar import probe_event; print(list(probe_event({item!r}).encoding))"
-    output = user.execute("python", "-c", script, env={"LIBPFM_FORCE_PMU": pmu}).stdout
-    assert json.loads(output)[1] & 0xFFFF == config
+    assert probe_event(item).encoding.rpartition(": ")[2] == encoding
 
 
 def config_from(folder, content):

@@ -16,6 +16,7 @@ class Event:
     aliases: tuple[str, ...]
     meaning: str | None
     reason: str | None
+    encoding: str | None
 
 
 def _reason(code: int) -> str | None:
@@ -40,8 +41,10 @@ def machine_events(spec: str | None = None) -> list[Event]:
         reason = _reason(probe.errno)
         if is_native and not probe.encoding:
             reason = "libpfm4 is not installed, or does not know it for this CPU"
+        elif not probe.encoding:
+            reason = "PerFlow knows no counters of this CPU's that mean it"
         aliases, meaning = (
             (known[name].aliases, known[name].meaning) if name in known else ((), None)
         )
-        events.append(Event(name, not probe.errno, aliases, meaning, reason))
+        events.append(Event(name, not probe.errno, aliases, meaning, reason, probe.encoding))
     return events

@@ -49,6 +49,7 @@ class Quality:
     sampled_events: list[str]
     unreadable_modules: list[str]
     most_unsymbolized_module: str | None
+    max_sample_hz: int | None
     has_heap: bool
 
 
@@ -167,6 +168,12 @@ def _sampling(run: Run, quality: Quality) -> list[str]:
     notes = []
     if "freq" in (run.spec or "").lower() and spec.hz > (run.requested_hz or spec.hz):
         notes.append(f"The site caps the rate at {run.requested_hz:,} Hz.")
+    if (most_hz := quality.max_sample_hz) and most_hz < 2 * (run.requested_hz or 0):
+        notes.append(
+            f"The kernel throttles sampling above {most_hz:,} Hz (perf_event_max_sample_rate), so "
+            "the rate was held to half of that. If it lowered that limit during the run, samples "
+            "and counts may fall short."
+        )
     if run.automatic:
         notes.append("The site profiled this run automatically. --perflow=off opts out.")
     elif len(quality.sampled_events) > 1:

@@ -50,6 +50,7 @@ class Counter:
     value: int | None
     status: str
     ranks_without: int
+    encodings: int
 
 
 @dataclass(frozen=True)

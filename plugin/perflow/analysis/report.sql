@@ -78,7 +78,7 @@ SELECT event, sum(value)::BIGINT AS value,
         WHEN bool_or(status = 'scaled') THEN 'scaled'
         ELSE 'counted'
     END AS status,
-    count(*) - count(value) AS ranks_without
+    count(*) - count(value) AS ranks_without, count(DISTINCT encoding) AS encodings
 FROM counters
 WHERE run_id = $run AND ($rank IS NULL OR rank = $rank)
 GROUP BY event
@@ -113,6 +113,7 @@ SELECT
         UNION ALL
         SELECT NULL, self_s FROM functions WHERE run_id = $run AND module = '[unknown]'
     )) AS most_unsymbolized_module,
+    (SELECT min(max_sample_hz) FROM hosts WHERE run_id = $run) AS max_sample_hz,
     (SELECT count(heap_mode) > 0 FROM processes WHERE run_id = $run) AS has_heap
 FROM stacks
 WHERE run_id = $run;

@@ -33,6 +33,7 @@ def host_facts() -> Row:
     cpuinfo = _read(Path("/proc/cpuinfo"))
     siblings = _read(_CPU / "topology/thread_siblings").strip().replace(",", "")
     huge_pages = _read(Path("/sys/kernel/mm/transparent_hugepage/enabled"))
+    most_hz = _find(r"^(\d+)", _read(Path("/proc/sys/kernel/perf_event_max_sample_rate")))
     return {
         "cpu_model": cpu_model(cpuinfo),
         "kernel": os.uname().release,
@@ -41,6 +42,7 @@ def host_facts() -> Row:
         "cpus_online": os.cpu_count(),
         "threads_per_core": int(siblings, 16).bit_count() if siblings else None,
         "huge_pages": _find(r"\[(\w+)\]", huge_pages),
+        "max_sample_hz": int(most_hz) if most_hz else None,
     }
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from perflow.collect.binaries import BinaryArchiver, Copies
 from perflow.collect.context import Collector, ProcessSpool
+from perflow.collect.counted_events import scale_counts
 from perflow.collect.footprint import footprint_table
 from perflow.collect.frames import FrameTable, SpoolPaths
 from perflow.collect.observation import Observation
@@ -16,7 +17,6 @@ from perflow.collect.spool import Spool, open_spool
 from perflow.collect.spool_rows import (
     are_whole,
     sample_table,
-    scale_counts,
     thread_rows,
     user_shares,
     wall_rows,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from perflow.collect.counted_events import scale_counts
 from perflow.collect.frames import FrameTable, SpoolPaths
 from perflow.collect.observation import Observation, plain_rows
 from perflow.collect.process_images import Image
@@ -14,7 +15,6 @@ from perflow.collect.spool import LARGEST, Records
 from perflow.collect.spool_rows import (
     are_whole,
     sample_table,
-    scale_counts,
     thread_rows,
     user_shares,
     wall_rows,

@@ -17,6 +17,7 @@ from perflow.tables.samples import MAX_EVENTS
 Records = NDArray[Any]
 
 ADDRESS_BITS = CONSTANTS["ADDRESS_BITS"]
+_MAX_COLUMNS = 16
 # A spool's counts are cut to this: it is far above any true one, and low enough to be summed.
 LARGEST = 1 << 56
 _MAX_RECORD_BYTES = 1 << 16
@@ -30,6 +31,16 @@ class Section:
     offset: int
     count: int
     lost: int
+
+
+@dataclass(frozen=True)
+class CountedEvent:
+    """`columns` has, for each term in turn, its counts on each PMU."""
+
+    columns: slice
+    weights: tuple[int, ...]
+    pmus: int
+    encoding: str | None
 
 
 class Spool:
@@ -52,13 +63,8 @@ class Spool:
             or not 0 <= self.facts["tick_ns"] < 1e4
         ):
             raise self._damaged("its facts make no sense")
-        events = self.records("EVENTS", RECORDS["event_record"])[:MAX_EVENTS].tolist()
-        self.columns = sum(column >= 0 for _, column in events)
-        # Each event's column in the counts, or None where the machine lacked it.
-        self.events: dict[str, int | None] = {
-            self.text(name) or "?": column if 0 <= column < self.columns else None
-            for name, column in events
-        }
+        self.columns = 0
+        self.events = self._read_events()
         # Refused now, a file is left out. Refused halfway through, it would fail its whole node.
         self._decode(self.section("MODULES"), RECORDS["module_record"], count=0)
         self._decode(self.section("STACKS"), RECORDS["stack_node"], count=0)
@@ -90,6 +96,22 @@ class Spool:
                 cut_off = max(0, min(used, length) // size - present)
                 sections[kind] = Section(size, offset, present, min(lost + cut_off, 1 << 40))
         return sections
+
+    def _read_events(self) -> dict[str, CountedEvent | None]:
+        """None stands for an event that the machine lacked."""
+        record, section = RECORDS["event_record"], self.section("EVENTS")
+        events: dict[str, CountedEvent | None] = {}
+        for index in range(min(section.count, MAX_EVENTS)):
+            raw = self._read(section, index, 1).ljust(record.itemsize, b"\0")
+            name, first, encoding, terms, pmus, weights = np.frombuffer(raw, record, 1)[0].item()
+            weights, pmus = tuple(weights[:terms].tolist()) or (1,), pmus or 1
+            end = self.columns + len(weights) * pmus
+            event = None
+            if first == self.columns and end <= _MAX_COLUMNS:
+                event = CountedEvent(slice(first, end), weights, pmus, self.text(encoding) or None)
+                self.columns = end
+            events[self.text(name) or "?"] = event
+        return events
 
     def section(self, kind: str) -> Section:
         return self._sections.get(CONSTANTS[f"SECTION_{kind}"], Section(1, 0, 0, 0))

@@ -1,12 +1,12 @@
-"""Turns a spool's threads, counts and stacks into rows, for the runtime's and the observer's."""
+"""Turns a spool's threads and stacks into rows, for the runtime's and the observer's."""
 
 import os
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from perflow.collect.counted_events import Counts
 from perflow.collect.frames import SpoolPaths
 from perflow.collect.process_images import cpus_in
 from perflow.collect.spool import LARGEST, Records, Spool
@@ -19,36 +19,6 @@ _KERNEL_KINDS = ("system", "fault")
 # The kernel tells user from system time by its ticks, so a briefer thread's is too rough to use.
 _ENOUGH_TICKS_NS = 200_000_000
 _TRIGGERS = {CONSTANTS["TRIGGER_TIMER"]: "cpu-timer", CONSTANTS["TRIGGER_TASK_CLOCK"]: "task-clock"}
-
-
-@dataclass(frozen=True)
-class Counts:
-    """A process's counters. `scale[thread, column]` turns a raw count into an estimate."""
-
-    scale: NDArray[np.float64]
-    rows: list[Row]
-
-
-def scale_counts(spool: Spool, threads: Records, process: int) -> Counts:
-    counts = threads["counts"]
-    running = counts["running_ns"].astype(np.float64)
-    scale = np.divide(counts["enabled_ns"], running, out=np.ones_like(running), where=running > 0)
-    scale = np.clip(scale, 1, 1e6)
-    cpu_ns = threads["user_ns"].astype(np.float64) + threads["system_ns"]
-    rows = []
-    for event, column in spool.events.items():
-        row: Row = {"process": process, "event": event, "status": "unavailable"}
-        if column is not None and (counted := running[:, column] > 0).any():
-            # Threads that got no counter are taken to be like the others.
-            covered = cpu_ns[counted].sum()
-            share = covered / cpu_ns.sum() if covered else 1.0
-            raw = counts["value"][:, column].astype(np.float64)
-            estimate = (raw * scale[:, column]).sum() / share
-            exact = share > 0.999 and scale[:, column].max() < 1.001
-            row["value"] = min(round(raw.sum() if exact else estimate), LARGEST)
-            row["status"] = "counted" if exact else "scaled"
-        rows.append(row)
-    return Counts(scale, rows)
 
 
 def user_shares(threads: Records) -> NDArray[np.float64]:
@@ -120,9 +90,8 @@ def sample_table(
     arrays["frame"] = paths.of(samples)
     arrays["samples"] = (samples["weight_us"] > 0).astype(np.int64)
     for index, event in enumerate(events):
-        if (column := spool.events.get(event)) is not None:
-            scaled = samples["counts"][:, column] * counts.scale[samples["thread"], column]
-            arrays[f"count_{index}"] = np.rint(scaled.clip(0, 1 << 44)).astype(np.int64)
+        if counted := spool.events.get(event):
+            arrays[f"count_{index}"] = counts.of_samples(samples, counted)
     return from_arrays(NODE_TABLES["sample"], len(samples), arrays | {"process": row["process"]})
 
 

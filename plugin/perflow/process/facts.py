@@ -165,7 +165,8 @@ class RunFacts:
                 value = _sum(by_event[event], "value")
                 scaled = any(row["status"] == "scaled" for row in by_event[event])
                 status = "unavailable" if value is None else "scaled" if scaled else "counted"
-                rows.append({"rank": rank, "event": event, "value": value, "status": status})
+                row = {"rank": rank, "event": event, "value": value, "status": status}
+                rows.append(row | {"encoding": _first(by_event[event], "encoding")})
         return rows
 
     def _host_rows(self) -> list[Row]:

@@ -150,6 +150,15 @@ def _print_lines(report: Report) -> None:
         say(f"{share} of the time is in code with no lines. Building with -g gives them.", indent=2)
 
 
+def _flop_rates(report: Report) -> list[str]:
+    kinds = {"fpops": "", "dpops": " in double precision", "spops": " in single precision"}
+    return [
+        f"{count(counter.value / report.run.elapsed_s)} FLOP/s{kinds[counter.event]}"
+        for counter in report.counters
+        if counter.event in kinds and counter.value is not None and report.run.elapsed_s
+    ]
+
+
 def counter_lines(report: Report) -> list[str]:
     shown = []
     for counter in report.counters:
@@ -160,6 +169,7 @@ def counter_lines(report: Report) -> list[str]:
                 if counter.ranks_without
                 else []
             )
+            marks += ["summed over unlike CPUs"] if counter.encodings > 1 else []
             shown.append(
                 f"{counter.event} {count(counter.value)}"
                 + (f" ({', '.join(marks)})" if marks else "")
@@ -168,6 +178,7 @@ def counter_lines(report: Report) -> list[str]:
         {counter.event: counter.value for counter in report.counters}, "instructions", "cycles"
     ):
         shown.append(f"IPC {ipc:.2f}")
+    shown += _flop_rates(report)
     missing = ", ".join(counter.event for counter in report.counters if counter.value is None)
     return [*filter(None, [", ".join(shown), missing and f"{missing}: unavailable where this ran"])]
 

@@ -20,7 +20,7 @@ _ACCOUNTED = """accounting PUBLIC, energy_j DOUBLE, job_state PUBLIC, job_elapse
 
 ACCOUNTED_FACTS = tuple(columns(_ACCOUNTED))
 JOB_FACTS = tuple(columns(_JOB))
-HOST_FACTS = (*columns(_HOST), *columns(_OBSERVER))
+HOST_FACTS = (*columns(_HOST), *columns(_OBSERVER), "max_sample_hz")
 
 TABLES = Tables(
     node={
@@ -31,7 +31,7 @@ TABLES = Tables(
             oom_kills INTEGER, launched_others BOOLEAN, lost_processes INTEGER, automatic BOOLEAN,
             omissions PUBLIC[], brief_processes BIGINT, brief_cpu_s DOUBLE,
             perflow_version PUBLIC, method PUBLIC, suspended_s DOUBLE, stolen_share DOUBLE,
-            {_OBSERVER}""",
+            {_OBSERVER}, max_sample_hz INTEGER""",
         "task": """task INTEGER, pid INTEGER, exit_code INTEGER, signal INTEGER, started_ns BIGINT,
             ended_ns BIGINT""",
         "process": f"""process INTEGER, parent INTEGER, pid INTEGER, rank INTEGER,
@@ -47,7 +47,7 @@ TABLES = Tables(
             system_s DOUBLE, waiting_for_cpu_s DOUBLE, cpus INTEGER[], mpi_s DOUBLE,
             mpi_off_cpu_s DOUBLE, mpi_waiting_s DOUBLE, io_s DOUBLE, io_off_cpu_s DOUBLE,
             io_waiting_s DOUBLE, observed BOOLEAN, waiting_for_gil_s DOUBLE""",
-        "counter": "process INTEGER, event PUBLIC, value BIGINT, status PUBLIC",
+        "counter": "process INTEGER, event PUBLIC, value BIGINT, status PUBLIC, encoding PUBLIC",
         "footprint": f"process INTEGER, time_us BIGINT, {_FOOTPRINT}",
     },
     published={
@@ -66,7 +66,7 @@ TABLES = Tables(
             stored_at TIMESTAMPTZ, node_bytes BIGINT, {_ACCOUNTED}, perflow_version PUBLIC,
             launched_others BOOLEAN, method PUBLIC, suspended_s DOUBLE""",
         "hosts": f"""run_id PUBLIC, {_HOST}, clock_offset_s DOUBLE, cpus_allocated INTEGER,
-            {_OBSERVER}""",
+            {_OBSERVER}, max_sample_hz INTEGER""",
         "ranks": """run_id PUBLIC, rank INTEGER, host PUBLIC, cpu_binding PUBLIC, threads INTEGER,
             elapsed_s DOUBLE, user_s DOUBLE, system_s DOUBLE, waiting_for_cpu_s DOUBLE,
             cpu_s DOUBLE, mpi_s DOUBLE, max_rss_bytes BIGINT""",
@@ -81,7 +81,8 @@ TABLES = Tables(
             tid INTEGER, name PUBLIC, sampled_event PUBLIC, elapsed_s DOUBLE, user_s DOUBLE,
             system_s DOUBLE, waiting_for_cpu_s DOUBLE, mpi_s DOUBLE, cpu_binding PUBLIC,
             waiting_for_gil_s DOUBLE""",
-        "counters": "run_id PUBLIC, rank INTEGER, event PUBLIC, value BIGINT, status PUBLIC",
+        "counters": """run_id PUBLIC, rank INTEGER, event PUBLIC, value BIGINT, status PUBLIC,
+            encoding PUBLIC""",
         "memory": f"{OF_PROCESS}, time_s DOUBLE, {_FOOTPRINT}",
     },
     passed_through={"footprint": "memory"},

@@ -42,7 +42,8 @@ def find_changes(connection: Connection, a: list[Run], b: list[Run]) -> list[Cha
     run_ids = [run.run_id for run in (*a, *b)]
     used = {row.module for row in fetch(connection, _Module, "modules_in_use", runs=run_ids)}
     for kind, name in list(values):
-        if kind in ("build", "library") and not all(values[kind, name]) and name not in used:
+        is_passing = kind in ("build", "library") and name not in used
+        if (is_passing or kind == "encoding") and not all(values[kind, name]):
             del values[kind, name]
     # A group whose runs vary among themselves has not changed if the other's are among them.
     return [

@@ -57,6 +57,7 @@ WITH chosen AS (FROM runs WHERE list_contains($runs::VARCHAR[], run_id)),
         UNION SELECT 'environment', split_part(entry, '=', 1), entry[strpos(entry, '=') + 1:] FROM variables
         UNION SELECT 'binding', 'CPUs of rank 0', cpu_binding FROM ranks
             WHERE list_contains($runs::VARCHAR[], run_id) AND rank = 0
+        UNION SELECT 'encoding', event, encoding FROM counters WHERE list_contains($runs::VARCHAR[], run_id)
         UNION SELECT 'machine', name, value FROM (
             UNPIVOT (SELECT host AS nodes, cpu_model, kernel, microcode, governor, huge_pages FROM machines)
             ON COLUMNS(*) INTO NAME name VALUE value)
