@@ -75,6 +75,9 @@ static size_t read_environment(struct process *process, char *kept) {
                 &process->facts.mpi_rank);
     read_number(text, length, (const char *const[]){PF_SIZE_VARIABLES, NULL},
                 &process->facts.mpi_size);
+    int32_t is_spawned = variable(text, length, PF_PARENT_VARIABLE) != NULL;
+    read_number(text, length, (const char *const[]){PF_SPAWNED_VARIABLE, NULL}, &is_spawned);
+    process->facts.flags |= is_spawned ? PF_OBSERVED_SPAWNED : 0;
     const char *launch = variable(text, length, "PERFLOW_LAUNCH");
     if (launch)
         snprintf(process->launch, sizeof process->launch, "%s", launch);

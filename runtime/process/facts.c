@@ -52,6 +52,9 @@ void pf_facts_record(const struct pf_spec *spec, const char *spec_text) {
     process->parent_pid = (int)pf_syscall(getppid);
     process->mpi_rank = pf_getenv_number(rank_variables);
     process->mpi_size = pf_getenv_number(size_variables);
+    if (pf_getenv(PF_PARENT_VARIABLE) ||
+        pf_getenv_number((const char *const[]){PF_SPAWNED_VARIABLE, NULL}) > 0)
+        process->flags |= PF_PROCESS_SPAWNED;
     process->task = pf_getenv_number((const char *const[]){"SLURM_PROCID", NULL});
     process->world_rank = process->world_size = -1;
     process->hz = spec->hz;

@@ -62,6 +62,7 @@ enum pf_section_kind {
     /* spool/scripts.h has these. */
     PF_SECTION_CODES = 28,
     PF_SECTION_INTERPRETER = 29,
+    PF_SECTION_MPI_WINDOWS = 30,
 };
 
 struct pf_section {
@@ -79,6 +80,7 @@ enum pf_process_flag {
     PF_PROCESS_LAUNCHER = 4,    /* srun, mpirun or one of their daemons */
     PF_PROCESS_MPIRUN = 8,      /* the launcher that began `launch` */
     PF_PROCESS_IO_WRAPPED = 16, /* the library of I/O wrappers was loaded */
+    PF_PROCESS_SPAWNED = 512,   /* MPI_Comm_spawn started it, or an ancestor */
     /* The runtime stepped aside. The process had: */
     PF_PROCESS_SECCOMP = 32,    /* forbidden system calls that the runtime makes */
     PF_PROCESS_NO_CLOCK = 64,   /* forbidden reading the CPU's time-stamp counter */

@@ -27,6 +27,7 @@ enum pf_observed_flag {
     PF_OBSERVED_EXECED = 2, /* `parent` is the same process's earlier image */
     PF_OBSERVED_LAUNCHER = 4,
     PF_OBSERVED_MPIRUN = 8,
+    PF_OBSERVED_SPAWNED = 16, /* by MPI_Comm_spawn */
 };
 
 /* A process image. Times and bytes are the process's so far, with those of its earlier images. */

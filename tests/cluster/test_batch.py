@@ -6,6 +6,7 @@ import pytest
 from pytest import approx
 
 from harness.apps import need
+from harness.mpi import build
 from harness.steal import timed
 
 
@@ -104,3 +105,18 @@ def test_a_heterogeneous_job(cluster):
         (1, "sleep", 2),
     ]
     assert cluster.perflow("report", f"{leader}+1").stdout.startswith("sleep ")
+
+
+@pytest.mark.parametrize("spec", ["waits", "nopreload"])
+def test_one_mpi_program_in_a_heterogeneous_job_is_one_run(cluster, apps, spec):
+    program = build(apps, "openmpi", "troubles.c"), "chain", 0.3
+    cluster.srun(f"--perflow={spec}", "-n2", *program, ":", "-n1", *program)
+    leader, *rest = cluster.row(
+        "select job_id, het_job_offset, ranks, nodes, nodes_reported, component_job_ids from runs"
+    )
+    assert rest == [0, 3, 2, 2, [leader, leader + 1]]
+    for name in (leader, f"{leader}+0", f"{leader}+1", leader + 1):
+        assert "3 ranks" in cluster.perflow("report", name).stdout
+    if spec == "waits":
+        cluster.assert_all_sent_was_received()
+        assert cluster.value("select arg_max(culprit, wall_s) from waits where rank = 0") == 2

@@ -6,6 +6,7 @@ from pytest import approx
 from harness.mpi import build, mpirun
 from harness.steal import timed
 from harness.user import needs_two_cpus
+from perflow.process.waits import events
 
 pytestmark = [needs_two_cpus, pytest.mark.undisturbed]
 CAUSES = """select culprit, list_filter(frames, lambda name: name like 'planted_%')[1], sum(wall_s)
@@ -45,6 +46,28 @@ def test_a_rank_that_only_passes_a_delay_on_is_not_blamed(user, apps):
         (1, 2, 2, timed(planted_s, rel=0.1)),
     ]
     assert user.row(CAUSES) == (2, "planted_sleep", timed(2 * planted_s, rel=0.1))
+
+
+@pytest.mark.parametrize("limit", ["the spool's", "the analysis's", "both"])
+def test_windows_cover_the_whole_of_a_run_with_more_calls_than_fit(user, apps, monkeypatch, limit):
+    small_spool = {} if limit == "the analysis's" else {"PERFLOW_SPOOL_KB": 2048}
+    if limit != "the spool's":
+        monkeypatch.setattr(events, "MOST_EVENTS", 20_000)
+    command = *mpirun("openmpi", 2), "env", *(f"{k}={v}" for k, v in small_spool.items())
+    said = user.profile(
+        *command, build(apps, "openmpi", "troubles.c"), "phases", 15_000, spec="waits"
+    )
+    planted_s = dict(line.split() for line in said.stdout.splitlines())
+    query = (
+        "select culprit, kind, sum(wall_s) as s from waits group by all having s > 0.2 order by all"
+    )
+    assert user.sql(query) == [
+        (0, "late_sender", timed(float(planted_s["0"]), rel=0.25)),
+        (1, "collective", timed(0.5, rel=0.25)),
+        (1, "late_sender", timed(float(planted_s["1"]), rel=0.25)),
+    ]
+    assert user.row("select waits_until_s, waits_recorded_share < 0.5 from runs") == (None, True)
+    assert "windows spread over the whole run" in " ".join(user.perflow("report").stdout.split())
 
 
 def test_without_the_option_the_command_says_how_to_get_them(user, apps):

@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from perflow.analysis.hangs import RankState, find_hang
+from perflow.model.windows import thin
 from perflow.process.thread_overlap import sample_ends, shares
 from perflow.process.waits.charges import charge
 from perflow.process.waits.clocks import align
-from perflow.process.waits.events import BARRIER, PROBE, RECEIVE, SEND, Events
+from perflow.process.waits.coverage import Coverage
+from perflow.process.waits.events import BARRIER, PROBE, RECEIVE, SEND, Events, in_order
 from perflow.process.waits.matching import match_collectives, match_messages
 from perflow.process.waits.states import KINDS, Waits, find_waits
 
@@ -27,7 +29,7 @@ def events_of(rows):
         for row in rows
     ]
     columns = ([row.get(field.name, 0) for row in rows] for field in fields(Events))
-    return Events(*(np.array(column, np.int64) for column in columns))
+    return in_order(Events(*(np.array(column, np.int64) for column in columns)))
 
 
 small = st.integers(0, 2)
@@ -137,6 +139,24 @@ def test_each_moment_is_shared_among_the_threads_that_ran_in_it(samples):
     assert set(by_thread.values()) == {1}
     running = Counter(moment for span in spans for moment in span)
     assert shares(ends, weights) == approx([sum(1 / running[m] for m in span) for span in spans])
+
+
+@given(st.lists(st.tuples(st.integers(0, 500), st.sampled_from([SEND, BARRIER]))), small)
+def test_longer_periods_need_only_what_shorter_ones_kept(calls, doublings):
+    posted, kinds = np.array(sorted(calls), np.int64).reshape(-1, 2).T
+    first = thin(posted, kinds, 5, 8).kept
+    again, direct = (thin(posted[k], kinds[k], 5 + doublings, 8) for k in (first, slice(None)))
+    assert np.flatnonzero(first)[again.kept].tolist() == np.flatnonzero(direct.kept).tolist()
+    assert again.gaps.tolist() == direct.gaps.tolist()
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(1, 99))))
+def test_a_rank_that_always_waits_is_estimated_exactly(windows):
+    gaps = [(100 * period, 100 * period + length, 100 * period + 100) for period, length in windows]
+    coverage = Coverage.around(np.array(gaps, np.int64).reshape(-1, 3), 0)
+    parts, weights = coverage.clip(Waits(*np.array([[0], [0], [0], [1], [0], [1000]])))
+    assert ((parts.end - parts.start) * weights).sum() == approx(1000)
+    assert (parts.end - parts.start).sum() == 1000 - coverage.missing_ns
 
 
 def state(rank, call, peer=None, for_s=9.0):

@@ -49,6 +49,7 @@ class Quality:
     sampled_events: list[str]
     unreadable_modules: list[str]
     most_unsymbolized_module: str | None
+    spawned_ranks: list[int]
     max_sample_hz: int | None
     has_heap: bool
 
@@ -93,6 +94,11 @@ def _gaps(run: Run, quality: Quality) -> list[str]:
         notes.append(
             f"With {run.samples} samples, shares are rough. Only time on a CPU is sampled: "
             "run for longer, or raise freq=."
+        )
+    if spawned := quality.spawned_ranks:
+        notes.append(
+            f"The ranks from {spawned[0]} on were spawned, and are in another world. They are "
+            "numbered after the first world's, and their calls have no peers and no waits."
         )
     if run.lost_samples:
         notes.append(f"{run.lost_samples:,} samples were lost: the spool or its disk was full.")

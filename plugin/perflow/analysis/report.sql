@@ -113,6 +113,8 @@ SELECT
         UNION ALL
         SELECT NULL, self_s FROM functions WHERE run_id = $run AND module = '[unknown]'
     )) AS most_unsymbolized_module,
+    (SELECT coalesce(list(DISTINCT rank ORDER BY rank), []) FROM processes
+        WHERE run_id = $run AND is_spawned) AS spawned_ranks,
     (SELECT min(max_sample_hz) FROM hosts WHERE run_id = $run) AS max_sample_hz,
     (SELECT count(heap_mode) > 0 FROM processes WHERE run_id = $run) AS has_heap
 FROM stacks

@@ -66,6 +66,7 @@ class Run:
     lost_records: int | None
     io_recorded: bool
     waits_until_s: float | None
+    waits_recorded_share: float | None
     memory_units: str | None
     timing_units: str | None
     display_precision: str | None
@@ -141,11 +142,13 @@ def _submissions(runs: list[Run]) -> list[list[Run]]:
 
 def _job(connection: Connection, match: re.Match[str]) -> list[Run]:
     job, step = int(match["job"]), match["step"] and match["step"].lower()
-    where, values = "? IN (job_id, array_job_id, het_job_id)", [job]
+    where = "(? IN (job_id, array_job_id, het_job_id) OR list_contains(component_job_ids, ?))"
+    values = [job, job]
     if match["task"]:
         where, values = "array_job_id = ? AND array_task_id = ?", [job, int(match["task"])]
     elif match["offset"]:
-        where, values = "het_job_id = ? AND het_job_offset = ?", [job, int(match["offset"])]
+        where = "het_job_id = ? AND (het_job_offset = ? OR list_contains(component_job_ids, ?))"
+        values = [job, int(match["offset"]), job + int(match["offset"])]
     groups = _submissions(select(connection, Run, f"FROM runs WHERE {where} {_ORDER}", *values))
     if len(groups) > 1:
         logger.warning(

@@ -88,6 +88,9 @@ def _step_facts(step: Step, tasks: list[Row]) -> Row:
         ),
         "ended_ns": max((task["ended_ns"] for task in tasks), default=None),
     }
+    if step.is_joined:
+        facts["nodes"] = step.number("SLURM_STEP_NUM_NODES") or facts["nodes"]
+        facts["tasks"] = step.number("SLURM_STEP_NUM_TASKS")
     facts |= host_facts() | (job_facts(step) if step.in_slurm else {})
     if step.is_group:  # its processes have the command, and the step may be a script's
         facts |= {"command": None, "cpus": facts["cpus"] or len(os.sched_getaffinity(0))}
@@ -168,6 +171,8 @@ def _write_parts(
     usage = node_usage.by_launch(rows, by_launch)
     # Ranks that do not overlap in time make several groups on one node.
     suffix = step.folder.suffix if step.is_group else ""
+    if step.is_joined:  # two components may share a node
+        suffix = f".{step.number('job_id')}"
     for launch, members in by_launch.items():
         is_own = launch == step.text("PERFLOW_LAUNCH")
         part = facts | {"run_id": step.run_id(launch), "lost_processes": 0}

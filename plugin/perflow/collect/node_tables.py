@@ -29,8 +29,8 @@ from perflow.tables.samples import MAX_EVENTS
 logger = logging.getLogger(__name__)
 
 
-def _rank_order(image: Image) -> int:
-    return -1 if image.row["rank"] is None else int(image.row["rank"])
+def _rank_order(image: Image) -> tuple[int, int]:
+    return image.row.get("spawned", -1), -1 if image.row["rank"] is None else image.row["rank"]
 
 
 class NodeTables:

@@ -66,6 +66,7 @@ def _read_image(observation: Observation, number: int, threads: list[int]) -> Im
         forked=_has_flag(record, "FORKED"),
         mpi_rank=record["mpi_rank"] if record["mpi_rank"] >= 0 else None,
         cpu_before_s=(before["user_ns"] / 1e9, before["system_ns"] / 1e9),
+        is_spawned=_has_flag(record, "SPAWNED"),
         observed=[number],
     )
 

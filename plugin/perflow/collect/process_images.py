@@ -45,6 +45,7 @@ class Image:
     omissions: list[str]
     parent: "Image | None" = None
     under_launcher: bool = False
+    is_spawned: bool = False  # by MPI_Comm_spawn, into a world of its own
     observed: list[int] = field(default_factory=list)  # its records in the observer's spool
 
 
@@ -107,6 +108,7 @@ def _read_image(spool: Spool) -> Image:
         task=facts["task"] if facts["task"] >= 0 else None,
         cpu_before_s=(facts["user_before_ns"] / 1e9, facts["system_before_ns"] / 1e9),
         omissions=[name for flag, name in _STEPPED_ASIDE.items() if spool.has_flag(flag)],
+        is_spawned=spool.has_flag("SPAWNED"),
     )
 
 
@@ -189,8 +191,23 @@ def _correct_ranks(images: list[Image]) -> None:
             image.row["rank"] = corrected.get((image.launch, image.row["rank"]), image.row["rank"])
 
 
-def assign_ranks(images: list[Image]) -> None:
-    """For the images of one run."""
+def _number_spawned(images: list[Image]) -> None:
+    """Each spawned process shares a number with its descendants. The run makes that a rank."""
+    count = 0
+    for image in images:
+        inherited = image.parent.row.get("spawned") if image.parent else None
+        if inherited is not None and not image.row["role"]:
+            image.row["spawned"] = inherited
+        elif image.is_spawned and not image.row["role"]:
+            image.row["spawned"], count = count, count + 1
+
+
+def assign_ranks(all_images: list[Image]) -> None:
+    """For the images of one run, in order of their start."""
+    _number_spawned(all_images)
+    images = [image for image in all_images if "spawned" not in image.row]
+    for image in all_images:
+        image.row["rank"] = None
     launched = any(image.under_launcher and image.mpi_rank is not None for image in images)
     for image in images:
         if image.row["role"]:

@@ -21,6 +21,8 @@ _MAX_COLUMNS = 16
 # A spool's counts are cut to this: it is far above any true one, and low enough to be summed.
 LARGEST = 1 << 56
 _MAX_RECORD_BYTES = 1 << 16
+# The sizes that these records had before they gained fields, which then read as 0.
+_SHORTER_BYTES = {RECORDS["event_record"]: 8, RECORDS["mpi_event"]: 48}
 # The sections whose records are the struct of the same name.
 _PLAIN_SECTIONS = [name for name in RECORDS if f"SECTION_{name.upper()}" in CONSTANTS]
 
@@ -99,11 +101,9 @@ class Spool:
 
     def _read_events(self) -> dict[str, CountedEvent | None]:
         """None stands for an event that the machine lacked."""
-        record, section = RECORDS["event_record"], self.section("EVENTS")
         events: dict[str, CountedEvent | None] = {}
-        for index in range(min(section.count, MAX_EVENTS)):
-            raw = self._read(section, index, 1).ljust(record.itemsize, b"\0")
-            name, first, encoding, terms, pmus, weights = np.frombuffer(raw, record, 1)[0].item()
+        records = self.records("EVENTS", RECORDS["event_record"])[:MAX_EVENTS]
+        for name, first, encoding, terms, pmus, weights in records.tolist():
             weights, pmus = tuple(weights[:terms].tolist()) or (1,), pmus or 1
             end = self.columns + len(weights) * pmus
             event = None
@@ -125,12 +125,17 @@ class Spool:
     def _decode(
         self, section: Section, record: np.dtype[Any], first: int = 0, count: int | None = None
     ) -> Records:
-        if section.count and not record.itemsize <= section.record_size <= _MAX_RECORD_BYTES:
+        size = section.record_size
+        is_shorter = size == _SHORTER_BYTES.get(record)
+        if section.count and not (is_shorter or record.itemsize <= size <= _MAX_RECORD_BYTES):
             raise self._damaged("a section's records have the wrong size")
         count = section.count - first if count is None else min(count, section.count - first)
         raw = self._read(section, first, count)
-        whole = len(raw) // max(1, section.record_size)
-        return np.ndarray(whole, record, raw, strides=section.record_size)
+        whole = len(raw) // max(1, size)
+        if is_shorter:
+            rows = np.frombuffer(raw, np.uint8, whole * size).reshape(whole, size)
+            return np.pad(rows, ((0, 0), (0, record.itemsize - size))).view(record)[:, 0]
+        return np.ndarray(whole, record, raw, strides=size)
 
     def records(self, kind: str, record: np.dtype[Any]) -> Records:
         return self._decode(self.section(kind), record)

@@ -210,11 +210,23 @@ class Step:
         environment["PERFLOW_STORE"] = chosen
         return Store(store_root(environment, self.text("site_store") or ""))
 
+    @property
+    def is_joined(self) -> bool:
+        """It is a component of `srun a : b`, whose tasks are all in one MPI_COMM_WORLD."""
+        return (
+            self.text("step_id") != "batch"
+            and bool(self.text("PMI_RANK") or self.text("PMIX_RANK"))
+            and bool(self.text("SLURM_PERFLOW_NONCE"))
+            and (self.number("SLURM_STEP_NUM_TASKS") or 0) > (self.number("tasks") or 1 << 32)
+        )
+
     def run_id(self, launch: str | None = None) -> str:
         """The same on every node of the step, or of the mpirun that `launch` names."""
         job = [self.text("SLURM_CLUSTER_NAME"), self.number("job_id"), self.restart]
         if launch := launch or self.text("instrumented"):
             return derive_run_id(*job, launch)
+        if self.is_joined:  # each component has a job id of its own
+            return derive_run_id(job[0], self.text("SLURM_PERFLOW_NONCE"))
         # A script has one node, and may have been submitted by something that loads no plugin.
         own = self.folder.name if self.text("step_id") == "batch" else None
         return derive_run_id(*job, self.text("step_id"), own or self.text("SLURM_PERFLOW_NONCE"))

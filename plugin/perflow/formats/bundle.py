@@ -30,7 +30,14 @@ _BATCH_ROWS = 1 << 17
 _MOST_BYTES, _MOST_ROWS = 64 << 30, 2 * 10**9
 _MOST_GROUP_BYTES = 1 << 30
 # Those that its job id, which is another cluster's, would be mistaken for.
-_FOREIGN = ("job_id", "array_job_id", "array_task_id", "het_job_id", "het_job_offset")
+_FOREIGN = (
+    "job_id",
+    "array_job_id",
+    "array_task_id",
+    "het_job_id",
+    "het_job_offset",
+    "component_job_ids",
+)
 _NEVER_NULL = {
     "runs": "nodes nodes_reported ranks only_launched samples cpu_s unsymbolized_s omissions",
     "paths": "path_id frames modules category",

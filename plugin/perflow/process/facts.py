@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
@@ -77,9 +78,15 @@ class RunFacts:
         self.first_ids: list[int] = []
         for node in nodes:
             self._add(node)
+        self._rank_spawned()
         self.events = list(dict.fromkeys(event for step in self.steps for event in step["events"]))
         self.mpirun = next((row for row in self.processes if row["role"] == "mpirun"), None)
         self._offsets_ns: dict[str, int] = {}
+
+    @property
+    def _leader_first(self) -> list[Row]:
+        """The steps. Those of a heterogeneous job's first component speak for the run."""
+        return sorted(self.steps, key=lambda step: step["job_id"] or 0)
 
     @property
     def span_ns(self) -> tuple[int, int] | None:
@@ -120,8 +127,20 @@ class RunFacts:
             self.processes.append(row | ids | {"host": step["host"]})
         for rows, name in ((self.threads, "thread"), (self.counters, "counter")):
             for row in node.rows(name):
-                process = self.processes[first + row["process"]]
-                rows.append(row | {"process_id": process["process_id"], "rank": process["rank"]})
+                rows.append(row | {"process_id": first + row["process"]})
+
+    def _rank_spawned(self) -> None:
+        """Spawned processes get the ranks after the first world's. Rows get their process's."""
+        first = [row for row in self.processes if row["spawned"] is None]
+        taken = [rank + 1 for rank in (*_known(first, "rank"), *_known(self.tasks, "task"))]
+        count = max([*taken, *_known(first, "mpi_size")], default=0)
+        ranks: dict[tuple[int, int], int] = {}
+        for row in self.processes:
+            if row["spawned"] is not None:
+                key = bisect_right(self.first_ids, row["process_id"]), row["spawned"]
+                row |= {"rank": ranks.setdefault(key, count + len(ranks)), "is_spawned": True}
+        for row in (*self.threads, *self.counters):
+            row["rank"] = self.processes[row["process_id"]]["rank"]
 
     def add_samples(self, samples: Counter[int], weights_us: Counter[int]) -> None:
         for row in self.processes:
@@ -209,7 +228,7 @@ class RunFacts:
         return {"nodes": nodes, "nodes_reported": reported, "ranks": count, "cpus_allocated": cpus}
 
     def _identity(self) -> Row:
-        command = _first(self.steps, "command")
+        command = _first(self._leader_first, "command")
         row = {"command": command, "step_id": _first(self.steps, "step_id")}
         if self.steps[0]["kind"] == "mpirun":
             row = {
@@ -260,8 +279,11 @@ class RunFacts:
         }
 
     def _run_row(self, ranks: list[Row]) -> Row:
-        copied = (*JOB_FACTS, "kind", "tag", "spec", "unwind", "requested_hz", "mem_limit_bytes")
-        row = {key: _first(self.steps, key) for key in (*copied, "perflow_version")}
+        copied = (*JOB_FACTS, "kind", "tag", "spec", "unwind", "requested_hz", "perflow_version")
+        row = {key: _first(self._leader_first, key) for key in copied}
+        row["mem_limit_bytes"] = max(_known(self.steps, "mem_limit_bytes"), default=None)
+        if len(job_ids := set(_known(self.steps, "job_id"))) > 1:
+            row["component_job_ids"] = sorted(job_ids)
         span_ns, elapsed_s = self.span_ns, self.elapsed_s
         launched_others = any(_known(self.steps, "launched_others"))
         started_ns = span_ns[0] if span_ns else _first(self.steps, "started_ns")

@@ -73,6 +73,7 @@ def _summarize_run(run: RunContext, names: Names) -> None:
     tables = facts.tables()
     (row,) = tables.pop("runs")
     row["unsymbolized_s"] = profile.unsymbolized_s
+    row["waits_recorded_share"] = blame.recorded_share
     if blame.until_ns is not None:
         row["waits_until_s"] = (blame.until_ns - start_ns) / 1e9
     sampled_mpi.sum_calls(run, profile.shares, profile.paths)

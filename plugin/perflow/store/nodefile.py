@@ -46,6 +46,7 @@ _ENCODINGS = {
     "sample.list.element.time_us": "DELTA_BINARY_PACKED",
     "sample.list.element.frame": "BYTE_STREAM_SPLIT",
     "mpi_event.list.element.posted_ns": "DELTA_BINARY_PACKED",
+    "mpi_event.list.element.sequence": "DELTA_BINARY_PACKED",
     "mpi_event.list.element.pending_ns": "BYTE_STREAM_SPLIT",
     "mpi_event.list.element.waited_ns": "BYTE_STREAM_SPLIT",
     "frame.list.element.frame": "DELTA_BINARY_PACKED",

@@ -87,8 +87,10 @@ PF_INLINE int pf_handle_point(struct pf_call *call) {
 
     int result = pf_call_forward(call);
     if (PF_UNLIKELY(result) && !(status && pf_mpi_has_received(result))) {
-        pf_event_drop(sends ? send->event : NULL);
-        pf_event_drop(last->event);
+        if (sends && !entry->is_persistent)
+            pf_event_drop(send);
+        if (receives)
+            pf_event_drop(last);
         pf_call_count(call);
         pf_point_let_go(last);
         return result;
@@ -139,11 +141,13 @@ PF_INLINE int pf_handle_probe(struct pf_call *call) {
                 .channel = group->channel,
             },
     };
-    const struct pf_transfer *seen = &found.transfer;
+    struct pf_transfer *seen = &found.transfer;
     pf_row_add_call(pf_tally_row(&call->thread->tally, call->name, PF_OPERATION_NONE, seen->peer,
                                  seen->peer >= 0 ? seen->tag : PF_MPI_NONE),
                     call->ticks);
-    pf_event_end(call, pf_event_post(call, entry->message ? PF_POST_RECEIVE : PF_POST_PROBE, seen));
+    seen->event = pf_event_post(call, entry->message ? PF_POST_RECEIVE : PF_POST_PROBE, seen);
+    pf_event_found(seen, entry->message);
+    pf_event_end(call, seen->event);
     if (entry->message && seen->peer != PF_MPI_NOBODY) {
         found.key = pf_message_key(pf_handle_at(PF_WORD(call, message), 0));
         pf_request_add(&found);

@@ -61,7 +61,7 @@ enum pf_post_kind {
     PF_POST_INIT = 6,
 };
 
-/* With `waits`: an operation, in the order of posting. */
+/* With `waits`: an operation. They are in the order of posting, unless there are pf_mpi_windows. */
 struct pf_mpi_event {
     uint64_t posted_ns;
     uint64_t began_ns; /* the call, or unbroken run of polls, that completed it; 0 if none has */
@@ -73,4 +73,25 @@ struct pf_mpi_event {
     uint16_t thread;
     uint8_t size; /* its place in pf_mpi_sizes */
     uint8_t kind; /* written last; 0 again if it is cancelled */
+    /* A record may end here. */
+    uint32_t ordinal; /* how many operations the process had posted before it */
+    /*
+     * Of a message: its number, from 1, among those of its peer and direction that have a like
+     * channel and tag. Both sides give it the same. Of a collective: how many came before it.
+     */
+    uint32_t sequence;
+};
+
+enum {
+    PF_MPI_PERIODS = 64,
+    PF_MPI_COLLECTIVES_PART = 8,
+};
+
+/*
+ * The section of events has filled. It now has at least the first `quota` operations of each period
+ * of Unix time, and the first collectives, up to a PF_MPI_COLLECTIVES_PART of that number.
+ */
+struct pf_mpi_windows {
+    uint32_t period_bits; /* a period is two to this power, in nanoseconds */
+    uint32_t quota;
 };

@@ -10,6 +10,7 @@ int pf_handle_init(struct pf_call *call, void *comm_rank, bool is_linked) {
         return result;
     pf_clear_weak_references(); /* for what has been loaded since the start */
     pf_mpi.is_linked = is_linked;
+    pf_events_begin();
     PF_STORE(pf_mpi.is_ready, true);
     struct pf_transfer transfer = pf_collective_on(call, &pf_world);
     pf_event_end(call, pf_event_post(call, PF_POST_INIT, &transfer));

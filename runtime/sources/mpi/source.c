@@ -13,9 +13,12 @@ static bool plan_sections(const struct pf_spec *spec, struct pf_spool_plan *plan
         (struct pf_section_need){sizeof(struct pf_mpi_row), .fraction = 16};
     plan->needs[PF_SECTION_MPI_SIZES] =
         (struct pf_section_need){sizeof(struct pf_mpi_sizes), .fraction = 128};
-    if (spec->switches[PF_WAITS])
+    if (spec->switches[PF_WAITS]) {
         plan->needs[PF_SECTION_MPI_EVENT] =
             (struct pf_section_need){sizeof(struct pf_mpi_event), .fraction = 2, .is_stream = true};
+        plan->needs[PF_SECTION_MPI_WINDOWS] =
+            (struct pf_section_need){sizeof(struct pf_mpi_windows), .fraction = 1 << 20};
+    }
     return true;
 }
 

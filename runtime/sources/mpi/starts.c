@@ -60,6 +60,8 @@ int pf_handle_free_request(struct pf_call *call) {
     pf_call_count(call);
     if (is_complete)
         pf_transfer_ended(call, &request.transfer, &status);
+    else if (found && request.is_active)
+        pf_event_abandon(request.transfer.event);
     if (found && request.transfer.group)
         pf_group_release(request.transfer.group);
     return result;

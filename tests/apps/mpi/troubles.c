@@ -127,6 +127,41 @@ static void chain(char **arguments) {
     end();
 }
 
+/*
+ * Many brief steps in which rank 0 is late, then as many for rank 1, and then one long delay of
+ * rank 1's. Each step has a wildcard, two tags out of order, and a cancelled request.
+ */
+static void phases(char **arguments) {
+    const long steps = strtol(arguments[0], NULL, 10);
+    begin();
+    for (long step = 0; step < 2 * steps; step++) {
+        const int tag = (int)(step % 1000);
+        MPI_Request request;
+        if (rank == step / steps) {
+            planted_s -= MPI_Wtime();
+            for (const double end = MPI_Wtime() + 100e-6; MPI_Wtime() < end;)
+                ;
+            planted_s += MPI_Wtime();
+            MPI_Isend(out, 8, MPI_BYTE, left, tag, WORLD, &request);
+            MPI_Request_free(&request);
+            MPI_Send(out, 8, MPI_BYTE, left, tag + 1, WORLD);
+            MPI_Recv(in, 8, MPI_BYTE, left, 0, WORLD, IGNORE);
+        } else {
+            MPI_Irecv(in, 8, MPI_BYTE, left, 2000, WORLD, &request);
+            MPI_Cancel(&request);
+            MPI_Wait(&request, IGNORE);
+            MPI_Recv(in, 8, MPI_BYTE, left, tag + 1, WORLD, IGNORE);
+            MPI_Recv(in, 8, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, IGNORE);
+            MPI_Send(out, 8, MPI_BYTE, left, 0, WORLD);
+        }
+    }
+    printf("%d %f\n", rank, planted_s);
+    if (rank == 1)
+        planted_work(0.5);
+    MPI_Barrier(WORLD);
+    MPI_Finalize();
+}
+
 /* Rank 1 waits for a message that nobody sends, or never stops working. */
 static void hang(char **arguments) {
     begin();
@@ -142,4 +177,4 @@ static void hang(char **arguments) {
 }
 
 MAIN(CASE(uneven), CASE(by_turns), CASE(slow_node), CASE(pieces), CASE(late), CASE(chain),
-     CASE(hang))
+     CASE(phases), CASE(hang))

@@ -127,9 +127,15 @@ def gaps(run: Run, calls: list[CallTime]) -> list[str]:
         )
     if unfinished := [f"{call.unfinished} in {call.call}" for call in calls if call.unfinished]:
         notes.append(f"Threads were still in a call at the end: {', '.join(unfinished)}.")
+    if run.waits_recorded_share is not None:
+        notes.append(
+            "Waits are estimated from windows spread over the whole run, since there were more "
+            f"calls than the record holds. The windows have {100 * run.waits_recorded_share:.3g} % "
+            "of its time."
+        )
     if run.waits_until_s is not None:
         notes.append(
-            f"Waits cover only the first {run.waits_until_s:.3g} s: the record of calls was full. "
+            f"Waits cover only the first {run.waits_until_s:.3g} s: the spool had no more room. "
             "Profile a shorter run."
         )
     return notes

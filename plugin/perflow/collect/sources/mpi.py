@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from perflow.collect.labels import labels
 from perflow.collect.spool import LARGEST, Records, Spool
 from perflow.collect.timed_calls import open_call_s
 from perflow.model.spool_layout import CONSTANTS, RECORDS, names_of
+from perflow.model.windows import thin
 from perflow.store.nodefile import ROWS_PER_GROUP, NodeWriter
 from perflow.store.schema import Row, from_arrays
 from perflow.tables.catalog import NODE_TABLES
@@ -20,6 +22,7 @@ from perflow.tables.catalog import NODE_TABLES
 _OPERATIONS = {n: name for n, name in names_of("OPERATION_").items() if name != "none"}
 _KINDS = names_of("POST_")
 _KEY = ("call", "operation", "peer", "tag")
+_MOST_PERIOD_BITS = 56
 _UNSET = np.iinfo(np.uint64).max
 
 
@@ -46,6 +49,8 @@ def _totals(spool: Spool, process: Row) -> pa.Table | None:
     rows = rows.compress(rows["call"] > 0)
     if not len(rows):
         return None
+    if "spawned" in process:  # its peers are numbered in another world than the run's ranks
+        rows["peer"] = rows["tag"] = -1
     merged = _merged(rows)
     peers = merged["peer"]
     if process["world_size"] == 1 and process["rank"]:  # one of several that each run alone
@@ -78,7 +83,8 @@ def _unfinished_rows(spool: Spool, process: Row) -> list[Row]:
     for activity in spool.table("activity"):
         if activity["state"] == CONSTANTS["STATE_MPI"]:
             wall_s = open_call_s(spool, activity, process["ended_ns"])
-            peer, tag = int(activity["peer"]), int(activity["tag"])
+            peer = -1 if "spawned" in process else int(activity["peer"])
+            tag = int(activity["tag"])
             nothing = 0 if process["mpi_library"] else None
             rows.append(
                 {"process": process["process"], "call": spool.text(int(activity["call"])) or "?"}
@@ -125,38 +131,63 @@ class MpiCollector(Collector):
             self.out.add("mpi", totals)
         self.out.add_rows("mpi", _unfinished_rows(spool, process))
         self.out.add_rows("mpi_size", _size_rows(spool, process["process"]))
-        if (process["world_size"] or 0) > 1:
+        if (process["world_size"] or 0) > 1 and "spawned" not in process:
             # A script may run one MPI program after another, and each numbers its channels afresh.
             self._worlds[launch, process["rank"]] += 1
             world = f"{launch} {self._worlds[launch, process['rank']]}"
             self._add_events(spool, process, zlib.crc32(os.fsencode(world)) << 24)
 
+    def _records(self, spool: Spool, process: Row) -> Iterator[Records]:
+        """Its operations, in the order of posting. What they leave out goes into `mpi_gap`."""
+        windows = spool.table("mpi_windows")
+        bits, quota = windows[0].item() if len(windows) else (0, 0)
+        if not quota or bits > _MOST_PERIOD_BITS:
+            yield from spool.stream("mpi_event", ROWS_PER_GROUP)
+            return
+        records = spool.table("mpi_event")
+        posted_ns = records["posted_ns"].clip(0, 1 << 62).astype(np.int64)
+        order = np.lexsort((records["ordinal"], posted_ns))
+        thinned = thin(
+            posted_ns[order] + spool.facts["epoch_ns"], records["kind"][order], bits, quota
+        )
+        self.out.add_rows(
+            "mpi_gap",
+            [
+                {"process": process["process"], "period_ns": period, "from_ns": start, "to_ns": end}
+                for period, start, end in thinned.gaps.tolist()
+            ],
+        )
+        order = order[thinned.kept]
+        for first in range(0, len(order), ROWS_PER_GROUP):
+            yield records.take(order[first : first + ROWS_PER_GROUP])
+
     def _add_events(self, spool: Spool, process: Row, world: int) -> None:
         calls: dict[int, int] = {}
-        for claimed in spool.stream("mpi_event", ROWS_PER_GROUP):
+        for claimed in self._records(spool, process):
             events = claimed.compress(
                 np.isin(claimed["kind"], list(_KINDS))
                 & (claimed["posted_ns"] >= spool.facts["started_ns"])
                 & (claimed["posted_ns"] < 1 << 62)
-                & (claimed["began_ns"] <= claimed["ended_ns"])
-                & (claimed["ended_ns"] < 1 << 62)
+                & ((claimed["began_ns"] <= claimed["ended_ns"]) | (claimed["ended_ns"] == 0))
+                & (np.maximum(claimed["began_ns"], claimed["ended_ns"]) < 1 << 62)
             )
             posted, began, ended = (
                 events[f"{name}_ns"].astype(np.int64) for name in ("posted", "began", "ended")
             )
+            is_pending = (began == 0) | (ended == 0)
             distinct, index = np.unique(events["call"], return_inverse=True)
             numbers = [calls.setdefault(offset, len(calls)) for offset in distinct.tolist()]
             arrays: dict[str, Any] = {
                 name: events[name].astype(np.int64)
-                for name in ("thread", "kind", "peer", "tag", "size")
+                for name in ("thread", "kind", "peer", "tag", "size", "sequence")
             }
             arrays |= {
                 "process": process["process"],
                 "call": np.array(numbers, np.int64)[index],
                 "channel": events["channel"].astype(np.int64) ^ world,
                 "posted_ns": posted + spool.facts["epoch_ns"],
-                "pending_ns": pa.array(began - posted, mask=began == 0),
-                "waited_ns": pa.array(ended - began, mask=began == 0),
+                "pending_ns": pa.array(began - posted, mask=is_pending),
+                "waited_ns": pa.array(ended - began, mask=is_pending),
             }
             self.out.add("mpi_event", from_arrays(NODE_TABLES["mpi_event"], len(events), arrays))
         process["mpi_calls"] = [spool.text(offset) or "?" for offset in calls]

@@ -23,7 +23,7 @@ _CHARGED = """SELECT frames, modules, sum(wall_s) AS seconds FROM wait_causes
     GROUP BY ALL ORDER BY ALL"""
 _WORLDS = """SELECT run_id, count(world_size) > 0 AS is_recorded FROM processes GROUP BY ALL"""
 _ALONE = """SELECT run_id, exe, command, list(DISTINCT rank ORDER BY rank) AS ranks FROM processes
-    WHERE world_size = 1 AND rank IS NOT NULL GROUP BY ALL"""
+    WHERE world_size = 1 AND rank IS NOT NULL AND is_spawned IS NULL GROUP BY ALL"""
 _OUTGOING = "operation IN ('send', 'collective', 'one_sided')"
 _TINY = f"""SELECT run_id, rank, call, sum(transfers)::BIGINT AS transfers FROM mpi_sizes
     WHERE {_OUTGOING} AND up_to_bytes <= {_TINY_BYTES} GROUP BY ALL"""

@@ -1,1 +1,1 @@
-"""Wait states, from what `waits` records: events → matching → clocks → states → blame."""
+"""Wait states, from `waits`: events → matching → clocks → states → coverage → blame."""

@@ -10,6 +10,7 @@ from perflow.process.facts import RunFacts
 from perflow.process.thread_overlap import Floats
 from perflow.process.waits.charges import Charges, charge
 from perflow.process.waits.clocks import Clocks, align
+from perflow.process.waits.coverage import Coverage
 from perflow.process.waits.events import NEVER, Events, read_events
 from perflow.process.waits.matching import match_collectives, match_messages
 from perflow.process.waits.states import KINDS, Waits, find_waits
@@ -23,6 +24,7 @@ class Blame:
 
     table: pa.Table | None = None
     until_ns: int | None = None  # where the record ends, if that is before the run does
+    recorded_share: float | None = None  # of the time, if the waits are estimated from windows
     origin_ns: int = 0
     hosts: dict[str, int] = field(default_factory=dict)
     clocks: Clocks | None = None
@@ -63,22 +65,25 @@ def _on_one_clock(events: Events, clocks: Clocks) -> Events:
     return events.with_times(*times)
 
 
-def _curves(charges: Charges) -> dict[int, tuple[Integers, Floats]]:
+def _curves(charges: Charges, weights: Floats) -> dict[int, tuple[Integers, Floats]]:
     culprits = np.tile(charges.culprit, 2)
     times = np.r_[charges.start, charges.end]
-    steps = np.r_[charges.sign, -charges.sign]
+    steps = np.r_[weights, -weights]
     order = np.lexsort((times, culprits))
     curves = {}
     for own in np.split(order, np.flatnonzero(np.diff(culprits[order])) + 1):
-        waited = np.r_[0, np.cumsum(np.cumsum(steps[own])[:-1] * (np.diff(times[own]) / 1e9))]
+        waiting = np.cumsum(steps[own])[:-1].round(6)  # or rounding's rest would wait through gaps
+        waited = np.r_[0, np.cumsum(waiting * (np.diff(times[own]) / 1e9))]
         if waited[-1] > 0:
             curves[int(culprits[own[0]])] = times[own], waited
     return curves
 
 
-def _table(run_id: str, calls: list[str], waits: Waits, charges: Charges) -> pa.Table:
+def _table(
+    run_id: str, calls: list[str], waits: Waits, charges: Charges, weights: Floats
+) -> pa.Table:
     keys = [column[charges.wait] for column in (waits.rank, waits.call, waits.kind, waits.peer)]
-    lengths = (charges.end - charges.start) * charges.sign
+    lengths = np.rint((charges.end - charges.start) * weights).astype(np.int64)
     found, (waited,) = sum_by(np.stack([*keys, charges.culprit]), lengths[np.newaxis])
     rank, call, kind, peer, culprit = found[:, waited > 0]
     arrays = {"run_id": run_id, "rank": rank, "culprit": culprit, "peer": peer}
@@ -98,12 +103,19 @@ def assign_blame(run_id: str, facts: RunFacts) -> Blame:
     events = _on_one_clock(recording.events, clocks)
     until = int(events.posted[recording.cut_at].min()) if len(recording.cut_at) else None
     waits = find_waits(events, messages, collectives, 1 << 62 if until is None else until)
+    first_ns, last_ns = int(events.posted.min()), int(events.posted.max())
+    gaps = [clocks.corrected(int(gap[0]), gap[1:]) for gap in recording.gaps]
+    coverage = Coverage.around(np.array(gaps, np.int64).reshape(-1, 3), min(0, first_ns))
+    waits, weights = coverage.clip(waits)
     charges = charge(waits)
+    weights = weights[charges.wait] * charges.sign
+    span_ns = max(last_ns, int(coverage.starts[-1]), 1)
     return Blame(
-        table=_table(run_id, recording.calls, waits, charges),
+        table=_table(run_id, recording.calls, waits, charges, weights),
+        recorded_share=max(0, 1 - coverage.missing_ns / span_ns) if coverage.missing_ns else None,
         until_ns=None if until is None else recording.origin_ns + until,
         origin_ns=recording.origin_ns,
         hosts={host: number for number, host in enumerate(recording.hosts)},
         clocks=clocks,
-        curves=_curves(charges),
+        curves=_curves(charges, weights),
     )

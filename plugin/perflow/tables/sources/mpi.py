@@ -13,7 +13,8 @@ _WAITS = Tables(
     node={
         "mpi_event": """process INTEGER, thread INTEGER, kind INTEGER, call INTEGER,
             channel BIGINT, peer INTEGER, tag INTEGER, size INTEGER, posted_ns BIGINT,
-            pending_ns BIGINT, waited_ns BIGINT""",
+            pending_ns BIGINT, waited_ns BIGINT, sequence BIGINT""",
+        "mpi_gap": "process INTEGER, period_ns BIGINT, from_ns BIGINT, to_ns BIGINT",
     },
     published={
         "waits": """run_id PUBLIC, rank INTEGER, call PUBLIC, kind PUBLIC, culprit INTEGER,
