@@ -108,15 +108,28 @@ download_sshd() {
     install_packages "${libraries[@]}"
 }
 
-# Takes such as python-3.8, python-3.14t or openjdk-21. The tests of one that cannot be had skip.
+# Installs conda-forge's package $2 into .cache/$1. The tests of one that cannot be had skip.
+download_from_conda_forge() {
+    [ -d "$root/.cache/$1/bin" ] && return
+    say "Installing $2 into .cache/$1"
+    micromamba create -q -y -p "$root/.cache/$1" -c conda-forge "$2" >/dev/null ||
+        say "micromamba could not install $2"
+}
+
+# Takes such as python-3.8, python-3.14t or openjdk-21.
 download_interpreters() {
     local name version package
     for name in "$@"; do
-        [ -d "$root/.cache/interpreters/$name/bin" ] && continue
         version=${name#*-} package=${name%-*}
         [[ $version != *t ]] || package="python-freethreading"
-        say "Installing $name into .cache/interpreters"
-        micromamba create -q -y -p "$root/.cache/interpreters/$name" -c conda-forge \
-            "$package=${version%t}" >/dev/null || say "micromamba could not install $name"
+        download_from_conda_forge "interpreters/$name" "$package=${version%t}"
+    done
+}
+
+# Takes such as mpich-4.3 or openmpi-5.
+download_mpis() {
+    local name
+    for name in "$@"; do
+        download_from_conda_forge "mpi/$name" "${name/-/=}"
     done
 }

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from harness.apps import SOURCES, need
-from harness.mpi import build, mpirun, on_each_mpi
+from harness.mpi import build, mpirun, on_each_mpi, on_every_mpi
 from perflow.resources import runtime_library
 
 NONE = -100  # as in ledger.h
@@ -33,22 +33,23 @@ def assert_matches_ledger(user):
     assert {row[:4]: row[4:] for row in rows if row[1] in named or row[5]} == expected
 
 
-@on_each_mpi
+@on_every_mpi
 @pytest.mark.parametrize("spec", ["", "waits"])
 def test_point_to_point(user, apps, mpi, spec):
     user.profile(*mpirun(mpi, 4), build(apps, mpi, "point.c"), "everything", spec=spec)
     assert_matches_ledger(user)
     user.assert_all_sent_was_received()
-    assert user.value("select mpi_library from runs") == {"mpich": "MPICH"}.get(mpi, "Open MPI")
+    family = "MPI ABI" if "+abi" in mpi else "Open MPI" if "openmpi" in mpi else "MPICH"
+    assert user.value("select mpi_library from runs") == family
 
 
-@on_each_mpi
+@on_every_mpi
 def test_collective_one_sided_and_file(user, apps, mpi):
     user.profile(*mpirun(mpi, 4), build(apps, mpi, "collective.c"), spec="waits")
     assert_matches_ledger(user)
 
 
-@on_each_mpi
+@on_every_mpi
 def test_threads_that_all_call_mpi(user, apps, mpi):
     user.profile(*mpirun(mpi, 1), build(apps, mpi, "point.c"), "threads")
     assert_matches_ledger(user)
@@ -137,4 +138,4 @@ def test_a_full_record_of_waits_is_told_and_leaves_the_totals_exact(user, apps):
     user.profile(*mpirun("openmpi", 2), program, "pieces", 128, spec="waits", env=small)
     assert user.sql("select messages, bytes from messages") == [(1 << 16, 1 << 23)] * 2
     user.assert_all_sent_was_received()
-    assert "Waits cover only the first" in user.perflow("report").stdout
+    assert "Waits are estimated from windows" in user.perflow("report").stdout

@@ -5,10 +5,10 @@
 
 struct pf_mpi_library pf_mpi;
 
-enum { THREAD_MULTIPLE = 3 };
-
 /* Its handles are addresses, which identify_open_mpi fills in. */
 static const struct pf_abi open_mpi = {
+    .kind = PF_ABI_OPEN_MPI,
+    .name = "Open MPI",
     .handle_size = 8,
     .status_size = 24,
     .handle_mask = UINTPTR_MAX,
@@ -16,8 +16,10 @@ static const struct pf_abi open_mpi = {
     .tag_at = 4,
     .error_at = 8,
     .any_source = -1,
+    .any_tag = -1,
     .proc_null = -2,
     .root = -4,
+    .thread_multiple = 3,
     .truncated = 15,
     .in_status = 18,
     .pending = 19,
@@ -29,6 +31,8 @@ static const struct pf_abi open_mpi = {
 
 /* Intel MPI, Cray MPICH, MVAPICH and ParaStation MPI share it. */
 static const struct pf_abi mpich = {
+    .kind = PF_ABI_MPICH,
+    .name = "MPICH",
     .handle_size = 4,
     .status_size = 20,
     .handle_mask = UINT32_MAX,
@@ -36,8 +40,10 @@ static const struct pf_abi mpich = {
     .tag_at = 12,
     .error_at = 16,
     .any_source = -2,
+    .any_tag = -1,
     .proc_null = -1,
     .root = -3,
+    .thread_multiple = 3,
     .truncated = 14,
     .in_status = 17,
     .pending = 18,
@@ -50,6 +56,35 @@ static const struct pf_abi mpich = {
     .null_type = 0x0c000000,
     .null_request = 0x2c000000,
     .null_groups = {0x04000000, 0x20000000, 0},
+};
+
+/* Version 1 of the ABI that MPI 5.0 defines. Its library is libmpi_abi, whoever builds it. */
+static const struct pf_abi standard = {
+    .kind = PF_ABI_STANDARD,
+    .name = "MPI ABI",
+    .handle_size = 8,
+    .status_size = 32,
+    .handle_mask = UINTPTR_MAX,
+    .source_at = 0,
+    .tag_at = 4,
+    .error_at = 8,
+    .any_source = -1,
+    .any_tag = -2,
+    .proc_null = -3,
+    .root = -4,
+    .thread_multiple = 4096,
+    .truncated = 15,
+    .in_status = 19,
+    .pending = 18,
+    .cartesian = 211,
+    .graph = 212,
+    .in_place = 1,
+    .status_ignore = 0,
+    .world = 0x101,
+    .byte = 0x247,
+    .null_type = 0x200,
+    .null_request = 0x180,
+    .null_groups = {0x100, 0x110, 0x118},
 };
 
 /* In the order of struct pf_mpi_queries. */
@@ -76,6 +111,8 @@ static const char query_names[][32] = {
     "PMPI_Request_get_status",
     "PMPI_Status_set_elements_x",
     "PMPI_Status_set_cancelled",
+    "PMPI_Get_elements_x",
+    "PMPI_Test_cancelled",
 };
 enum { QUERIES = sizeof query_names / sizeof *query_names };
 _Static_assert(sizeof(struct pf_mpi_queries) == QUERIES * sizeof(void *), "a name for each");
@@ -123,32 +160,39 @@ static bool reads_statuses_right(void) {
            pf_status_is_cancelled(&status) && pf_status_bytes(&status) == (uint64_t)bytes;
 }
 
+static bool identify_abi(const struct pf_object *library) {
+    if (strstr(library->soname, "abi")) {
+        /* Drafts of that ABI had other constants, and lack this function or give no version. */
+        int (*get_version)(int *, int *) = pf_object_symbol(library, "PMPI_Abi_get_version");
+        int major = 0;
+        int minor = 0;
+        pf_mpi.abi = standard;
+        return get_version && !get_version(&major, &minor) && major == 1;
+    }
+    if (identify_open_mpi(library))
+        return true;
+    pf_mpi.abi = mpich;
+    return pf_object_symbol(library, "MPIR_Dup_fn"); /* what its mpi.h calls MPI_DUP_FN */
+}
+
 bool pf_mpi_identify(void *comm_rank) {
     struct pf_object library;
-    /* Both also build a libmpi_abi, for the standard's ABI, which is a third. */
-    if (!pf_object_at((uintptr_t)comm_rank, &library) || strstr(library.soname, "abi"))
+    if (!pf_object_at((uintptr_t)comm_rank, &library) || !identify_abi(&library))
         return false;
-    pf_mpi.is_open_mpi = identify_open_mpi(&library);
-    if (!pf_mpi.is_open_mpi) {
-        if (!pf_object_symbol(&library, "MPIR_Dup_fn")) /* what its mpi.h calls MPI_DUP_FN */
-            return false;
-        pf_mpi.abi = mpich;
-    }
     struct pf_process *process = pf_spool_process();
-    int level = THREAD_MULTIPLE;
+    int level = pf_mpi.abi.thread_multiple;
     if (!find_queries(&library) || !reads_statuses_right() || pf_mpi.ask.query_thread(&level) ||
         pf_mpi.ask.comm_rank(pf_mpi.abi.world, &process->world_rank) ||
         pf_mpi.ask.comm_size(pf_mpi.abi.world, &process->world_size))
         return false;
-    pf_mpi.is_threaded = level == THREAD_MULTIPLE;
-    const char *name = pf_mpi.is_open_mpi ? "Open MPI" : "MPICH";
-    process->mpi_library = pf_spool_text(name, strlen(name));
+    pf_mpi.is_threaded = level == pf_mpi.abi.thread_multiple;
+    process->mpi_library = pf_spool_text(pf_mpi.abi.name, strlen(pf_mpi.abi.name));
     return true;
 }
 
 /* A handle of MPICH's has its kind of object in four bits, which its null handle shares. */
 static bool is_like(pf_word handle, pf_word null) {
-    bool has_kind = !pf_mpi.is_open_mpi && null;
+    bool has_kind = pf_mpi.abi.kind == PF_ABI_MPICH && null;
     return handle && handle != null && (!has_kind || ((handle ^ null) >> 26 & 15) == 0);
 }
 

@@ -6,16 +6,20 @@
 
 #include <string.h>
 
-/* Room for a status of either ABI. */
+/* Room for a status of any ABI. */
 struct pf_status {
-    uint64_t words[3];
+    uint64_t words[4];
 };
 
+enum pf_abi_kind { PF_ABI_OPEN_MPI, PF_ABI_MPICH, PF_ABI_STANDARD };
+
 struct pf_abi {
+    enum pf_abi_kind kind;
+    const char *name;
     unsigned handle_size, status_size;
     pf_word handle_mask;
     unsigned source_at, tag_at, error_at; /* in a status */
-    int any_source, proc_null, root;
+    int any_source, any_tag, proc_null, root, thread_multiple;
     int truncated, in_status, pending; /* error classes */
     int cartesian, graph;
     pf_word in_place, status_ignore;
@@ -44,18 +48,19 @@ struct pf_mpi_queries {
     int (*request_get_status)(pf_word, int *, void *);
     int (*status_set_elements_x)(void *, pf_word, int64_t);
     int (*status_set_cancelled)(void *, int);
+    int (*get_elements_x)(const void *, pf_word, int64_t *);
+    int (*test_cancelled)(const void *, int *);
 };
 
 extern PF_HIDDEN struct pf_mpi_library {
     bool is_ready; /* it is known, and between MPI_Init and MPI_Finalize */
     bool is_threaded;
     bool is_linked; /* so no caller can mean another */
-    bool is_open_mpi;
     struct pf_abi abi;
     struct pf_mpi_queries ask;
 } pf_mpi;
 
-enum { PF_ANY_TAG = -1, PF_UNDEFINED = -32766 }; /* in both */
+enum { PF_UNDEFINED = -32766 }; /* in all */
 
 /* After MPI_Init, given the library's PMPI_Comm_rank. False for one that we do not know. */
 bool pf_mpi_identify(void *comm_rank);
@@ -80,16 +85,28 @@ PF_INLINE int pf_status_field(const void *status, unsigned offset) {
     return value;
 }
 
-/* These two read private fields. pf_mpi_identify checks them against the library. */
+/*
+ * These two read private fields, which pf_mpi_identify checks against the library. The standard's
+ * ABI leaves those to each implementation, so there they ask.
+ */
 PF_INLINE uint64_t pf_status_bytes(const void *status) {
     const uint32_t *fields = status;
-    return pf_mpi.is_open_mpi ? fields[4] | (uint64_t)fields[5] << 32
-                              : fields[0] | (uint64_t)(fields[1] >> 1) << 32;
+    if (pf_mpi.abi.kind == PF_ABI_OPEN_MPI)
+        return fields[4] | (uint64_t)fields[5] << 32;
+    if (pf_mpi.abi.kind == PF_ABI_MPICH)
+        return fields[0] | (uint64_t)(fields[1] >> 1) << 32;
+    int64_t bytes = 0;
+    pf_mpi.ask.get_elements_x(status, pf_mpi.abi.byte, &bytes);
+    return bytes > 0 ? (uint64_t)bytes : 0;
 }
 
 PF_INLINE bool pf_status_is_cancelled(const void *status) {
     const uint32_t *fields = status;
-    return pf_mpi.is_open_mpi ? fields[3] != 0 : fields[1] & 1;
+    if (pf_mpi.abi.kind != PF_ABI_STANDARD)
+        return pf_mpi.abi.kind == PF_ABI_OPEN_MPI ? fields[3] != 0 : fields[1] & 1;
+    int is_cancelled = 0;
+    pf_mpi.ask.test_cancelled(status, &is_cancelled);
+    return is_cancelled;
 }
 
 int pf_mpi_error_class(int error);

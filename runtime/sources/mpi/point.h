@@ -17,7 +17,7 @@ PF_INLINE void pf_point_describe(struct pf_call *call, struct pf_group *group,
         .call = call->name,
         .operation = operation,
         .peer = pf_group_peer(group, rank),
-        .tag = tag == PF_ANY_TAG ? PF_MPI_ANY : tag,
+        .tag = tag == pf_mpi.abi.any_tag ? PF_MPI_ANY : tag,
         /* Partitioned operations match only each other. */
         .channel = group ? group->channel + call->entry->partitions : 0,
     };
@@ -33,7 +33,8 @@ PF_INLINE void pf_point_describe_receive(struct pf_call *call, struct pf_group *
         pf_point_describe(call, group, PF_OPERATION_RECEIVE, PF_INT(call, source),
                           PF_INT(call, source_tag), transfer);
         /* MPICH 4.0 completes an MPI_Isendrecv with whatever status its request last held. */
-        transfer->has_own_bytes = entry->partitions || (entry->other_count && !pf_mpi.is_open_mpi);
+        transfer->has_own_bytes =
+            entry->partitions || (entry->other_count && pf_mpi.abi.kind != PF_ABI_OPEN_MPI);
         if (entry->partitions)
             transfer->bytes = pf_point_data_bytes(call);
         else if (entry->other_count && transfer->peer != PF_MPI_NOBODY)
@@ -122,8 +123,8 @@ PF_INLINE int pf_handle_probe(struct pf_call *call) {
     const void *status = pf_call_status(call, &own);
     if (!call->is_untimed)
         pf_call_show(call, pf_group_peer(pf_call_group(call), PF_INT(call, source)),
-                     PF_INT(call, source_tag) == PF_ANY_TAG ? PF_MPI_ANY
-                                                            : PF_INT(call, source_tag));
+                     PF_INT(call, source_tag) == pf_mpi.abi.any_tag ? PF_MPI_ANY
+                                                                    : PF_INT(call, source_tag));
     int result = pf_call_forward(call);
     if (call->is_fruitless)
         return result;

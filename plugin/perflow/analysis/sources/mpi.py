@@ -123,7 +123,8 @@ def gaps(run: Run, calls: list[CallTime]) -> list[str]:
     elif calls and not run.mpi_library:
         notes.append(
             "Bytes, peers and waits are missing: only calls and times are recorded for an MPI that "
-            "is neither Open MPI nor of MPICH's family, or that was started without MPI_Init."
+            "has neither Open MPI's, MPICH's nor the standard's ABI, or that was started without "
+            "MPI_Init."
         )
     if unfinished := [f"{call.unfinished} in {call.call}" for call in calls if call.unfinished]:
         notes.append(f"Threads were still in a call at the end: {', '.join(unfinished)}.")
