@@ -189,3 +189,13 @@ def test_callgrind_s_threads_and_recursion(user):
     user.perflow("import", "callgrind.out.7", "callgrind.out.7-01")
     query = "select function, self_value, total_value, calls from callgrind_costs order by 1"
     assert user.sql(query) == [("a", 20, 40, 2), ("b", 20, 30, 2), ("main", 10, 50, 0)]
+
+
+def test_callgrind_s_recursion_without_its_levels_is_named(user):
+    """main calls a, b, a and b, each inside the last. Each call costs 10 by itself."""
+    text = "# callgrind format\nevents: Ir\n"
+    for caller, own, callee, below in ("main", 10, "a", 40), ("a", 20, "b", 40), ("b", 20, "a", 20):
+        text += f"fn={caller}\n1 {own}\ncfn={callee}\ncalls=1 1\n1 {below}\n"
+    (user.folder / "callgrind.out.7").write_text(text)
+    assert "--separate-recs=1" in user.perflow("import", "callgrind.out.7").stderr
+    assert user.value("select max(total_value) from callgrind_costs") == 50

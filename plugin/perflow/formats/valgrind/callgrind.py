@@ -1,5 +1,6 @@
 """Callgrind's costs and calls. Positions are skipped: costs are kept by function."""
 
+import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -7,6 +8,8 @@ from collections.abc import Iterable
 from perflow.formats.named_stacks import TextFile
 from perflow.formats.valgrind.output import Output
 from perflow.symbols.names import module_name
+
+logger = logging.getLogger(__name__)
 
 _Function = tuple[str, str]  # its name, and its binary
 _NAMED = re.compile(r"(c?)(ob|fl|fi|fe|fn)=\s*(?:\((\d+)\))? *(.*)")
@@ -89,8 +92,28 @@ class _Reader:
             self.calls[base(caller), base(callee)][0] += count
             self.calls[base(caller), base(callee)][1] += value if callee == base(callee) else 0
 
+    def _cap_totals(self) -> None:
+        """Without those names, each level of a cycle of calls counts all the deeper ones again."""
+        whole: Counter[str] = sum(self.own.values(), Counter())
+        excess = {each: self.own[each] + below - whole for each, below in self.below.items()}
+        # A frame that is open across a dump can be a few instructions over.
+        too_high = sorted(
+            name
+            for (name, _), over in excess.items()
+            if any(value > whole[event] / 100 for event, value in over.items())
+        )
+        if too_high:
+            logger.warning(
+                "%s and others call each other, and Callgrind did not tell the levels apart, so "
+                "their totals are too high. Run it without --separate-recs=1.",
+                too_high[0],
+            )
+        for function, over in excess.items():
+            self.below[function].subtract(over)
+
     def finish(self) -> Output:
         self._merge_recursion()
+        self._cap_totals()
         rows, called = self.output.rows, Counter[_Function]()
         part = {"dump": self.dump or None}
         for (caller, callee), (calls, value) in self.calls.items():
