@@ -73,6 +73,7 @@ def test_a_child_that_no_fork_made_is_sampled_and_leaves_its_parent_s_books_alon
     assert user.value("select max(heap_peak_bytes) from processes") == pytest.approx(
         10 << 20, rel=0.01
     )
+    assert user.sql("select process_id from processes where parent_id > process_id") == []
 
 
 @pytest.mark.undisturbed

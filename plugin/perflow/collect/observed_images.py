@@ -114,6 +114,13 @@ def _follow_exec(seen: Image, recorded: list[Image]) -> None:
             seen.row[key] = max(0.0, seen.row[key] - max(0.0, spent_s))
 
 
+def _start_after(child: Row, parent_started_ns: int) -> None:
+    """Its start is known only roughly, and must not put it before its parent."""
+    if 0 <= parent_started_ns - child["started_ns"] < _START_SLACK_NS:
+        child["started_ns"] = parent_started_ns + 1
+        child["ended_ns"] = max(child["ended_ns"], child["started_ns"])
+
+
 def _link_execs(images: list[Image]) -> None:
     newest: dict[int, Image] = {}
     for image in images:
@@ -158,6 +165,8 @@ def add_observed(images: list[Image], observation: Observation) -> list[str]:
         found[number] = image = twin or seen
         if not image.parent and (parent := found.get(record["parent"])) is not image:
             image.parent = parent
+        if not twin and image.parent:
+            _start_after(image.row, image.parent.row["started_ns"])
         gaps |= record["gaps"]
     images.sort(key=lambda image: image.row["started_ns"])
     _link_execs(images)

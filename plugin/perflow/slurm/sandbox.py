@@ -114,10 +114,11 @@ class Sandbox:
         # No cgroup is used, but slurmd insists on loading one of these.
         cgroups = "cgroup/v1" if self._slurm.release < "23.11" else "disabled"
         (folder / "cgroup.conf").write_text(f"CgroupPlugin={cgroups}\n")
+        # A newer srun launches no heterogeneous step on nodes that have the same host name.
         node_lines = [
-            f"NodeName={node} NodeHostname=localhost NodeAddr=127.0.0.1 Port={port} "
+            f"NodeName={node} NodeHostname=127.0.0.{number} NodeAddr=127.0.0.1 Port={port} "
             f"CPUs={_CPUS_PER_NODE} RealMemory=8000"
-            for node, port in zip(self._nodes, ports, strict=True)
+            for number, (node, port) in enumerate(zip(self._nodes, ports, strict=True), 1)
         ]
         template = Template(Path(__file__).with_name("sandbox.conf").read_text())
         settings = {"folder": folder, "plugstack": site.plugstack, "nodes": "\n".join(node_lines)}
