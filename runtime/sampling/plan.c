@@ -93,12 +93,12 @@ static void close_columns(const int *fds) {
  * The kernel stops an event that interrupts more often than its limit, and the counts then fall
  * short. It judges each tick alone, so the rate stays at half of that limit.
  */
-static uint64_t unthrottled_hz(void) {
+static uint64_t unthrottled(uint64_t hz) {
     char text[24];
     uint64_t most = UINT32_MAX;
     if (pf_read_file("/proc/sys/kernel/perf_event_max_sample_rate", text, sizeof text))
         pf_digits(text, 10, &most);
-    return pf_max(1, most / 2);
+    return pf_min(hz, most / 2) ?: 1;
 }
 
 /* Returns false if the machine has none of its counters, or the columns have run out. */
@@ -123,7 +123,7 @@ void pf_plan_make(const struct pf_spec *spec, bool deferred) {
      * A little off the round figure. In step with the kernel's tick, every tick could land in a
      * sample's delivery, and the kernel would book the program's user time as system time.
      */
-    pf_plan.interval_ns = 993000 / pf_min(spec->hz, unthrottled_hz()) * UINT64_C(1000);
+    pf_plan.interval_ns = 993000 / unthrottled(spec->hz) * UINT64_C(1000);
     for (unsigned i = 0; i < spec->event_count; i++) {
         pf_plan.column_of[i] = (int)pf_plan.columns;
         if (!add_event(&spec->events[i], &pf_plan.formulas[i], fds))

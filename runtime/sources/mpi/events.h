@@ -42,7 +42,7 @@ PF_INLINE void pf_event_end(const struct pf_call *call, struct pf_mpi_event *eve
 PF_INLINE void pf_event_found(const struct pf_transfer *transfer, bool takes_message) {
     if (!PF_UNLIKELY(pf_mpi_recording.waits))
         return;
-    const uint32_t sequence = pf_event_count_message(transfer, false, takes_message);
+    const uint32_t sequence = pf_event_count_message(transfer, false, takes_message ? 1 : 0);
     if (transfer->event)
         transfer->event->sequence = sequence;
 }

@@ -90,9 +90,9 @@ static void begin_windows(void) {
 }
 
 static struct pf_mpi_event *record_for(const struct pf_mpi_event *event, enum pf_post_kind kind) {
-    struct pf_mpi_event *record = NULL;
-    if (!state.windows && !(record = pf_spool_try_claim(PF_SECTION_MPI_EVENT, 1)) &&
-        pf_spool_count(PF_SECTION_MPI_WINDOWS))
+    struct pf_mpi_event *record =
+        state.windows ? NULL : pf_spool_try_claim(PF_SECTION_MPI_EVENT, 1);
+    if (!record && !state.windows && pf_spool_count(PF_SECTION_MPI_WINDOWS))
         begin_windows();
     if (state.windows && !is_in_window(event, kind))
         return NULL;
