@@ -7,6 +7,7 @@
 #include "process/modules.h"
 #include "process/state.h"
 #include "sampling/threads.h"
+#include "signals/alignment.h"
 #include "signals/restart.h"
 #include "signals/signals.h"
 
@@ -36,7 +37,7 @@ PF_HOT bool pf_sample_action_is_go(void) {
     return PF_LOAD(actions[PF_SAMPLE_SIGNAL].is_go);
 }
 
-void pf_run_program_handler(struct pf_delivery delivery) {
+void pf_run_program_handler(struct pf_delivery delivery, bool checks_alignment) {
     const struct action action = actions[delivery.number];
     if (!is_function((void *)action.handler))
         return; /* another thread has just reset it */
@@ -44,6 +45,7 @@ void pf_run_program_handler(struct pf_delivery delivery) {
         actions[delivery.number] = (struct action){0};
     if (!delivery.is_from_kernel) { /* a sanitizer, or a handler that chains to the one before */
         pf_restart_forbid(NULL);
+        pf_alignment_check_resume(checks_alignment);
         action.handler(delivery.number, delivery.info, delivery.context);
         return;
     }
@@ -53,17 +55,21 @@ void pf_run_program_handler(struct pf_delivery delivery) {
     /* Go asks the kernel for the alternate stack, and so takes the runtime's for its own. */
     if (!action.is_go)
         pf_altstack_move_frame(&delivery, action.flags & SA_ONSTACK);
+    pf_alignment_check_resume(checks_alignment);
     pf_enter_handler(delivery.number, delivery.info, delivery.context, action.handler, mask,
                      delivery.return_address);
 }
 
 static void stand_in_on_stack(int number, siginfo_t *info, void *context) {
-    pf_run_program_handler(PF_DELIVERY(number, info, context));
+    const bool checks_alignment = pf_alignment_check_suspend();
+    pf_run_program_handler(PF_DELIVERY(number, info, context), checks_alignment);
 }
 
 /* The kernel has chosen the stack and the mask as for the program's own handler. */
 static void stand_in(int number, siginfo_t *info, void *context) {
+    const bool checks_alignment = pf_alignment_check_suspend();
     pf_restart_forbid(PF_DELIVERY(number, info, context).is_from_kernel ? context : NULL);
+    pf_alignment_check_resume(checks_alignment);
     PF_LOAD(actions[number].handler)(number, info, context);
 }
 

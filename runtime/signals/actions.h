@@ -18,7 +18,7 @@ bool pf_sample_action_is_handler(void);
 bool pf_sample_action_is_go(void);
 
 /* In a handler of the runtime's, with all signals blocked. It may not return. */
-void pf_run_program_handler(struct pf_delivery delivery);
+void pf_run_program_handler(struct pf_delivery delivery, bool checks_alignment);
 
 /* Has `signal` return `function` for a negative `number`, which libc would refuse. */
 void pf_actions_offer(int number, void (*function)(void));

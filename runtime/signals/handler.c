@@ -2,6 +2,7 @@
 #include "base/system.h"
 #include "sampling/threads.h"
 #include "signals/actions.h"
+#include "signals/alignment.h"
 #include "signals/altstack.h"
 #include "signals/restart.h"
 #include "signals/signals.h"
@@ -20,6 +21,7 @@ static void take_sample(const siginfo_t *info, const ucontext_t *context) {
 }
 
 PF_HOT void pf_handle_signal(int number, siginfo_t *info, void *context) {
+    const bool checks_alignment = pf_alignment_check_suspend();
     const int saved = errno;
     const bool is_sample = pf_pacer_sent(info);
     bool is_for_program = false;
@@ -40,5 +42,5 @@ PF_HOT void pf_handle_signal(int number, siginfo_t *info, void *context) {
         pf_restart_after_signal(context, is_sample);
     errno = saved;
     if (is_for_program)
-        pf_run_program_handler(PF_DELIVERY(number, info, context));
+        pf_run_program_handler(PF_DELIVERY(number, info, context), checks_alignment);
 }

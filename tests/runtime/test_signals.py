@@ -25,6 +25,15 @@ def test_the_runtime_steps_aside_for_a_stack_that_disarms_itself(user, apps):
     assert "set a signal stack" in user.perflow("report").stdout
 
 
+def test_a_program_that_has_the_cpu_check_alignment(user, apps):
+    """HotSpot turns the check on for a moment, as it starts."""
+    if platform.machine() != "x86_64":
+        pytest.skip("it is x86-64's assembly")
+    program = apps.build("alignment_check", "alignment_check.c")
+    assert user.assert_unchanged(program).stdout.split() == ["1", "1", "1"]
+    assert user.self_seconds()["work"] > 0.1
+
+
 def outcomes(result):
     return dict(line.split() for line in result.stdout.splitlines())
 
