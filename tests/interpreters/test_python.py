@@ -164,7 +164,7 @@ def test_a_library_s_call_is_beneath_its_line_and_native_shows_the_rest(user):
     # On some CPUs, OpenBLAS's kernel is assembly that has no unwind table.
     frames = [frame for frame in frames if frame != "[incomplete]"]
     assert (frames[:2], "openblas" in modules[-1]) == (["<module>", "multiply"], True)
-    assert not any("python" in module for module in modules)
+    assert not any("python" in module for module in modules if module)
     query = "select arg_max(line, native_s) from script_lines where function = 'multiply'"
     assert user.value(query) == line_of(TROUBLES, "the multiplying line")
     by_module = json.loads(user.perflow("report", "--by=module", "--format=json").stdout)

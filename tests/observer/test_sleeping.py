@@ -37,10 +37,12 @@ def test_a_planted_second_is_the_first_cause(user, apps, kind, wait, function, s
     user.profile(apps.waits, spec=spec)
     user.profile(apps.waits, kind, 1, spec=spec)
     state = "blocked" if wait else "system"
-    cause = json.loads(user.perflow("diff", "last~1", "last", "--format=json").stdout)["causes"][0]
-    assert (cause["kind"], cause["function"]) == (state, function)
-    assert cause["delta_s"] == timed(1, abs=0.15)
-    assert user.sql(PLANTED)[0] == (state, wait, timed(1, abs=0.2))
+    causes = json.loads(user.perflow("diff", "last~1", "last", "--format=json").stdout)["causes"]
+    assert (causes[0]["kind"], causes[0]["function"]) == (state, function)
+    # The loop that touches the pages is a part of the planted second too, and runs in user mode.
+    loop_s = sum(c["delta_s"] for c in causes[1:] if c["function"] == function == "touch_pages")
+    assert causes[0]["delta_s"] + loop_s == timed(1, abs=0.15)
+    assert user.sql(PLANTED)[0] == (state, wait, timed(1 - loop_s, abs=0.2))
     assert user.findings()[state].function == function
     assert (
         user.sql("from wall_stacks where list_contains(frames, 'heartbeat') and wall_s > 0.03")
