@@ -79,11 +79,17 @@ void events_review(void) {
     period_ns = pf_max(asked_period_ns(), affordable_ns) << slowdown();
 }
 
-/* No more than its ring can hold between two looks. */
+/*
+ * No more samples than its ring can hold between two looks. A thread that was idle may start to
+ * work at any moment, so the ring must last if it takes its equal share of the CPUs.
+ */
 static uint64_t period_for(const struct events *events) {
     const uint64_t samples = pf_max(1, events->ring_bytes / ring_sample_bytes(events));
-    const double running_ns = events->busy * (double)(observer.look_ns * streams_of(events));
-    return pf_max(period_ns, (uint64_t)(1.5 * running_ns) / samples);
+    const double share =
+        (double)pf_min((unsigned)CPU_COUNT(&observer.cpus), sampled_threads) / sampled_threads;
+    const double running_ns = (events->busy > share ? events->busy : share) *
+                              (double)(observer.look_ns * streams_of(events));
+    return pf_max(period_ns, (uint64_t)(2 * running_ns) / samples);
 }
 
 static void close_all(struct thread *thread) {
@@ -329,10 +335,16 @@ void events_adjust(struct thread *thread) {
         return;
     }
     judge(thread);
-    if (thread->events) {
-        tune(thread);
+    if (thread->events)
         adjust_counters(thread);
-    }
+}
+
+void events_tune(void) {
+    for (struct process *process = sampled_threads ? processes : NULL; process;
+         process = process->next)
+        for (struct thread *thread = process->threads; thread; thread = thread->next)
+            if (thread->events && !process->is_gone)
+                tune(thread);
 }
 
 /*

@@ -37,8 +37,10 @@ struct events {
 
 /* events.c */
 void events_begin(void);
-/* After a thread's totals were read: opens, tunes or closes its events. */
+/* After a thread's totals were read: opens or closes its events. */
 void events_adjust(struct thread *thread);
+/* Once the next look is planned: sets each thread's rate, so that its ring lasts until then. */
+void events_tune(void);
 /* After a sweep: sets the rate for all threads. */
 void events_review(void);
 void events_end(struct thread *thread);

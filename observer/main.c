@@ -199,6 +199,7 @@ static bool pause_until_next_look(void) {
     /* Whatever they cost, a step's first moments get a few looks, each later by half. */
     observer.look_ns = pf_min(observer.look_ns, age_ns / 2 + 4 * PF_MILLISECOND);
     observer.look_ns = pf_min(observer.look_ns, LONGEST_LOOK_MS * PF_MILLISECOND);
+    events_tune();
     return wakeups_pause(observer.look_ns * 3 / 4 +
                          (pf_mix(pf_now()) >> 16) % (observer.look_ns / 2));
 }

@@ -130,6 +130,12 @@ for _ in range(150_000):
         assert 0.7 < user.sampled_over_user_time() < 1.1
 
 
+@pytest.mark.undisturbed
+def test_no_samples_are_lost_when_the_observer_s_looks_become_rare(user, apps):
+    user.profile(apps.build("idle_crowd", "idle_crowd.c"), spec="nopreload")
+    assert seconds_in(user, "work") == timed(2.5, abs=0.15)
+
+
 def test_the_observer_goes_on_where_the_runtime_steps_aside(user):
     script = """import ctypes
 ctypes.CDLL(None).prctl(26, 2)  # PR_SET_TSC: reading the CPU's clock faults
