@@ -98,10 +98,13 @@ def test_a_hybrid_cpu_is_counted_on_both_kinds_of_core(user, apps, fake_pmu, cor
         ("cycles", approx(FAULTS, rel=0.02)),
         ("l1dcm", None if core else approx(FAULTS, rel=0.02)),
     ]
-    assert user.self_seconds()["in_parent"] == timed(0.5, rel=0.1)
+    # The kernel tells user from system time by its ticks, so only their sum is exact.
+    query = "select sum(wall_s) from wall_stacks where frames[-1] = 'in_parent'"
+    assert user.value(query) == timed(0.5, rel=0.1)
 
 
-@pytest.mark.parametrize("spec", ["", "nopreload"])
+# On a loaded machine, the observer's budget holds it to a still lower rate.
+@pytest.mark.parametrize("spec", ["", pytest.param("nopreload", marks=pytest.mark.undisturbed)])
 def test_the_rate_stays_below_the_kernel_s_limit_and_the_report_says_so(user, apps, spec):
     (user.folder / "limit").write_text("400\n")
     mount_over(user, "/proc/sys/kernel/perf_event_max_sample_rate", user.folder / "limit")
