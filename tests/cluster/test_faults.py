@@ -7,14 +7,13 @@ import shutil
 import sys
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
 from harness.apps import need
 from harness.cluster import ClusterUser, sandbox
-from harness.faults import hung, tmpfs
+from harness.faults import hung, memory_limit, tmpfs
 from harness.user import needs_root, wait_until
 from perflow.site.plugin import find_slurm
 
@@ -130,30 +129,13 @@ def test_undelivered_spools_stay_within_their_cap(auto, apps):
     auto.perflow("collect")
 
 
-def memory_cgroup():
-    for root, limit in (("memory", "memory.limit_in_bytes"), ("", "memory.max")):
-        folder = Path("/sys/fs/cgroup", root, f"perflow-test-{os.getpid()}")
-        if os.access(folder.parent, os.W_OK) and (folder.parent / "cgroup.procs").exists():
-            folder.mkdir()
-            if (folder / limit).exists():
-                return folder, folder / limit
-            folder.rmdir()
-    return pytest.skip("this machine gives no memory cgroup")
-
-
 @needs_root
 @pytest.mark.parametrize(("mib", "code"), [(92, 0), (150, 137)])
 def test_a_job_at_its_memory_limit(auto, apps, mib, code):
-    if len(Path("/proc/swaps").read_text().splitlines()) > 1:
-        pytest.skip("with swap, nothing is killed")
-    folder, limit = memory_cgroup()
-    try:
-        limit.write_text(str(100 << 20))
-        command = "sh", "-c", f"echo 0 >{folder}/cgroup.procs; exec {apps.crowd} 1 0.3 {mib}"
+    with memory_limit(100 << 20) as enter:
+        command = "sh", "-c", f"{enter}; exec {apps.crowd} 1 0.3 {mib}"
         for options in (["--perflow=off"], []):
             assert auto.srun(*options, *command, code=code).stdout == ""
-    finally:
-        folder.rmdir()
     auto.settle()
     assert auto.row("select app, signal from runs") == ("crowd", code - 128 if code else None)
 

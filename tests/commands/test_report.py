@@ -162,3 +162,20 @@ def test_a_terminal_gets_lines_that_fit_and_no_escape_of_the_user_s(user, apps):
     assert "\x1b" not in text
     assert r"[red]\x1b]0;owned\x07" in text
     assert max(map(len, text.splitlines())) <= 80
+
+
+def test_a_job_that_sleeps_has_no_mpi_ranks_or_efficiencies(user):
+    user.profile("sleep", 1)
+    screen = user.perflow("report").stdout
+    assert "1 task on 1 node" in screen
+    assert [word for word in ("MPI", "efficiency", "balance") if word in screen] == []
+
+
+def test_the_header_has_the_memory_of_all_processes_together(user, apps):
+    user.profile("sh", "-c", f"for n in 1 2 3; do {apps.crowd} 1 0.6 100 & done; wait")
+    line = next(line for line in user.perflow("report").stdout.splitlines() if "Memory" in line)
+    _, whole, _, _, _, _, _, largest, *_ = line.split()
+    assert (float(whole), float(largest)) == (
+        pytest.approx(300, rel=0.05),
+        pytest.approx(100, rel=0.05),
+    )

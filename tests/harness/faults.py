@@ -4,6 +4,7 @@ import ctypes
 import os
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -37,3 +38,27 @@ def hung(path):
     finally:
         os.close(device)  # all who wait get an error
         assert libc.umount2(bytes(path), 2) == 0
+
+
+def _memory_cgroup():
+    for root, limit in (("memory", "memory.limit_in_bytes"), ("", "memory.max")):
+        folder = Path("/sys/fs/cgroup", root, f"perflow-test-{os.getpid()}")
+        if os.access(folder.parent, os.W_OK) and (folder.parent / "cgroup.procs").exists():
+            folder.mkdir()
+            if (folder / limit).exists():
+                return folder, folder / limit
+            folder.rmdir()
+    return pytest.skip("this machine gives no memory cgroup")
+
+
+@contextmanager
+def memory_limit(limit_bytes):
+    """Yields the shell command with which a process comes under it."""
+    if len(Path("/proc/swaps").read_text().splitlines()) > 1:
+        pytest.skip("with swap, nothing is killed")
+    folder, limit = _memory_cgroup()
+    try:
+        limit.write_text(str(limit_bytes))
+        yield f"echo 0 >{folder}/cgroup.procs"
+    finally:
+        folder.rmdir()

@@ -55,7 +55,7 @@ def test_scaling_names_the_serial_part(kept):
     assert "serial" in kept.perflow("history", "regions", "--scaling", "--like", "amdahl_2")
 
 
-def publish_series(store, names, first_days_ago):
+def publish_series(store, names, first_days_ago, read_mib=None):
     """Copies of the named troubles, a day apart. Returns their ids."""
     folder, ids = store.store.own.prepare(), [f"r{n:04}" for n in range(len(names))]
     for day, (name, own_id) in enumerate(zip(names, ids, strict=True)):
@@ -68,6 +68,8 @@ def publish_series(store, names, first_days_ago):
                 began = time.time() - (first_days_ago - day) * DAY_S
                 shifts_s.append(round(began - rows[0]["started_ns"] / 1e9))
             for row in rows:
+                if table == "process" and read_mib:
+                    row["bytes_read"] = (read_mib[day] << 20) // len(rows)
                 for key, unit in (("started_ns", 10**9), ("ended_ns", 10**9), ("time_us", 10**6)):
                     if row.get(key):
                         row[key] += shifts_s[0] * unit
@@ -76,6 +78,16 @@ def publish_series(store, names, first_days_ago):
         pending.mark_again(folder, own_id)
     store.publish()
     return ids
+
+
+def test_a_larger_input_is_listed_and_is_no_regression(empty):
+    names = ["v1_base"] * 3 + ["v1_slower"] * 3
+    ids = publish_series(empty, names, first_days_ago=20, read_mib=[10] * 3 + [120] * 3)
+    change = {"kind": "volume", "name": "bytes read", "a": ["10.0 MiB"], "b": ["120 MiB"]}
+    assert change in empty.json("diff", ids[0], ids[-1])["changes"]
+    assert change in empty.json("history", "versions")["steps"][0]["changes"]
+    assert empty.json("diff", ids[0], ids[1])["changes"] == []
+    assert empty.json("digest")["regressions"] == empty.json("sql", "--name", "regressions") == []
 
 
 @pytest.mark.parametrize("slow_runs", [2, 7])

@@ -66,12 +66,13 @@ def test_durations(days, hours, minutes, seconds):
 
 
 def test_a_job_is_picked_from_its_array():
-    output = "8|RUNNING|None|1:00|5|N/A|N/A|other|0|x\n"
-    output += "9|COMPLETING|TimeLimit|UNLIMITED|5|N/A|N/A|(null)|2|a|b\n"
+    output = "8|RUNNING|None|1:00|5|N/A|N/A|other|0|0|x\n"
+    output += "9|COMPLETING|TimeLimit|UNLIMITED|5|N/A|N/A|(null)|2|1|a|b\n"
     assert parse_job(output, 9) == {
         "slurm_ending": "TIMEOUT",
         "submitted_ns": 5 * 10**9,
         "restart": 2,
+        "is_batch_job": True,
         "command": "a|b",
     }
 

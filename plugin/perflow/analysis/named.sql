@@ -67,7 +67,7 @@ LIMIT $top;
 
 -- name: regressions
 -- Setups whose time has stepped up by 10 % or more, and stayed there.
--- regressions.py fills `slowdowns` from comparable_runs.
+-- regressions.py fills `slowdowns` from comparable_runs and programs.
 SELECT user_name, app, ranks, threads, arguments, before_s, now_s, now_s / before_s AS times_as_long,
     last_run
 FROM slowdowns

@@ -6,6 +6,7 @@ from perflow.analysis.runs import Run
 from perflow.errors import UsageError
 from perflow.grammar import parse_spec
 from perflow.model.scripts import GENERATED
+from perflow.text import plural
 
 _ENOUGH_SAMPLES = 100
 _OUTSIDE = "The runtime stepped aside there, and only samples from outside go on."
@@ -92,8 +93,8 @@ def _gaps(run: Run, quality: Quality) -> list[str]:
         )
     elif run.samples < _ENOUGH_SAMPLES and not missing:
         notes.append(
-            f"With {run.samples} samples, shares are rough. Only time on a CPU is sampled: "
-            "run for longer, or raise freq=."
+            f"With {plural(run.samples, 'sample')}, shares are rough. Only time on a CPU is "
+            "sampled: run for longer, or raise freq=."
         )
     if spawned := quality.spawned_ranks:
         notes.append(

@@ -63,6 +63,7 @@ class Category:
 class Resources:
     hosts: list[str]
     cpu_models: list[str]
+    node_memory_bytes: int | None  # on the fullest node, where the observer measured it
     max_rss_bytes: int | None
     max_virtual_bytes: int | None
     resident_over_time: list[int]  # of the process that was largest, in up to 20 steps
@@ -79,6 +80,7 @@ class Verdict:
     communication_efficiency: float | None
     parallel_efficiency: float | None
     stolen_s: float | None
+    busy_cores: int
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,14 @@ class Report:
     counters: list[Counter]
     quality: Quality
     notes: list[str]
+
+    @property
+    def uses_mpi(self) -> bool:
+        """From outside, only samples show it."""
+        is_sampled = any(each.category == "mpi" for each in self.categories)
+        return bool(
+            self.run.mpi_library or is_sampled or (self.verdict and self.verdict.parts["mpi_s"])
+        )
 
     def section(self, kind: type[S]) -> S:
         return next(each for each in self.sections.values() if isinstance(each, kind))

@@ -125,6 +125,8 @@ SELECT
     (SELECT coalesce(list(host ORDER BY host) FILTER (host IS NOT NULL), []) FROM hosts WHERE run_id = $run) AS hosts,
     (SELECT coalesce(list(DISTINCT cpu_model ORDER BY cpu_model), []) FROM hosts
         WHERE run_id = $run AND cpu_model IS NOT NULL) AS cpu_models,
+    (SELECT max(peak_memory_bytes) FROM hosts
+        WHERE run_id = $run AND $rank IS NULL AND observer_cpu_s IS NOT NULL) AS node_memory_bytes,
     (SELECT max(max_rss_bytes) FROM ranks WHERE run_id = $run AND ($rank IS NULL OR rank = $rank)) AS max_rss_bytes,
     (SELECT max(max_virtual_bytes) FROM processes WHERE run_id = $run AND rank = coalesce($rank, rank)) AS max_virtual_bytes,
     (SELECT coalesce(list(bytes ORDER BY step), []) FROM (
@@ -144,7 +146,9 @@ FROM ranks
 WHERE run_id = $run;
 
 -- name: verdict
-FROM verdicts WHERE run_id = $run;
+SELECT *, (SELECT coalesce(sum(cores), 0)::INTEGER FROM rank_verdicts WHERE run_id = $run) AS busy_cores
+FROM verdicts
+WHERE run_id = $run;
 
 -- name: rank_verdict
 FROM rank_verdicts WHERE run_id = $run AND rank = $rank;

@@ -23,6 +23,7 @@ SECTIONS = {
     "Look at runs": {
         "list": "List your runs, the newest first.",
         "report": "Show where a run's time went, and what to try.",
+        "efficiency": "Show requested beside used, and what to request next time.",
         "mpi": "Show MPI traffic by call, peer and tag.",
         "memory": "Show size over time, who holds the heap, and what leaks.",
         "regions": "Show the calls and time of marked or instrumented code.",

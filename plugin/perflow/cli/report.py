@@ -26,6 +26,7 @@ from perflow.errors import UsageError
 
 if TYPE_CHECKING:
     from perflow.analysis.call_tree import CallTree
+    from perflow.analysis.efficiency.result import Efficiency
     from perflow.analysis.query import Connection
     from perflow.analysis.report import Report
     from perflow.analysis.runs import Run
@@ -79,6 +80,17 @@ def _job_of(store: Connection, runs: list[Run]) -> tuple[list[Run], float | None
     return job, time_outside_steps_s(job) if set(runs) <= set(job) else None
 
 
+def _request_of(runs: list[Run], scope: Scope, *, redact: bool) -> Efficiency | None:
+    """If the report is of whole runs, and they are all of one of Slurm's jobs or arrays."""
+    from perflow.analysis.efficiency.result import efficiency_of
+
+    jobs = {run.array_job_id or run.job_id for run in runs}
+    if len(jobs) > 1 or None in jobs or not scope.is_whole:
+        return None
+    found = efficiency_of(runs, redact=redact)
+    return found[0] if len(found) == 1 else None
+
+
 def _show_memory(store: Connection, report: Report) -> None:
     from perflow.analysis.memory import build_memory
     from perflow.render.memory import print_memory
@@ -98,7 +110,12 @@ def _show_trace(store: Connection, report: Report, top: int) -> None:
 
 
 def _show_table(
-    store: Connection, selector: str, runs: list[Run], reports: list[Report], top: int
+    store: Connection,
+    selector: str,
+    runs: list[Run],
+    reports: list[Report],
+    request: Efficiency | None,
+    top: int,
 ) -> None:
     from perflow.analysis.runs import is_of_trace
     from perflow.render.report import print_overview, print_report
@@ -106,12 +123,12 @@ def _show_table(
 
     job, outside_s = _job_of(store, runs)
     if len(runs) > 1:
-        print_overview(selector, runs, outside_s)
+        print_overview(selector, runs, outside_s, request)
     for report in reports:
         if len(runs) > 1:
             print()
         if report.run.is_sampled:
-            print_report(report)
+            print_report(report, request if len(runs) == 1 else None)
         elif is_of_trace(store, report.run):
             _show_trace(store, report, top)
         else:
@@ -124,7 +141,13 @@ def _show_table(
         say(f"This job has {siblings} runs: `perflow report {runs[0].job}` shows them together.")
 
 
-def _show_data(store: Connection, runs: list[Run], reports: list[Report], output: str) -> None:
+def _show_data(
+    store: Connection,
+    runs: list[Run],
+    reports: list[Report],
+    request: Efficiency | None,
+    output: str,
+) -> None:
     from perflow.analysis.runs import is_of_trace
     from perflow.render.data import print_json
 
@@ -140,7 +163,7 @@ def _show_data(store: Connection, runs: list[Run], reports: list[Report], output
         print_rows(output, ["run_id", *columns], rows)
     else:
         _, outside_s = _job_of(store, runs)
-        print_json({"outside_steps_s": outside_s, "reports": reports})
+        print_json({"outside_steps_s": outside_s, "efficiency": request, "reports": reports})
 
 
 def _write_html(
@@ -150,7 +173,8 @@ def _write_html(
     from perflow.render.html.run import run_page
 
     details = build_details(store, report, with_source=source)
-    write_page(path, run_page(report, details, with_source=source, is_redacted=redact))
+    request = _request_of([report.run], report.scope, redact=redact)
+    write_page(path, run_page(report, details, request, with_source=source, is_redacted=redact))
 
 
 @click.command("report", epilog=RUN_HELP)
@@ -241,6 +265,7 @@ def command(
     longest = sorted(runs, key=lambda run: -(run.elapsed_s or 0))[:_MOST_DETAILED]
     detailed = [run for run in runs if run in longest or output != "table"]
     reports = [build_report(store, run, Scope(run.run_id, rank, thread), top) for run in detailed]
+    request = _request_of(runs, reports[0].scope, redact=redact)
     if output == "table":
-        return _show_table(store, selector, runs, reports, top)
-    return _show_data(store, runs, reports, output)
+        return _show_table(store, selector, runs, reports, request, top)
+    return _show_data(store, runs, reports, request, output)

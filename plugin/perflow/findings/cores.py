@@ -43,8 +43,8 @@ def idle_cores(run: RunTables) -> Iterator[Finding]:
             "idle_cores",
             job.elapsed_s * (cores - used) / cores,
             f"{cores - used} of {cores} allocated cores were idle.",
-            f"{plural(len(run.ranks), 'rank')} kept at most {plural(used, 'thread')} busy, "
-            f"and the job held {plural(allocated, 'CPU')}.",
+            f"It held {plural(allocated, 'CPU')}, and seldom had more than "
+            f"{plural(used, 'thread')} running at once.",
             "Ask for fewer CPUs, or use them: more tasks with srun, or more threads, as with "
             "OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK.",
         )
@@ -84,17 +84,19 @@ def contention(run: RunTables) -> Iterator[Finding]:
     cpus, crowd = _most_crowded(run, neighbours)
     victims = [rank.rank for rank in run.ranks if rank.waiting_s >= worst.waiting_s / 2]
     share = percent(worst.waiting_s, run.row.elapsed_s)
+    elsewhere = set(victims) - {rank.rank for rank in neighbours}
     evidence = (
-        f"The threads of {name_ranks(victims)} waited for a CPU for up to "
+        f"The threads of {name_ranks(set(victims) - elsewhere)} waited for a CPU for up to "
         f"{seconds(worst.waiting_s)}, {share} of the run."
     )
+    remark = f" Outside that node, {name_ranks(elsewhere)} waited too." if elsewhere else ""
     where = f"{'CPUs' if len(cpus) > 1 else 'CPU'} {format_cpus(cpus)} of {worst.host}"
     if crowd <= len(cpus):
         yield Finding(
             "interference",
             cost_s,
             f"Something else was running on {where}.",
-            f"{evidence} The run had only {plural(crowd, 'busy thread')} there.",
+            f"{evidence} The run had only {plural(crowd, 'busy thread')} there.{remark}",
             "Look for other processes there, and for a limit on CPU time. Under Slurm, try "
             "--exclusive.",
             victims,
@@ -108,7 +110,7 @@ def contention(run: RunTables) -> Iterator[Finding]:
             "bad_binding",
             cost_s,
             f"{crowd} busy threads are bound to {where}, while others are free.",
-            f"{evidence} The run could have used {plural(capacity, 'CPU')} there.",
+            f"{evidence} The run could have used {plural(capacity, 'CPU')} there.{remark}",
             "Give each thread a core: check --cpus-per-task and --cpu-bind, mpirun's --bind-to, "
             "OMP_PLACES and any taskset.",
             victims,
@@ -118,7 +120,7 @@ def contention(run: RunTables) -> Iterator[Finding]:
             "oversubscription",
             cost_s,
             f"{crowd} busy threads share {plural(len(cpus), 'CPU')} on {worst.host}.",
-            evidence,
+            evidence + remark,
             "Run fewer ranks or threads (OMP_NUM_THREADS, OPENBLAS_NUM_THREADS), or ask for more "
             "CPUs.",
             victims,

@@ -5,19 +5,22 @@ import re
 from collections.abc import Mapping
 
 from perflow.analysis.call_tree import CallTree
+from perflow.analysis.efficiency.result import Efficiency
 from perflow.analysis.report import Report, Resources
 from perflow.analysis.runs import Run
 from perflow.analysis.scope import Scope
+from perflow.render.efficiency import array_lines, print_request
 from perflow.render.runs import ending, print_runs
 from perflow.render.sections import section_tables
 from perflow.render.terminal import heading, print_table, say, show
-from perflow.render.verdict import print_verdict
+from perflow.render.verdict import member_noun, print_verdict
 from perflow.symbols.names import short_name
 from perflow.text import count, instant, percent, plural, seconds, size
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
 _LONGEST_COMMAND = 300
 _DEEPEST_INDENT = 40
+_MOST_TASKS_LISTED = 10
 
 
 def _some(names: list[str], most: int = 4) -> str:
@@ -40,10 +43,11 @@ def _memory(machine: Resources) -> str:
     if not machine.max_rss_bytes:
         return ""
     mapped = f", {size(machine.max_virtual_bytes)} virtual" if machine.max_virtual_bytes else ""
-    text, sizes = (
-        f"up to {size(machine.max_rss_bytes)} resident in a rank{mapped}",
-        machine.resident_over_time,
-    )
+    text = f"up to {size(machine.max_rss_bytes)} resident in a process{mapped}"
+    if machine.node_memory_bytes:
+        where = "on the fullest node" if machine.hosts[1:] else "in all"
+        text = f"{size(machine.node_memory_bytes)} {where}; {text}"
+    sizes = machine.resident_over_time
     line = "".join(_BLOCKS[round((len(_BLOCKS) - 1) * each / max(1, *sizes))] for each in sizes)
     is_level = all(block in _BLOCKS[-2:] for block in line)
     return f"{text}  {line}" if len(line) > 2 and not is_level else text
@@ -53,7 +57,7 @@ def facts_of(report: Report) -> dict[str, str]:
     run, machine, quality = report.run, report.machine, report.quality
     command = run.command or ""
     job = {"name": run.job_name, "partition": run.partition, "account": run.account, "tag": run.tag}
-    size_parts = [plural(run.ranks, "rank")]
+    size_parts = [plural(run.ranks, member_noun(report))]
     if run.threads and run.threads > 1:
         size_parts[0] += f" of up to {run.threads} threads"
     if machine.hosts:
@@ -197,18 +201,20 @@ def quality_summary(report: Report) -> str:
     return summary + "."
 
 
-def print_report(report: Report) -> None:
+def print_report(report: Report, request: Efficiency | None = None) -> None:
     print_title(report.run, report.scope)
     for label, text in facts_of(report).items():
         say(f"{label:8} {text}", indent=2)
     print_verdict(report)
+    if request:
+        print_request(request)
     tables = section_tables(report)
     leading = [table for table in tables if table.leads]
     for table in leading:
         show(table)
     if report.functions:
         _print_functions(report)
-    if report.functions and not leading:  # a script's own lines say more
+    if report.functions and not any(table.has_lines for table in leading):
         _print_lines(report)
     for table in tables:
         if not table.leads:
@@ -223,11 +229,19 @@ def print_report(report: Report) -> None:
         say(note, "yellow", indent=2)
 
 
-def print_overview(selector: str, runs: list[Run], outside_s: float | None) -> None:
+def print_overview(
+    selector: str, runs: list[Run], outside_s: float | None, request: Efficiency | None
+) -> None:
     say(f"{selector} has {plural(len(runs), 'run')}", "bold")
-    print_runs(runs, indent=2)
+    array = request.array if request and len({run.job_id for run in runs}) > 1 else None
+    if not array or len(runs) <= _MOST_TASKS_LISTED:
+        print_runs(runs, indent=2)
+    for line in array_lines(array) if array else ():
+        say(line, indent=2)
     if outside_s is not None:
         say(f"Outside any step: {seconds(outside_s)}", indent=2)
+    if request:
+        print_request(request)
 
 
 def print_calls(run: Run, tree: CallTree) -> None:

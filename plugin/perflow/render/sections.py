@@ -2,12 +2,13 @@
 
 from perflow.analysis.report import Report, Spread
 from perflow.render.table import Table
+from perflow.render.verdict import member_noun
 from perflow.sources import source_modules
 from perflow.symbols.names import short_name
 from perflow.text import seconds
 
 
-def _imbalance_table(spreads: list[Spread]) -> Table:
+def _imbalance_table(spreads: list[Spread], noun: str) -> Table:
     rows = [
         [
             *map(seconds, (spread.least_s, spread.mean_s, spread.most_s)),
@@ -17,11 +18,12 @@ def _imbalance_table(spreads: list[Spread]) -> Table:
         ]
         for spread in spreads
     ]
-    columns = ["MIN", "MEAN", "MAX", "MAX/MEAN", "AT RANK", "FUNCTION"]
-    return Table("Imbalance: compute time across ranks", columns, rows, range(5), [5])
+    columns = ["MIN", "MEAN", "MAX", "MAX/MEAN", f"AT {noun.upper()}", "FUNCTION"]
+    return Table(f"Imbalance: compute time across {noun}s", columns, rows, range(5), [5])
 
 
 def section_tables(report: Report, *, is_page: bool = False) -> list[Table]:
     modules = source_modules("render").values()
     tables = [t for module in modules for t in module.report_tables(report, is_page=is_page)]
-    return [table for table in (*tables, _imbalance_table(report.imbalance)) if table.rows]
+    tables.append(_imbalance_table(report.imbalance, member_noun(report)))
+    return [table for table in tables if table.rows]

@@ -1,20 +1,67 @@
 """The top of the report: where the time went, and what to try."""
 
+from dataclasses import dataclass
+
 from perflow.analysis.report import Report, Verdict
 from perflow.analysis.sources.mpi import MpiSection
 from perflow.analysis.sources.observer import ObserverSection
 from perflow.render.terminal import heading, say
-from perflow.tables.verdicts import PARTS
+from perflow.tables.verdicts import PARTS, Part
 from perflow.text import bar, percent, seconds
+
+# A run that was blocked for this part of its time has no efficiency worth the name.
+_ASLEEP = 0.9
+
+
+@dataclass(frozen=True)
+class PopMetric:
+    label: str
+    share: float
+    meaning: str
+
+
+def member_noun(report: Report) -> str:
+    return "rank" if report.uses_mpi else "task"
+
+
+def parts_title(report: Report) -> str:
+    is_mean = report.scope.is_whole and report.run.ranks > 1
+    return "Where the time went" + (f", averaged over {member_noun(report)}s" if is_mean else "")
+
+
+def shown_parts(report: Report) -> list[Part]:
+    return [part for part in PARTS if part.name != "mpi" or report.uses_mpi]
+
+
+def efficiencies(report: Report) -> list[PopMetric]:
+    """Those that apply to the run."""
+    verdict = report.verdict
+    if not verdict or verdict.parts["blocked_s"] >= _ASLEEP * verdict.elapsed_s:
+        return []
+    is_parallel = verdict.busy_cores > 1
+    known = [
+        (
+            "Load balance",
+            verdict.load_balance if is_parallel else None,
+            "The mean core's work over the busiest one's",
+        ),
+        (
+            "Communication efficiency",
+            verdict.communication_efficiency if is_parallel and report.uses_mpi else None,
+            "Share of the run that the busiest core worked",
+        ),
+        (
+            "Parallel efficiency",
+            verdict.parallel_efficiency if is_parallel else None,
+            "Share of its cores' time that was useful work",
+        ),
+    ]
+    return [PopMetric(label, share, text) for label, share, text in known if share is not None]
 
 
 def _print_efficiencies(report: Report, verdict: Verdict) -> None:
-    named = {
-        "Load balance": verdict.load_balance,
-        "communication": verdict.communication_efficiency,
-        "parallel efficiency": verdict.parallel_efficiency,
-    }
-    sentences = [", ".join(f"{n} {100 * v:.0f} %" for n, v in named.items() if v is not None)]
+    named = ", ".join(f"{each.label} {100 * each.share:.0f} %" for each in efficiencies(report))
+    sentences = [named.capitalize()]
     if verdict.unused_cores is not None:
         whose = "available" if report.run.job_id is None else "allocated"
         sentences.append(f"{100 * verdict.unused_cores:.0f} % of the {whose} cores' time unused")
@@ -23,10 +70,9 @@ def _print_efficiencies(report: Report, verdict: Verdict) -> None:
 
 
 def _print_parts(report: Report, verdict: Verdict) -> None:
-    is_mean = report.scope.is_whole and report.run.ranks > 1
-    heading("Where the time went, averaged over ranks" if is_mean else "Where the time went")
+    heading(parts_title(report))
     setup_s = report.section(MpiSection).setup_s
-    for part in PARTS:
+    for part in shown_parts(report):
         spent_s = verdict.parts[part.column]
         line = f"{part.label:17} {seconds(spent_s):>12} {percent(spent_s, verdict.elapsed_s):>8}  "
         line += bar(spent_s, verdict.elapsed_s)

@@ -17,6 +17,7 @@ _FIELDS = (
     "HetJobOffset",
     "Account",
     "RestartCnt",
+    "BatchFlag",
     "Command",
 )
 _TIMEOUT_S = 2
@@ -63,6 +64,7 @@ def parse_job(output: str, job_id: int) -> Row:
             "het_job_offset": number.get("HetJobOffset"),
             "account": job["Account"],
             "restart": number.get("RestartCnt"),
+            "is_batch_job": number["BatchFlag"] > 0 if "BatchFlag" in number else None,
             "command": job["Command"],
         }
         return {key: value for key, value in facts.items() if value not in (None, "", "(null)")}

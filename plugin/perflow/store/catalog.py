@@ -151,14 +151,19 @@ class Catalog:
         return connection
 
     def narrow(
-        self, connection: duckdb.DuckDBPyConnection, users: set[str], run_ids: Iterable[str]
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        users: set[str],
+        run_ids: Iterable[str],
+        views: Collection[str] | None = None,
     ) -> None:
-        """Define every view. `runs` has all of those users', and the rest at least these runs."""
+        """Define `views`. `runs` has all of those users', and the rest at least these runs."""
         connection.execute(_KEEP_FOOTERS)
         self._files["runs"] = theirs = [e for e in self._usable("runs") if e.owner in users]
         whole = [each for each in theirs if each.condition and each.condition.is_whole]
         ids = scan({"run_id": TABLES["runs"]["run_id"]}, (each.path for each in whole))
-        query = f"SELECT DISTINCT file_index FROM {ids} WHERE list_contains(?, run_id)"
+        wanted = "SELECT unnest(?::VARCHAR[])"
+        query = f"SELECT DISTINCT file_index FROM {ids} WHERE run_id IN ({wanted})"
         found = connection.execute(query, [list(run_ids)]).fetchall() if whole else []
         holders = [*(whole[i] for (i,) in found), *(set(theirs) - set(whole))]
         segments = {(each.folder, each.file.segment) for each in holders}
@@ -169,4 +174,4 @@ class Catalog:
                 for each in self._files[table]
                 if each.file.segment in names and (each.folder, each.file.segment) in segments
             ]
-        connection.execute(self.definitions())
+        connection.execute(self.definitions(views))

@@ -19,7 +19,7 @@ _ACCOUNTED = """accounting PUBLIC, energy_j DOUBLE, job_state PUBLIC, job_elapse
     job_memory_bytes BIGINT, job_energy_j DOUBLE"""
 
 ACCOUNTED_FACTS = tuple(columns(_ACCOUNTED))
-JOB_FACTS = tuple(columns(_JOB))
+JOB_FACTS = (*columns(_JOB), "is_batch_job")
 HOST_FACTS = (*columns(_HOST), *columns(_OBSERVER), "max_sample_hz")
 
 TABLES = Tables(
@@ -31,7 +31,7 @@ TABLES = Tables(
             oom_kills INTEGER, launched_others BOOLEAN, lost_processes INTEGER, automatic BOOLEAN,
             omissions PUBLIC[], brief_processes BIGINT, brief_cpu_s DOUBLE,
             perflow_version PUBLIC, method PUBLIC, suspended_s DOUBLE, stolen_share DOUBLE,
-            {_OBSERVER}, max_sample_hz INTEGER""",
+            {_OBSERVER}, max_sample_hz INTEGER, is_batch_job BOOLEAN""",
         "task": """task INTEGER, pid INTEGER, exit_code INTEGER, signal INTEGER, started_ns BIGINT,
             ended_ns BIGINT""",
         "process": f"""process INTEGER, parent INTEGER, pid INTEGER, rank INTEGER,
@@ -65,7 +65,7 @@ TABLES = Tables(
             automatic BOOLEAN, omissions PUBLIC[], brief_processes BIGINT, brief_cpu_s DOUBLE,
             stored_at TIMESTAMPTZ, node_bytes BIGINT, {_ACCOUNTED}, perflow_version PUBLIC,
             launched_others BOOLEAN, method PUBLIC, suspended_s DOUBLE,
-            component_job_ids BIGINT[], waits_recorded_share DOUBLE""",
+            component_job_ids BIGINT[], waits_recorded_share DOUBLE, is_batch_job BOOLEAN""",
         "hosts": f"""run_id PUBLIC, {_HOST}, clock_offset_s DOUBLE, cpus_allocated INTEGER,
             {_OBSERVER}, max_sample_hz INTEGER""",
         "ranks": """run_id PUBLIC, rank INTEGER, host PUBLIC, cpu_binding PUBLIC, threads INTEGER,

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from perflow.analysis.compare.volumes import volumes
 from perflow.analysis.query import Connection, fetch
 from perflow.analysis.runs import Run
+from perflow.text import size
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,13 @@ def find_changes(connection: Connection, a: list[Run], b: list[Run]) -> list[Cha
         is_passing = kind in ("build", "library") and name not in used
         if (is_passing or kind == "encoding") and not all(values[kind, name]):
             del values[kind, name]
+    moved = [
+        Change("volume", f"bytes {name}", [size(volume.a)], [size(volume.b)])
+        for name, volume in volumes(connection, run_ids[: len(a)], run_ids[len(a) :]).items()
+        if volume.has_changed
+    ]
     # A group whose runs vary among themselves has not changed if the other's are among them.
-    return [
+    return moved + [
         Change(kind, name, sorted(ours), sorted(theirs))
         for (kind, name), (ours, theirs) in sorted(values.items())
         if ours != theirs and not (len(a) > 1 and theirs and theirs < ours)

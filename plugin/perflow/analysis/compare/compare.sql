@@ -110,3 +110,12 @@ FROM (
 GROUP BY setup, user_name, app, ranks, threads
 HAVING count(*) >= 4 AND epoch(max(started_at)) > epoch(now()) - $days * 86400
     AND max(elapsed_s) FILTER (back <= 3) >= (1 + $percent / 100) * min(elapsed_s);
+
+-- name: volumes
+SELECT median(read)::BIGINT AS read, median(written)::BIGINT AS written
+FROM (
+    SELECT sum(bytes_read) AS read, sum(bytes_written) AS written
+    FROM programs
+    WHERE list_contains($runs::VARCHAR[], run_id)
+    GROUP BY run_id
+);

@@ -6,6 +6,7 @@ from statistics import median
 
 from perflow.analysis.compare.change_points import find_change_points
 from perflow.analysis.compare.history import ChangePoint, explained
+from perflow.analysis.compare.volumes import volumes
 from perflow.analysis.query import Connection, fetch
 from perflow.store.catalog import Catalog
 from perflow.store.paths import Store
@@ -68,11 +69,18 @@ def _judge(series: _Series, percent: float, days: float) -> _Slowdown | None:
     return _Slowdown(series, regression, series.run_ids[first:cut], since)
 
 
+def _has_larger_input(connection: Connection, slowdown: _Slowdown) -> bool:
+    step = slowdown.regression.step
+    read = volumes(connection, slowdown.before, slowdown.since).get("read")
+    return read is not None and read.explains(step.after_s / step.before_s)
+
+
 def _scan(connection: Connection, percent: float, days: float) -> list[_Slowdown]:
     """The costliest first."""
     limits = {"days": days, "newest": _NEWEST_RUNS, "percent": percent}
     suspects = fetch(connection, _Series, "slower_series", **limits)
     found = [slowdown for series in suspects if (slowdown := _judge(series, percent, days))]
+    found = [slowdown for slowdown in found if not _has_larger_input(connection, slowdown)]
     return sorted(found, key=lambda slowdown: -slowdown.regression.core_hours)
 
 
@@ -93,7 +101,7 @@ def find_regressions(
     store: Store, user: str | None, percent: float, *, redact: bool = False
 ) -> list[Regression]:
     """Of one user, or of all that may be read. The costliest come first, and have their causes."""
-    with Catalog(store, user).connect({"runs", "comparable_runs"}) as connection:
+    with Catalog(store, user).connect({"runs", "comparable_runs", "programs"}) as connection:
         found = _scan(connection, percent, _DAYS)
     regressions = [slowdown.regression for slowdown in found]
     for place, slowdown in enumerate(found[:_EXPLAINED]):

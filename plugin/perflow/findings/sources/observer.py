@@ -81,7 +81,7 @@ def blocked(run: RunTables) -> Iterator[Finding]:
         cost_s,
         f"It waited for {what} in {short_name(function)}, for {percent(cost_s, run.row.elapsed_s)} "
         "of the run.",
-        f"No thread of a rank ran for {seconds(paused_s)}.{ending}",
+        f"No thread{' of a rank' if run.ranks[1:] else ''} ran for {seconds(paused_s)}.{ending}",
         next_step,
         function=function,
     )

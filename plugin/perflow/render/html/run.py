@@ -5,16 +5,19 @@ import re
 from typing import Any
 
 from perflow.analysis.cube import CPU, WAITS, WALL, Bins, Cube
+from perflow.analysis.efficiency.result import Efficiency
 from perflow.analysis.flame import SMALL_CALLS
 from perflow.analysis.page_details import MOST_REGIONS, MOST_SITES, Details
 from perflow.analysis.report import Report
 from perflow.model.categories import CATEGORIES
 from perflow.render.data import plain
+from perflow.render.efficiency import request_lines, request_title
 from perflow.render.html.page import cut_name, render_page, tree_data
 from perflow.render.memory import memory_tables, sentences_of
 from perflow.render.regions import instrumented_table, loop_table, region_table
 from perflow.render.report import counter_lines, facts_of, quality_summary, title_of
 from perflow.render.sections import section_tables
+from perflow.render.verdict import efficiencies, parts_title, shown_parts
 from perflow.tables.verdicts import PARTS
 from perflow.text import plural, size
 
@@ -68,7 +71,14 @@ def _sizes(details: Details) -> dict[str, Any]:
     }
 
 
-def run_page(report: Report, details: Details, *, with_source: bool, is_redacted: bool) -> str:
+def run_page(
+    report: Report,
+    details: Details,
+    request: Efficiency | None,
+    *,
+    with_source: bool,
+    is_redacted: bool,
+) -> str:
     cube, verdict = details.cube, report.verdict
     data = _cube_data(cube) | {
         "categories": {part.name: part.label for part in PARTS if part.name in CATEGORIES},
@@ -79,7 +89,8 @@ def run_page(report: Report, details: Details, *, with_source: bool, is_redacted
         "sizes": _sizes(details),
         "memory": plain(details.memory.timeline),
     }
-    parts = [(p.column, p.label, verdict.parts[p.column]) for p in PARTS] if verdict else []
+    shown = shown_parts(report)
+    parts = [(p.column, p.label, verdict.parts[p.column]) for p in shown] if verdict else []
     return render_page(
         "run",
         ["page", "flame", "heat", "run"],
@@ -89,7 +100,10 @@ def run_page(report: Report, details: Details, *, with_source: bool, is_redacted
         details=details,
         facts=facts_of(report),
         parts=parts,
-        categories=[part for part in PARTS if part.name in CATEGORIES],
+        request=request and (request_title(request), request_lines(request)),
+        parts_title=parts_title(report),
+        efficiencies=efficiencies(report),
+        categories=[part for part in shown if part.name in CATEGORIES],
         tables=section_tables(report, is_page=True),
         memory_sentences=sentences_of(details.memory),
         memory_tables=memory_tables(details.memory, MOST_SITES),

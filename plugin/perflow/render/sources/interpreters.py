@@ -36,6 +36,7 @@ def _lines_table(lines: list[ScriptLine], time: ScriptTime) -> Table:
         range(len(numbers)),
         [len(numbers) + 1],
         leads=True,
+        has_lines=True,
     )
 
 
@@ -51,7 +52,9 @@ def _time_table(time: ScriptTime, *, is_java: bool) -> Table:
     if time.gil_s:
         cells["WAITING FOR THE GIL"] = f"{seconds(time.gil_s)} more"
     title = f"The interpreter's {seconds(time.running_s)} of CPU time"
-    return Table(title, list(cells), [list(cells.values())], range(len(cells)), leads=True)
+    return Table(
+        title, list(cells), [list(cells.values())], range(len(cells)), leads=True, has_lines=True
+    )
 
 
 def report_tables(report: Report, *, is_page: bool) -> list[Table]:

@@ -1,8 +1,11 @@
 """The report's tables of time outside user mode, and of a script's programs."""
 
+from dataclasses import replace
+
 from perflow.analysis.report import Report
 from perflow.analysis.sources.observer import ObserverSection, OffUserTime, Program
 from perflow.render.table import Table
+from perflow.render.verdict import member_noun
 from perflow.symbols.names import short_name
 from perflow.text import percent, seconds, size
 
@@ -11,7 +14,7 @@ _NOTABLE = 0.02
 _LEAST_PROGRAM_S = 0.25
 
 
-def _off_user_table(times: list[OffUserTime], elapsed_s: float) -> Table:
+def _off_user_table(times: list[OffUserTime], elapsed_s: float, whose: str) -> Table:
     rows = [
         [
             seconds(each.wall_s),
@@ -22,7 +25,7 @@ def _off_user_table(times: list[OffUserTime], elapsed_s: float) -> Table:
         for each in times
         if each.wall_s >= _NOTABLE * elapsed_s
     ]
-    columns = ["PER RANK", "OF RUN", "IN", "FUNCTION"]
+    columns = [whose, "OF RUN", "IN", "FUNCTION"]
     return Table("Blocked or in the kernel", columns, rows, [0, 1], [3])
 
 
@@ -53,5 +56,6 @@ def _notable(programs: list[Program]) -> list[Program]:
 
 def report_tables(report: Report, *, is_page: bool) -> list[Table]:
     section = report.section(ObserverSection)
-    off_user = _off_user_table(section.blocked_and_system, report.run.elapsed_s or 0)
-    return [off_user, program_table(_notable(section.programs))]
+    whose = f"PER {member_noun(report).upper()}" if report.run.ranks > 1 else "TIME"
+    off_user = _off_user_table(section.blocked_and_system, report.run.elapsed_s or 0, whose)
+    return [off_user, replace(program_table(_notable(section.programs)), leads=True)]

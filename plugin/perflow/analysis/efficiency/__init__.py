@@ -1,0 +1,1 @@
+"""`perflow efficiency`: what jobs requested and used, and what to request next time."""
