@@ -78,8 +78,8 @@ void pf_thread_usage_update(struct pf_thread_usage *usage, uint64_t now, bool is
         PF_ADD(record->sampled_ns, usage->unreported_ns);
         usage->unreported_ns = 0;
         usage->switches = (uint64_t)(times.ru_nvcsw + times.ru_nivcsw);
-        if (is_last || !record->name[0])
-            pf_syscall(prctl, PR_GET_NAME, record->name);
+        /* It may have been named since its first sample, and may never end by itself. */
+        pf_syscall(prctl, PR_GET_NAME, record->name);
     }
     if (now - usage->read_proc_ns >= (is_last ? BRIEF_THREAD_NS : PF_SECOND)) {
         usage->read_proc_ns = now;

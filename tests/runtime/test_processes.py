@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -184,3 +185,18 @@ def test_a_full_disk_loses_samples_and_not_the_program(user, apps):
     assert samples > 0
     assert lost > 0
     assert "samples were lost" in user.perflow("report").stdout
+
+
+def test_a_thread_that_is_named_late_and_never_ends_has_its_name(user):
+    script = """import ctypes, threading, time
+def work():
+    for name, until in ((b"early", 0.1), (b"late", 0.6)):
+        ctypes.CDLL(None).prctl(15, name)  # PR_SET_NAME
+        while time.thread_time() < until: sum(range(9999))
+    done.set()
+    time.sleep(99)
+done = threading.Event()
+threading.Thread(target=work, daemon=True).start()
+done.wait()"""
+    user.profile(sys.executable, "-S", "-c", script)
+    assert user.value("select name from threads where thread = 1") == "late"
