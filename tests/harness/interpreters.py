@@ -16,7 +16,9 @@ def _names(kind):
 
 each_python = pytest.mark.parametrize("version", _names("python"))
 each_java = pytest.mark.parametrize("version", _names("openjdk"))
-both_ways = pytest.mark.parametrize("spec", ["preload", "nopreload"])
+both_ways = pytest.mark.parametrize(
+    "spec", ["preload", pytest.param("nopreload", marks=pytest.mark.undisturbed)]
+)
 
 
 def python(version="system"):

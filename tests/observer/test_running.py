@@ -9,6 +9,9 @@ import pytest
 from harness.apps import need
 from harness.steal import timed, timing
 
+# On a loaded machine the observer's budget buys too few looks for programs as brief as these.
+pytestmark = pytest.mark.undisturbed
+
 
 def seconds_in(user, function):
     return user.value(
@@ -42,7 +45,6 @@ WAYS = {
 }
 
 
-@pytest.mark.undisturbed
 @pytest.mark.parametrize("way", WAYS)
 def test_a_known_split(user, apps, way):
     user.prefix = () if way == "container" else user.prefix  # root needs its rights to make one
@@ -76,7 +78,6 @@ def test_a_child_that_no_fork_made_is_sampled_and_leaves_its_parent_s_books_alon
     assert user.sql("select process_id from processes where parent_id > process_id") == []
 
 
-@pytest.mark.undisturbed
 def test_a_frame_that_is_larger_than_the_copy_of_the_stack(user, apps):
     user.profile(apps.unseen, "deep", spec="nopreload")
     query = """select sum(cpu_s) from stacks
@@ -94,7 +95,6 @@ def test_a_library_without_a_name_keeps_its_functions(user, apps, how, spec):
     assert seconds_in(user, "innocent_neighbour") == 0
 
 
-@pytest.mark.undisturbed
 @pytest.mark.parametrize("spec", ["", "nopreload"])
 @pytest.mark.parametrize(
     "afterwards", ["rm a", "ln -f a b", "cp /bin/true b; mv b a", "cp /bin/true a"]
@@ -105,7 +105,6 @@ def test_a_program_that_changes_before_the_step_ends(user, apps, afterwards, spe
     assert seconds_in(user, "work") == timed(0.5, abs=0.07)
 
 
-@pytest.mark.undisturbed
 def test_events_are_counted_and_placed(user, apps):
     user.profile(apps.waits, "faults", 0.7, spec="nopreload,page-faults,task-clock")
     counts = dict(user.sql("select event, value from counters"))
@@ -130,7 +129,6 @@ for _ in range(150_000):
         assert 0.7 < user.sampled_over_user_time() < 1.1
 
 
-@pytest.mark.undisturbed
 def test_no_samples_are_lost_when_the_observer_s_looks_become_rare(user, apps):
     user.profile(apps.build("idle_crowd", "idle_crowd.c"), spec="nopreload")
     assert seconds_in(user, "work") == timed(2.5, abs=0.15)

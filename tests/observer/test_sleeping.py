@@ -9,6 +9,9 @@ from harness.observer import kernel_setting
 from harness.steal import timed
 from harness.user import wait_until
 
+# On a loaded machine the observer's budget buys too few looks for programs as brief as these.
+pytestmark = pytest.mark.undisturbed
+
 PLANTED = """select state, wait, sum(wall_s) from wall_stacks
     where list_contains(frames, 'planted') and state != 'running' group by all order by 3 desc"""
 
@@ -28,7 +31,6 @@ PLANTED = """select state, wait, sum(wall_s) from wall_stacks
     ],
 )
 @pytest.mark.parametrize("spec", ["", "nopreload"])
-@pytest.mark.undisturbed
 def test_a_planted_second_is_the_first_cause(user, apps, kind, wait, function, spec):
     if (kind, spec) == ("calls", "nopreload") and kernel_setting("perf_event_paranoid") > 1:
         user.prefix = ()  # root may sample the kernel

@@ -5,7 +5,9 @@ import pytest
 from harness.mpi import build, mpirun
 
 
-@pytest.mark.parametrize("spec", ["waits", "nopreload"])
+@pytest.mark.parametrize(
+    "spec", ["waits", pytest.param("nopreload", marks=pytest.mark.undisturbed)]
+)
 def test_spawned_worlds_are_kept_apart(user, apps, spec):
     user.profile(*mpirun("openmpi", 2), build(apps, "openmpi", "spawn.c"), spec=spec)
     query = """select rank, list(distinct function) from stacks, unnest(frames) as t(function)
