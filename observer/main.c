@@ -196,8 +196,7 @@ static bool pause_until_next_look(void) {
                                                      : pf_min(age_ns / 200, 50 * PF_MILLISECOND);
     const uint64_t shortest_ns = pf_min(age_ns / 2 + 2 * PF_MILLISECOND, 10 * PF_MILLISECOND);
     observer.look_ns = pf_max(pf_max(shortest_ns, wanted_ns), budget_interval(WORK_LOOK));
-    /* Whatever they cost, a step's first seconds get some looks, or a long sleep could be missed.
-     */
+    /* Whatever they cost, a step's first seconds get some looks, lest a long sleep be missed. */
     const uint64_t latest_ns = age_ns / (observer.is_automatic ? 2 : 10) + 4 * PF_MILLISECOND;
     observer.look_ns = pf_min(observer.look_ns, latest_ns);
     observer.look_ns = pf_min(observer.look_ns, LONGEST_LOOK_MS * PF_MILLISECOND);

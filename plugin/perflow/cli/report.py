@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from perflow.analysis.runs import Run
     from perflow.analysis.scope import Scope
 
-# Of many runs, a table details only the longest. Each has its line in the list above them.
+# Of many runs, a table details only the longest. The overview above them covers the rest.
 _MOST_DETAILED = 3
 
 
@@ -265,7 +265,7 @@ def command(
     longest = sorted(runs, key=lambda run: -(run.elapsed_s or 0))[:_MOST_DETAILED]
     detailed = [run for run in runs if run in longest or output != "table"]
     reports = [build_report(store, run, Scope(run.run_id, rank, thread), top) for run in detailed]
-    request = _request_of(runs, reports[0].scope, redact=redact)
+    request = None if output == "csv" else _request_of(runs, reports[0].scope, redact=redact)
     if output == "table":
         return _show_table(store, selector, runs, reports, request, top)
     return _show_data(store, runs, reports, request, output)

@@ -75,7 +75,7 @@ def array_lines(array: ArraySummary) -> list[str]:
 
 
 def _hours(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.2g}" if value < 10 else f"{value:.0f}"
+    return f"{value:.2g}" if value < 10 else f"{value:,.0f}"
 
 
 def _saving_sentences(saving: Saving) -> str:

@@ -14,4 +14,4 @@ class Table:
     right: Sequence[int] = ()
     cut: Sequence[int] = ()
     leads: bool = False  # in a report, it comes before the hottest functions
-    has_lines: bool = False  # a script's, which say more than the hottest native lines
+    has_lines: bool = False  # it is of a script's own code, and replaces the hottest native lines

@@ -9,7 +9,7 @@ from perflow.render.terminal import heading, say
 from perflow.tables.verdicts import PARTS, Part
 from perflow.text import bar, percent, seconds
 
-# A run that was blocked for this part of its time has no efficiency worth the name.
+# A run that was blocked for this part of its time is shown no efficiencies.
 _ASLEEP = 0.9
 
 
@@ -36,23 +36,24 @@ def shown_parts(report: Report) -> list[Part]:
 def efficiencies(report: Report) -> list[PopMetric]:
     """Those that apply to the run."""
     verdict = report.verdict
-    if not verdict or verdict.parts["blocked_s"] >= _ASLEEP * verdict.elapsed_s:
+    if not verdict or verdict.busy_cores <= 1:
         return []
-    is_parallel = verdict.busy_cores > 1
+    if verdict.parts["blocked_s"] >= _ASLEEP * verdict.elapsed_s:
+        return []
     known = [
         (
             "Load balance",
-            verdict.load_balance if is_parallel else None,
+            verdict.load_balance,
             "The mean core's work over the busiest one's",
         ),
         (
             "Communication efficiency",
-            verdict.communication_efficiency if is_parallel and report.uses_mpi else None,
+            verdict.communication_efficiency if report.uses_mpi else None,
             "Share of the run that the busiest core worked",
         ),
         (
             "Parallel efficiency",
-            verdict.parallel_efficiency if is_parallel else None,
+            verdict.parallel_efficiency,
             "Share of its cores' time that was useful work",
         ),
     ]

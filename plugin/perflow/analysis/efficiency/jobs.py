@@ -30,6 +30,11 @@ class Job:
     memory_bytes: int | None  # on all nodes, once Slurm's accounting has it
     setup: str
 
+    @property
+    def key(self) -> str:
+        """Its first run's id. Slurm's own ids come again."""
+        return self.run_ids[0]
+
 
 @dataclass(frozen=True)
 class Submission:
@@ -47,7 +52,7 @@ def _by_submission(attempts: list[Job]) -> list[list[Job]]:
         key = (
             job.cluster,
             job.array_job_id is None,
-            job.array_job_id or job.job_id or job.run_ids[0],
+            job.array_job_id or job.job_id or job.key,
         )
         if key not in latest or latest[key][1].get(job.job_id, -1) >= job.restart:
             latest[key] = [], {}
@@ -59,10 +64,10 @@ def _by_submission(attempts: list[Job]) -> list[list[Job]]:
 
 
 def _comparable(jobs: list[Job], by_setup: dict[str, list[Job]]) -> list[Job]:
-    own, oldest = {job.run_ids[0] for job in jobs}, jobs[0].started_at - _COMPARABLE_AGE
+    own, oldest = {job.key for job in jobs}, jobs[0].started_at - _COMPARABLE_AGE
     found: list[Job] = []
     for setup in {job.setup for job in jobs}:
-        others = (job for job in reversed(by_setup[setup]) if job.run_ids[0] not in own)
+        others = (job for job in reversed(by_setup[setup]) if job.key not in own)
         found += [job for job in islice(others, _COMPARABLE_JOBS) if job.started_at >= oldest]
     return found
 

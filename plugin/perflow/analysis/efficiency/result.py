@@ -6,14 +6,8 @@ from datetime import datetime
 
 from perflow.analysis.efficiency.arrays import ArraySummary, summarize_array
 from perflow.analysis.efficiency.jobs import Submission, find_submissions
-from perflow.analysis.efficiency.suggestion import (
-    Suggestion,
-    evidence_of,
-    most,
-    sbatch_options,
-    suggest,
-)
-from perflow.analysis.efficiency.usage import Request, Usage, measure
+from perflow.analysis.efficiency.suggestion import Suggestion, evidence_of, sbatch_options, suggest
+from perflow.analysis.efficiency.usage import Request, Usage, measure, most
 from perflow.analysis.runs import Run
 from perflow.store import pending
 from perflow.store.catalog import Catalog
@@ -88,8 +82,8 @@ def _saving(request: Request, suggested: Suggestion, tasks: list[Usage]) -> Savi
 def _efficiency(
     user: str, submission: Submission, usages: dict[str, Usage], *, has_backlog: bool
 ) -> Efficiency:
-    tasks = [usages[job.run_ids[0]] for job in submission.jobs]
-    others = evidence_of([usages[job.run_ids[0]] for job in submission.comparable], tasks)
+    tasks = [usages[job.key] for job in submission.jobs]
+    others = evidence_of([usages[job.key] for job in submission.comparable], tasks)
     first, requests = tasks[0].job, [task.request for task in tasks]
     request = Request(
         most(each.nodes for each in requests),
@@ -102,7 +96,7 @@ def _efficiency(
     suggested = suggest(request, tasks, others, doubt if is_array and has_backlog else None)
     states = {task.state for task in tasks}
     return Efficiency(
-        job=str(first.array_job_id or first.job_id or first.run_ids[0]),
+        job=str(first.array_job_id or first.job_id or first.key),
         name=first.name,
         user_name=user,
         started_at=first.started_at,
@@ -125,7 +119,7 @@ def efficiency_since(
     catalog = Catalog(store, user, redact=redact)
     with catalog.connect({"runs", "jobs"}) as connection:
         submissions = find_submissions(connection, user, since, run_ids)
-        jobs = {job.run_ids[0]: job for s in submissions for job in (*s.jobs, *s.comparable)}
+        jobs = {job.key: job for s in submissions for job in (*s.jobs, *s.comparable)}
         if not jobs:
             return []
         wanted = (run_id for job in jobs.values() for run_id in job.run_ids)

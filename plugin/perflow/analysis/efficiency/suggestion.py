@@ -1,21 +1,17 @@
 """What to request next time. A request is lowered only where the whole need is known."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
-from perflow.analysis.efficiency.usage import Request, Usage
-
-N = TypeVar("N", int, float)
+from perflow.analysis.efficiency.usage import N, Request, Usage, most
 
 _MIB, _GIB = 1 << 20, 1 << 30
 # A request is raised if the job came this near to it, and kept if lowering it would save little.
 _NEAR_LIMIT = 0.9
 _WORTH_LOWERING = 0.8
 _KILLED = {
-    "OUT_OF_MEMORY": "It was killed for memory, so its need is not known. This doubles the limit.",
-    "TIMEOUT": "It reached its time limit, so its need is not known. This doubles the limit, "
+    "OUT_OF_MEMORY": "was killed for memory, so its need is not known. This doubles the limit.",
+    "TIMEOUT": "reached its time limit, so its need is not known. This doubles the limit, "
     "which will not help if it hung.",
 }
 
@@ -31,10 +27,6 @@ class Suggestion:
     memory_bytes: int | None
     time_s: float | None
     notes: list[str]
-
-
-def most(values: Iterable[N | None]) -> N | None:
-    return max((value for value in values if value is not None), default=None)
 
 
 def _round_up(value: float, steps: tuple[tuple[float, int], ...]) -> int:
@@ -69,7 +61,7 @@ def _memory_used(usage: Usage) -> int:
 
 
 def _memory(requested: int | None, usages: list[Usage], *, may_lower: bool) -> int | None:
-    """A mapped file is page cache, and no reason for more. But without room for it a job crawls."""
+    """Mapped files get room, or the job would crawl. As page cache, they never raise a request."""
     used = max(map(_memory_used, usages))
     mapped = max(usage.process_bytes for usage in usages)
     needed = max(used, min(mapped, requested or mapped))
@@ -104,9 +96,8 @@ def _after_kill(kept: Suggestion, tasks: list[Usage], states: list[str]) -> Sugg
         memory = _round_memory(2 * limit)
     if "TIMEOUT" in states:
         time_s = _round_time(2 * (time_s or max(task.job.elapsed_s for task in tasks)))
-    notes = [_KILLED[state] for state in states]
-    if tasks[1:]:
-        notes = [note.replace("It", "A task", 1) for note in notes]
+    subject = "A task" if tasks[1:] else "It"
+    notes = [f"{subject} {_KILLED[state]}" for state in states]
     return replace(kept, memory_bytes=memory, time_s=time_s, notes=notes)
 
 

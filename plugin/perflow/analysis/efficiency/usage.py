@@ -6,10 +6,13 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from perflow.analysis.efficiency.jobs import Job
 from perflow.analysis.query import Connection, fetch
 from perflow.model.peak_memory import peak_of_lives
+
+N = TypeVar("N", int, float)
 
 # Slurm's own start and end of a job, which are in none of its steps.
 _OVERHEAD_S = 5
@@ -172,8 +175,8 @@ def _has_unseen_steps(runs: list[_Run], sruns: list[_Srun]) -> bool:
     return False
 
 
-def _script_s_own(sruns: list[_Srun], runs: list[_Run]) -> list[_Srun]:
-    """An mpirun's srun starts only its daemons."""
+def _without_mpiruns(sruns: list[_Srun], runs: list[_Run]) -> list[_Srun]:
+    """Leaves out each srun with which an mpirun started its daemons."""
     spans = [(run.began_us, run.ended_us) for run in runs if run.kind == "mpirun"]
     return [srun for srun in sruns if not any(a <= srun.began_us <= b for a, b in spans)]
 
@@ -217,13 +220,14 @@ def _state(job: Job, runs: list[_Run]) -> str | None:
     return next((state for state in states if state not in (None, "COMPLETED")), job.state)
 
 
-def _most(values: Iterable[int | None]) -> int | None:
+def most(values: Iterable[N | None]) -> N | None:
+    """The largest of those that are known."""
     return max((value for value in values if value is not None), default=None)
 
 
 def _usage(job: Job, runs: list[_Run], parts: list[_Part], sruns: list[_Srun]) -> Usage:
-    nodes = _most(run.job_nodes for run in runs)
-    memory_bytes = _most(run.mem_limit_bytes for run in runs)
+    nodes = most(run.job_nodes for run in runs)
+    memory_bytes = most(run.mem_limit_bytes for run in runs)
     if job.memory_bytes and nodes:  # a step's limit may be only its share of the job's
         memory_bytes = max(memory_bytes or 0, job.memory_bytes // nodes)
     spent = [host.cpu_s for _, host in parts if host.cpu_s is not None]
@@ -231,12 +235,12 @@ def _usage(job: Job, runs: list[_Run], parts: list[_Part], sruns: list[_Srun]) -
     return Usage(
         job=job,
         state=_state(job, runs),
-        request=Request(nodes, _most(r.job_cpus for r in runs), memory_bytes, job.time_limit_s),
-        threads_per_core=_most(host.threads_per_core for _, host in parts) or 1,
+        request=Request(nodes, most(r.job_cpus for r in runs), memory_bytes, job.time_limit_s),
+        threads_per_core=most(host.threads_per_core for _, host in parts) or 1,
         cpu_s=sum(spent) if spent else None,
         shape=_shape(parts, sum(spent), job.elapsed_s),
         memory_bytes=_memory_bytes(parts),
-        process_bytes=_most(host.process_bytes for _, host in parts) or 0,
+        process_bytes=most(host.process_bytes for _, host in parts) or 0,
         srun_options=_srun_options(sruns),
         has_steps_side_by_side=(peak_of_lives((r.began_us, r.ended_us, 1) for r in steps) or 0) > 1,
         gap=_gap(job, runs, len({host.host for _, host in parts}), nodes or 1, sruns),
@@ -244,7 +248,7 @@ def _usage(job: Job, runs: list[_Run], parts: list[_Part], sruns: list[_Srun]) -
 
 
 def measure(connection: Connection, jobs: list[Job]) -> dict[str, Usage]:
-    """By the id of each job's first run."""
+    """By each job's key."""
     run_ids = [run_id for job in jobs for run_id in job.run_ids]
     runs = {run.run_id: run for run in fetch(connection, _Run, "runs_of_jobs", runs=run_ids)}
     hosts, sruns = defaultdict(list), defaultdict(list)
@@ -257,6 +261,6 @@ def measure(connection: Connection, jobs: list[Job]) -> dict[str, Usage]:
     for job in jobs:
         own = [runs[run_id] for run_id in job.run_ids]
         parts = [(run, host) for run in own for host in hosts[run.run_id]]
-        launches = _script_s_own([srun for run in own for srun in sruns[run.run_id]], own)
-        usages[job.run_ids[0]] = _usage(job, own, parts, launches)
+        launches = _without_mpiruns([srun for run in own for srun in sruns[run.run_id]], own)
+        usages[job.key] = _usage(job, own, parts, launches)
     return usages
