@@ -176,6 +176,7 @@ static bool look(bool is_last) {
     }
     if (!is_last && !usage_is_suspended()) {
         sleeps_look(interval_ns);
+        locks_look(interval_ns);
         scripts_look_at_gil(interval_ns);
     }
     copies_continue(is_last);

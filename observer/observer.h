@@ -91,6 +91,7 @@ struct process {
     bool is_described;                /* false for a task that is still a copy of slurmstepd */
     struct pf_observed_process facts; /* the job can scribble on the spool, so this is the truth */
     uint32_t number;                  /* of its record, or 0 until it is worth one */
+    uint32_t pipes_read_for;          /* the number of the record that has its pipes */
     char launch[96];
     /* Until its record is made: its program, arguments and kept variables, one after another. */
     char *texts;
@@ -155,9 +156,14 @@ enum state { RUNNING, ASLEEP, UNKNOWN };
 /* For one that is asleep, it updates `call`. */
 enum state sleeps_state(struct thread *thread);
 void sleeps_look(uint64_t interval_ns);
+/* The total for a sleeping thread's present stack, as of a kind. NULL if it has woken. */
+struct pf_wall *sleeps_total(struct thread *thread, enum pf_wall_kind kind);
 enum pf_wall_kind wait_of(const struct thread *thread);
 enum pf_wall_kind wait_by_channel(const struct thread *thread);
 int wait_joined_thread(const struct thread *thread);
+
+/* locks.c */
+void locks_look(uint64_t interval_ns);
 
 /* other_tools.c */
 void other_tools_meet(const char *path);

@@ -143,6 +143,23 @@ static void read_bytes(struct process *process) {
     facts->own_bytes_written = proc_field(text, "wchar:");
 }
 
+static uint64_t pipe_at(const struct process *process, const char *descriptor) {
+    char target[32] = "";
+    uint64_t inode = 0;
+    pf_syscall(readlinkat, process->folder, descriptor, target, sizeof target - 1);
+    const char *digits = pf_after(target, "pipe:[");
+    return digits && pf_digits(digits, 10, &inode) ? inode : 0;
+}
+
+/* They are read once for each image, when a shell has long finished connecting them. */
+static void read_pipes(struct process *process) {
+    if (process->pipes_read_for == process->number)
+        return;
+    process->pipes_read_for = process->number;
+    process->facts.input_pipe = pipe_at(process, "fd/0");
+    process->facts.output_pipe = pipe_at(process, "fd/1");
+}
+
 /* The more records there are, the longer a process must last to get one. */
 static bool is_worth_record(const struct process *process) {
     const uint64_t records = pf_spool_count(PF_SECTION_OBSERVED_PROCESS);
@@ -165,8 +182,10 @@ void process_read(struct process *process) {
     if (is_alive && process->stat.threads != process->thread_count)
         threads_list(process);
     threads_read(process, false);
-    if (is_alive && process->number)
+    if (is_alive && process->number) {
         maps_keep_current(process);
+        read_pipes(process);
+    }
     image_store(process);
 }
 

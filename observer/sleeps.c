@@ -53,7 +53,7 @@ static bool sleeps_on(struct thread *thread) {
 }
 
 static void classify(struct thread *thread) {
-    if (sleeps_on(thread))
+    if (sleeps_on(thread) && thread->sleep->kind != PF_WALL_CONTENDED)
         return;
     thread->sleep = NULL;
     thread->wait = thread->call.pc ? wait_of(thread) : wait_by_channel(thread);
@@ -138,7 +138,7 @@ static void offer(struct rank *rank, struct thread *thread) {
 }
 
 /* A stack that was read while its thread woke is dropped. */
-static struct pf_wall *unwind_sleeper(struct thread *thread) {
+static struct pf_wall *unwind_sleeper(struct thread *thread, enum pf_wall_kind kind) {
     struct process *process = thread->process;
     const struct proc_syscall call = thread->call;
     const uint64_t slices = read_slices(thread);
@@ -159,21 +159,26 @@ static struct pf_wall *unwind_sleeper(struct thread *thread) {
     thread->sleep_slices = has_woken ? 0 : slices;
     if (!thread_record(thread))
         return NULL;
-    struct pf_wall *total = pf_wall_total((struct pf_wall){.leaf = stack.leaf,
-                                                           .caller = stack.caller,
-                                                           .status = (uint16_t)stack.status,
-                                                           .thread = thread->number,
-                                                           .kind = (uint16_t)thread->wait});
-    if (total)
-        total->since_ns = observer.now;
-    return total;
+    return pf_wall_total((struct pf_wall){.leaf = stack.leaf,
+                                          .caller = stack.caller,
+                                          .status = (uint16_t)stack.status,
+                                          .thread = thread->number,
+                                          .kind = (uint16_t)kind});
+}
+
+struct pf_wall *sleeps_total(struct thread *thread, enum pf_wall_kind kind) {
+    if (!sleeps_on(thread) || thread->sleep->kind != kind)
+        thread->sleep = unwind_sleeper(thread, kind);
+    return thread->sleep;
 }
 
 static void record(struct thread *thread, uint64_t interval_ns) {
-    if (!thread->sleep)
-        thread->sleep = unwind_sleeper(thread);
-    if (!thread->sleep)
-        return;
+    if (!thread->sleep) {
+        thread->sleep = unwind_sleeper(thread, thread->wait);
+        if (!thread->sleep)
+            return;
+        thread->sleep->since_ns = observer.now;
+    }
     thread->sleep->wall_ns += interval_ns;
     thread->sleep->until_ns = observer.now;
 }

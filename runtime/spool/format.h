@@ -224,6 +224,7 @@ enum pf_wall_kind {
     PF_WALL_SIGNAL = 10,
     PF_WALL_PAGING = 11,
     PF_WALL_OTHER = 12,
+    PF_WALL_CONTENDED = 13, /* at a lock, while others of its rank ran. Only wall_ns is set. */
 };
 
 /* The time that a thread has spent in one such place, with its stack as in a sample. */

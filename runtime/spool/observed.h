@@ -45,6 +45,8 @@ struct pf_observed_process {
     uint64_t own_bytes_written;
     uint64_t max_rss_bytes;
     uint64_t file_bytes; /* the most of its resident memory that has been in files */
+    uint64_t input_pipe; /* the inode of its standard input, if that is a pipe */
+    uint64_t output_pipe;
     int32_t pid;
     int32_t inner_pid; /* in its own pid namespace */
     int32_t mpi_rank;  /* -1 where unknown, as is the next */

@@ -99,7 +99,7 @@ class NodeTables:
         if spool.section("WALL").count:
             totals = spool.table("wall")
             totals = totals.compress(are_whole(spool, totals, len(threads)))
-            self.writer.add_rows("wall", wall_rows(totals, paths, row["process"]))
+            self.writer.add_rows("wall", wall_rows(spool, totals, paths, row["process"]))
         if spool.section("FOOTPRINT").count:
             self.writer.add("footprint", footprint_table(spool, row["process"]))
         process = ProcessSpool(spool, row, image.launch, paths, probes)

@@ -130,8 +130,8 @@ class ObservedTables:
         totals = self._walls.records.take(self._walls.places(image.observed))
         rows = [
             wall | {"thread": int(self._numbers[wall["thread"]])}
-            for wall in wall_rows(totals, self._paths, row["process"])
-            if wall["state"] == "blocked" or self._from_ns[wall["thread"]] < _NEVER
+            for wall in wall_rows(self._spool, totals, self._paths, row["process"])
+            if wall["state"] != "system" or self._from_ns[wall["thread"]] < _NEVER
         ]
         self._out.add_rows("wall", rows)
 
@@ -155,6 +155,8 @@ class ObservedTables:
             self._out.add_rows("counter", scale_counts(self._spool, records, row["process"]).rows)
             self._add_samples(image, row, events)
         self._add_walls(image, row)
+        record = self._observation.processes[image.observed[-1] - 1]
+        row |= {key: record[key] or None for key in ("input_pipe", "output_pipe")}
         interpreters = self._interpreters.records.take(self._interpreters.places(image.observed))
         self._out.add_rows("interpreter", interpreter_rows(interpreters, row["process"]))
         if not image.path:

@@ -14,6 +14,7 @@ from perflow.collect.timed_calls import time_in_calls
 from perflow.model.spool_layout import CONSTANTS, WALL_KINDS
 from perflow.store.schema import Row, from_arrays
 from perflow.tables.catalog import NODE_TABLES
+from perflow.tables.samples import CONTENDED
 
 _KERNEL_KINDS = ("system", "fault")
 # The kernel tells user from system time by its ticks, so a briefer thread's is too rough to use.
@@ -95,20 +96,22 @@ def sample_table(
     return from_arrays(NODE_TABLES["sample"], len(samples), arrays | {"process": row["process"]})
 
 
-def wall_rows(totals: Records, paths: SpoolPaths, process: int) -> list[Row]:
+def wall_rows(spool: Spool, totals: Records, paths: SpoolPaths, process: int) -> list[Row]:
     """Each has its thread's number in the spool."""
     rows = []
     for total, frame in zip(totals, paths.of(totals).tolist(), strict=True):
         kind = WALL_KINDS.get(int(total["kind"]), "other")
-        is_blocked = kind not in _KERNEL_KINDS
+        state = "system" if kind in _KERNEL_KINDS else CONTENDED if kind == CONTENDED else "blocked"
+        until_ns = min(int(total["until_ns"]), LARGEST)
         rows.append(
             {
                 "process": process,
                 "thread": int(total["thread"]),
                 "frame": frame if total["leaf"] else None,
                 "status": int(total["status"]),
-                "state": "blocked" if is_blocked else "system",
-                "wait": kind if is_blocked else None,
+                "state": state,
+                "wait": kind if state == "blocked" else None,
+                "until_us": spool.unix_ns(until_ns) // 1000 if until_ns else None,
                 "wall_s": min(int(total["wall_ns"]), LARGEST) / 1e9,
             }
         )

@@ -12,7 +12,7 @@ from perflow.findings.work import work_by_path
 from perflow.model.attribution import Frames, responsible_function
 from perflow.model.busiest import split_busiest
 from perflow.symbols.names import short_name
-from perflow.text import name_ranks, seconds
+from perflow.text import seconds
 
 _LARGE_FUNCTION = 0.1
 _INSTRUCTIONS = """SELECT coalesce(sum(value), 0)::DOUBLE AS instructions
@@ -63,13 +63,14 @@ def _slow_node(run: RunTables, slow: list[Rank], rest: list[Rank]) -> str | None
     return "Without a count of instructions, more work there looks the same." if slow[1:] else None
 
 
-def _evidence(slow: list[Rank], rest: list[Rank]) -> str:
+def _evidence(run: RunTables, slow: list[Rank], rest: list[Rank]) -> str:
     def side(ranks: list[Rank], verb: str, if_several: str) -> str:
         spent = seconds(fmean(rank.work_s for rank in ranks))
-        who = name_ranks(rank.rank for rank in ranks)
+        who = run.name_ranks(rank.rank for rank in ranks)
         return f"{who}{verb} {spent}{if_several if len(ranks) > 1 else ''}"
 
-    return f"Outside MPI, {side(slow, ' took', ' each')}, and {side(rest, '', ' on average')}."
+    start = "Outside MPI" if run.uses_mpi else "For their own work"
+    return f"{start}, {side(slow, ' took', ' each')}, and {side(rest, '', ' on average')}."
 
 
 def _sampling_noise_s(run: RunTables) -> float:
@@ -89,13 +90,13 @@ def imbalance(run: RunTables) -> Iterator[Finding]:
     slow, rest = split_busiest(run.ranks, lambda rank: rank.work_s)
     slow_s, rest_s = (fmean(rank.work_s for rank in side) for side in (slow, rest))
     numbers = [rank.rank for rank in slow]
-    who, evidence = name_ranks(numbers), _evidence(slow, rest)
+    who, evidence = run.name_ranks(numbers), _evidence(run, slow, rest)
     if proof := _slow_node(run, slow, rest):
         hosts = ",".join(sorted({rank.host for rank in slow}))
         yield Finding(
             "slow_node",
             cost_s,
-            f"Node {hosts} is slow: its ranks take {slow_s / rest_s:.1f} times as long.",
+            f"Node {hosts} is slow: its {run.noun}s take {slow_s / rest_s:.1f} times as long.",
             f"{evidence} {proof}",
             f"Run again with --exclude={hosts}. If that cures it, tell your administrator.",
             numbers,

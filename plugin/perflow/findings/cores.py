@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from perflow.findings.rule import Finding, rule
 from perflow.findings.run_tables import NotRecordedError, Rank, RunTables
-from perflow.text import format_cpus, name_ranks, parse_cpus, percent, plural, seconds
+from perflow.text import format_cpus, parse_cpus, percent, plural, seconds
 
 _BRIEF_RUN_S = 0.5
 _NOTABLY_IDLE = 0.2
@@ -37,7 +37,7 @@ def idle_cores(run: RunTables) -> Iterator[Finding]:
         return
     # One thread to a core is sound, though Slurm counts each of its hardware threads.
     cores = allocated // max(host.threads_per_core or 1 for host in run.hosts.values())
-    used = sum(rank.cores for rank in run.ranks)
+    used = run.cores
     if cores - used >= max(1, _NOTABLY_IDLE * cores):
         yield Finding(
             "idle_cores",
@@ -86,10 +86,10 @@ def contention(run: RunTables) -> Iterator[Finding]:
     share = percent(worst.waiting_s, run.row.elapsed_s)
     elsewhere = set(victims) - {rank.rank for rank in neighbours}
     evidence = (
-        f"The threads of {name_ranks(set(victims) - elsewhere)} waited for a CPU for up to "
+        f"The threads of {run.name_ranks(set(victims) - elsewhere)} waited for a CPU for up to "
         f"{seconds(worst.waiting_s)}, {share} of the run."
     )
-    remark = f" Outside that node, {name_ranks(elsewhere)} waited too." if elsewhere else ""
+    remark = f" Outside that node, {run.name_ranks(elsewhere)} waited too." if elsewhere else ""
     where = f"{'CPUs' if len(cpus) > 1 else 'CPU'} {format_cpus(cpus)} of {worst.host}"
     if crowd <= len(cpus):
         yield Finding(
@@ -121,8 +121,8 @@ def contention(run: RunTables) -> Iterator[Finding]:
             cost_s,
             f"{crowd} busy threads share {plural(len(cpus), 'CPU')} on {worst.host}.",
             evidence + remark,
-            "Run fewer ranks or threads (OMP_NUM_THREADS, OPENBLAS_NUM_THREADS), or ask for more "
-            "CPUs.",
+            f"Run fewer {run.noun}s or threads (OMP_NUM_THREADS, OPENBLAS_NUM_THREADS), or ask "
+            "for more CPUs.",
             victims,
         )
 

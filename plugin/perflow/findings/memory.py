@@ -50,11 +50,13 @@ def near_limit(run: RunTables) -> Iterator[Finding]:
     in_ranks = [(process.rank, process) for process in by_host[host] if process.rank is not None]
     if sizes := [(p.max_rss_bytes, rank) for rank, p in in_ranks if p.max_rss_bytes]:
         held, rank = max(sizes)
-        evidence += f" Rank {rank} had {size(held)}."
+        evidence += f" {run.noun.capitalize()} {rank} had {size(held)}."
         ranks = [rank]
     if growths := [(p.grown_bytes, rank, p.grown_from_s) for rank, p in in_ranks if p.grown_bytes]:
         grown, rank, from_s = max(growths)
-        evidence += f" Rank {rank} grew by {size(grown)}, from {seconds(from_s)} on."
+        evidence += (
+            f" {run.noun.capitalize()} {rank} grew by {size(grown)}, from {seconds(from_s)} on."
+        )
     yield Finding(
         "memory",
         run.row.elapsed_s if was_killed else 0.0,
@@ -62,7 +64,7 @@ def near_limit(run: RunTables) -> Iterator[Finding]:
         if was_killed
         else f"Memory reached {percent(peaks[host], limit)} of the limit on {host}.",
         evidence,
-        "Raise --mem, or put fewer ranks on each node. --perflow=heap says what holds it.",
+        f"Raise --mem, or put fewer {run.noun}s on each node. --perflow=heap says what holds it.",
         ranks,
     )
 

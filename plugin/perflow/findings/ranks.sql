@@ -7,7 +7,7 @@ SELECT run_id, rank, host, cores, coalesce(runnable_threads, cores) AS runnable_
     greatest(0, blocked_s - (run_s - life_s)) AS paused_s,
     -- For a CPU, by each of the threads that wanted one.
     coalesce(threads_waited_s, 0) / coalesce(runnable_threads, cores) AS waiting_s,
-    work_s AS recorded_work_s
+    work_s AS recorded_work_s, mpi_s, useful_s
 FROM rank_verdicts
 JOIN (
     SELECT run_id, rank, host, kind, runs.elapsed_s AS run_s, waiting_for_cpu_s AS threads_waited_s,

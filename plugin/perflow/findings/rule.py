@@ -17,6 +17,11 @@ class Finding:
     next_step: str
     ranks: list[int] = field(default_factory=list)
     function: str | None = None
+    # Kinds that are only symptoms of this one. They are dropped unless they cost twice as much.
+    explains: tuple[str, ...] = ()
+
+    def is_cause_of(self, other: "Finding") -> bool:
+        return other.kind in self.explains and other.cost_s <= 2 * self.cost_s
 
 
 Find = Callable[[RunTables], Iterator[Finding]]

@@ -1,7 +1,7 @@
 """How a rule reads the published tables of one run."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -14,10 +14,12 @@ import duckdb
 from perflow.analysis.query import Connection, T, typed_rows
 from perflow.store.views import literal, views_in
 from perflow.tables.sources.mpi import MPI_SETUP_CALLS
+from perflow.text import name_ranks, percent
 
 # A loss is worth a finding from this part of the run, and this many seconds.
 NOTABLE_SHARE = 0.1
 NOTABLE_S = 0.1
+LARGE_SHARE, LARGE_S = 0.3, 0.5
 
 
 class NotRecordedError(Exception):
@@ -39,6 +41,12 @@ class RunRow:
     launched_others: bool | None
     method: str | None
     samples: int | None
+    app: str | None
+    clean_exit: bool | None
+    exit_code: int | None
+    time_limit_s: float | None
+    is_batch_job: bool | None
+    brief_processes: int | None
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,8 @@ class Rank:
     paused_s: float
     waiting_s: float
     recorded_work_s: float | None
+    mpi_s: float | None
+    useful_s: float
 
     @property
     def work_s(self) -> float:
@@ -159,5 +169,29 @@ class RunTables:
         """What an even load would save."""
         return self.most_work_s - fmean(rank.work_s for rank in self.ranks)
 
+    @cached_property
+    def cores(self) -> int:
+        """Those that its ranks kept busy."""
+        return sum(rank.cores for rank in self.ranks)
+
+    @cached_property
+    def uses_mpi(self) -> bool:
+        return bool(self.row.mpi_library) or any(rank.mpi_s for rank in self.ranks)
+
+    @property
+    def noun(self) -> str:
+        """What its ranks are called."""
+        return "rank" if self.uses_mpi else "task"
+
+    def name_ranks(self, ranks: Iterable[int]) -> str:
+        return name_ranks(ranks).replace("rank", self.noun)
+
+    def share(self, cost_s: float) -> str:
+        return f"{percent(cost_s, self.row.elapsed_s)} of the run"
+
     def is_notable(self, cost_s: float) -> bool:
         return cost_s >= max(NOTABLE_S, NOTABLE_SHARE * self.runtime_s)
+
+    def is_large(self, cost_s: float, share: float = LARGE_SHARE) -> bool:
+        """For what nearly every job does a little, as it starts or ends."""
+        return cost_s >= max(LARGE_S, share * self.row.elapsed_s)

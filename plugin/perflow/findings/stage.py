@@ -2,14 +2,24 @@
 
 import logging
 from collections.abc import Collection, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 
 from perflow.analysis.query import select
-from perflow.findings import balance, cores, memory, stalls
-from perflow.findings.rule import Rule
+from perflow.findings import (
+    balance,
+    builds,
+    cores,
+    hangs,
+    locks,
+    memory,
+    parallelism,
+    requests,
+    stalls,
+)
+from perflow.findings.rule import Finding, Rule
 from perflow.findings.run_tables import BatchTables, NotRecordedError, RunTables
 from perflow.sources import source_modules
 from perflow.store import segments
@@ -28,7 +38,8 @@ _NO_ROWS = from_rows(TABLES["findings"], [])
 
 
 def all_rules() -> list[Rule]:
-    modules = balance, cores, memory, stalls, *source_modules("findings").values()
+    general = balance, builds, cores, hangs, locks, memory, parallelism, requests, stalls
+    modules = *general, *source_modules("findings").values()
     return [rule for module in modules for rule in module.RULES]
 
 
@@ -38,13 +49,22 @@ class _Results:
     decided: list[tuple[str, str]]  # each run and kind for which the rows are the whole answer
 
 
-def _apply(rule: Rule, run: RunTables) -> pa.Table | None:
+def _table(findings: list[Finding], run_id: str) -> pa.Table:
+    columns = TABLES["findings"]
+    rows = [
+        {key: value for key, value in vars(each).items() if key in columns} for each in findings
+    ]
+    return from_rows(columns, [row | {"run_id": run_id} for row in rows]) if rows else _NO_ROWS
+
+
+def _apply(rule: Rule, run: RunTables) -> list[Finding] | None:
     """None if the rule cannot tell. Whatever goes wrong in it, only its own findings are lost."""
     try:
-        rows = [asdict(f) | {"run_id": run.run_id} for f in rule.find(run)] if run.ranks else []
-        if others := {row["kind"] for row in rows} - set(rule.kinds):
+        findings = list(rule.find(run)) if run.ranks else []
+        if others := {each.kind for each in findings} - set(rule.kinds):
             raise ValueError(f"it does not declare the kind {min(others)}")
-        return from_rows(TABLES["findings"], rows) if rows else _NO_ROWS
+        _table(findings, run.run_id)  # which refuses a value of the wrong type
+        return findings
     except NotRecordedError:
         return None
     except Exception as error:
@@ -63,11 +83,13 @@ def _apply_all(batch: BatchTables) -> _Results:
     found, decided, rules = [_NO_ROWS], [], all_rules()
     for run_id in batch.run_ids:
         logger.info("Looking for findings in run %s", run_id)
-        run = RunTables(batch, run_id)
+        run, findings = RunTables(batch, run_id), []
         for rule in rules:
-            if (rows := _apply(rule, run)) is not None:
-                found += [rows] if len(rows) else []
+            if (own := _apply(rule, run)) is not None:
+                findings += own
                 decided += [(run_id, kind) for kind in rule.kinds]
+        if causes := [f for f in findings if not any(other.is_cause_of(f) for other in findings)]:
+            found.append(_table(causes, run_id))
     return _Results(pa.concat_tables(found), decided)
 
 

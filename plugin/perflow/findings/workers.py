@@ -104,6 +104,7 @@ def gil(run: RunTables) -> Iterator[Finding]:
         "Until then, more CPUs will not help.",
         sorted({threads[0].rank for threads in contended if threads[0].rank is not None}),
         function,
+        explains=("uneven_workers",),
     )
 
 
@@ -137,6 +138,7 @@ def starved(run: RunTables) -> Iterator[Finding]:
         "--cpus-per-task with it.",
         sorted({main.rank for main in mains if main.rank is not None}),
         function,
+        explains=("serial_phase",),
     )
 
 
@@ -156,6 +158,7 @@ def blas_threads(run: RunTables) -> Iterator[Finding]:
                 f"On {pools.host}, their main threads each waited {seconds(cost_s)} for a CPU.",
                 "Set OMP_NUM_THREADS=1 and OPENBLAS_NUM_THREADS=1 before the script starts, or use "
                 "fewer workers.",
+                explains=("oversubscription", "spinning"),
             )
             return
 

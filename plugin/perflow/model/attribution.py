@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from perflow.model.scripts import is_own_script
-from perflow.symbols.names import is_system_module
+from perflow.symbols.names import is_system_module, is_unnamed
 
 Frames = tuple[str, ...]  # outermost first
 
@@ -23,8 +23,15 @@ def own_places(modules: Sequence[str | None]) -> list[int]:
 
 
 def own_frames(frames: Sequence[str], modules: Sequence[str | None]) -> Frames:
-    """A call path with only the user's frames. One that has none keeps its leaf."""
-    return tuple(frames[place] for place in own_places(modules)) or tuple(frames[-1:])
+    """A call path with only the user's frames. One that has none keeps its leaf.
+
+    Stripped code goes to its nearest named caller, or without one to its program or library.
+    """
+    places = own_places(modules) or range(len(frames))[-1:]
+    named = tuple(
+        frames[place] for place in places if not is_unnamed(frames[place], modules[place])
+    )
+    return named or tuple(modules[place] or frames[place] for place in places[:1])
 
 
 def answerable(frames: Frames) -> dict[str, int]:

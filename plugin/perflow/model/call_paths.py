@@ -51,6 +51,7 @@ class CallPaths:
     def __init__(self) -> None:
         self._nodes: dict[tuple[int, Function], int] = {}
         self._links: list[tuple[int, Function, str]] = [(0, UNKNOWN, "compute")]
+        self._spinning: dict[int, int] = {}
         self._ids: dict[tuple[int, int], int] = {}
         self._paths: list[tuple[int, int]] = []
         self._kinds = bytearray()
@@ -89,6 +90,16 @@ class CallPaths:
                 self._links.append((node, function, category))
             node = child
         return node
+
+    def spinning(self, node: int) -> int:
+        """The same path, for the time in which its last function is in a spin loop."""
+        parent, function, category = self._links[node]
+        if category != "compute" or not node:
+            return node
+        if node not in self._spinning:
+            self._spinning[node] = len(self._links)
+            self._links.append((parent, function, "spin"))
+        return self._spinning[node]
 
     def path_id(self, node: int, status: int) -> int:
         path = self._ids.setdefault((node, status), len(self._paths))

@@ -20,12 +20,36 @@ _IO_FUNCTION = re.compile(
 _FORTRAN_IO = re.compile(r"_gfortran_(st_|transfer_)\w+")
 _OPENMP_RUNTIME = re.compile(r"lib(gomp|omp|iomp5)\.so")
 _OPENBLAS = re.compile(r"lib(scipy_)?openblas.*\.so")
-_SPINS = ("blas_thread_server", "exec_blas_async_wait", "pthread_spin_lock")
+# The waits of OpenBLAS, of GROMACS's thread-MPI and of TBB. Other spin loops, and those inside a
+# function that also computes, are found by their instructions.
+_SPINS = re.compile(
+    r"blas_thread_server|exec_blas_async_wait|pthread_spin_lock"
+    r"|tMPI_(Event_wait|Barrier_wait|Spinlock_barrier_wait|Wait_process_incoming)(\(.*)?"
+    r"|(.* )?tbb::.*::receive_or_steal_task\b.*"
+)
+_LOCK_CALL = re.compile(
+    r"_*(GI_+)?(pthread_(mutex|rwlock|spin)_\w*lock\w*|lll_(mutex_)?lock_\w+|flock|lockf(64)?"
+    r"|(libc_)?fcntl(64)?|GOMP_(critical(_name)?|atomic)_start|omp_set_(nest_)?lock_?|kmpc_critical\w*)"
+)
 
 
 def is_yield(function: str) -> bool:
     """Most of the time of a loop around it is in the kernel, where no sample is taken."""
     return function.lstrip("_") == "sched_yield"
+
+
+def is_lock_call(function: str) -> bool:
+    """Takes or releases a lock. A condition or a barrier is none, since idle threads wait there."""
+    return bool(_LOCK_CALL.fullmatch(function))
+
+
+def is_openmp_runtime(module: str | None) -> bool:
+    return bool(_OPENMP_RUNTIME.fullmatch(module or ""))
+
+
+def has_idle_threads(module: str | None) -> bool:
+    """Whether it keeps threads of its own, which spin while they have no work."""
+    return is_openmp_runtime(module) or bool(_OPENBLAS.fullmatch(module or ""))
 
 
 def mpi_call(function: str) -> str | None:
@@ -44,7 +68,7 @@ def category_below(above: str, function: str, module: str, module_above: str = "
     if (in_libc or module == "libperflow_io.so") and _IO_FUNCTION.fullmatch(function):
         return "io"
     # Time in an OpenMP runtime itself is waiting. What it calls in the program is work again.
-    if _OPENMP_RUNTIME.fullmatch(module) or function in _SPINS or is_yield(function):
+    if is_openmp_runtime(module) or _SPINS.fullmatch(function) or is_yield(function):
         return "spin"
     # In a stripped OpenBLAS, the idle loop is known by being what its threads start in.
     if module_above in _C_LIBRARIES and _OPENBLAS.fullmatch(module):

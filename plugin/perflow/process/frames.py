@@ -43,7 +43,13 @@ class NodeFrames:
         self.locations.append(location)
         self.path_nodes.append(node)
 
+    def own_location(self, frame: int) -> SourceLocation:
+        """Even of a frame that is folded away."""
+        return self.unfolded[frame][1] if 0 < frame < len(self.unfolded) else self.locations[frame]
+
     def path_id(self, paths: CallPaths, frame: int, status: int) -> int:
+        if status != ELIDED and self.own_location(frame).spins:
+            return paths.path_id(paths.spinning(self.path_nodes[frame]), status)
         if status != ELIDED:
             return paths.path_id(self.path_nodes[frame], status)
         leaf = () if frame in self.hidden else self.locations[frame].functions

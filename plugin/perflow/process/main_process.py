@@ -64,3 +64,8 @@ def main_process(processes: list[Row]) -> tuple[App, Row] | None:
 
 def cpu_seconds(row: Row) -> float:
     return float((row["user_s"] or 0) + (row["system_s"] or 0))
+
+
+def wanted_seconds(thread: Row) -> float:
+    """On a CPU, or waiting for one."""
+    return cpu_seconds(thread) + float(thread["waiting_for_cpu_s"] or 0)

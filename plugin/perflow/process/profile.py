@@ -1,7 +1,7 @@
 """A run's samples, summed by call path, thread and time."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from perflow.model.call_paths import CallPaths, Function
-from perflow.model.categories import CATEGORIES
+from perflow.model.categories import CATEGORIES, is_lock_call
 from perflow.model.sums import Integers, Sums, column_of, sum_by
 from perflow.process.context import NodeContext, RunWriter
 from perflow.process.frames import COMPLETE, NodeFrames
@@ -18,7 +18,9 @@ from perflow.process.thread_shares import Pauses, ThreadShares, Wall
 from perflow.process.totals import FIRST_EVENT, SAMPLES, WEIGHT, function_rows, location_rows
 from perflow.process.waits.blame import Blame
 from perflow.store.nodefile import NodeFile
+from perflow.store.schema import Row
 from perflow.symbols.names import module_name
+from perflow.tables.samples import CONTENDED
 
 _MOST_TIME_STEPS = 200
 _SHORTEST_STEP_US = 10_000
@@ -49,7 +51,7 @@ class Profile:
         self._by_path = Sums(1, FIRST_EVENT + len(events))
         self._by_location: Counter[SourceLocation] = Counter()
         self._modules: dict[tuple[str, str | None], tuple[str, str | None]] = {}
-        self._languages: dict[Function, str] = {}
+        self._traits: dict[Function, Row] = defaultdict(dict)
         self._readable: dict[tuple[str, str | None] | None, bool] = {}
         self.samples_by_process: Counter[int] = Counter()
         self.weight_us_by_process: Counter[int] = Counter()
@@ -62,7 +64,9 @@ class Profile:
         for location in set(frames.locations):
             self._readable[location.binary] = location.readable
             if location.language != "native":
-                self._languages[location.functions[-1]] = location.language
+                self._traits[location.functions[-1]]["language"] = location.language
+            if location.is_unoptimized is not None:
+                self._traits[location.functions[-1]]["is_unoptimized"] = location.is_unoptimized
         return frames
 
     def add_node(self, node: NodeContext) -> None:
@@ -97,18 +101,35 @@ class Profile:
         self.shares.finish_node(host, self._out)
         self._emit_node(by_thread, by_time, first_id, rank_of)
 
+    def _wall(self, node: NodeContext, row: Row, path: int | None) -> Wall:
+        is_system = row["state"] == "system"
+        return Wall(
+            thread=(node.first_id + row["process"], row["thread"]),
+            state=row["state"],
+            wait=row["wait"],
+            path_id=path,
+            category="compute" if path is None else self.paths.category_of(path),
+            wall_s=row["wall_s"],
+            is_fault=node.frames.own_location(row["frame"] or 0).is_fault if is_system else None,
+            until_s=row["until_us"] and max(0, row["until_us"] - node.start_us) / 1e6,
+        )
+
     def _add_walls(self, node: NodeContext, path_id: Callable[[int, int], int]) -> None:
-        ids = []
+        ids, locks = [], []
         for row in node.file.rows("wall"):
-            if (rank := int(node.rank_of[row["process"]])) >= 0:
-                mark = node.frames.marks.get((row["process"], row["thread"]))
-                leaf = (mark, COMPLETE) if mark else (row["frame"], row["status"])
-                path = None if leaf[0] is None else path_id(*leaf)
-                ids += [] if path is None else [path]
-                thread = node.first_id + row["process"], row["thread"]
-                category = "compute" if path is None else self.paths.category_of(path)
-                wall = Wall(thread, row["state"], row["wait"], path, category, row["wall_s"])
-                self.shares.ranks[rank].walls.append(wall)
+            if (rank := int(node.rank_of[row["process"]])) < 0:
+                continue
+            mark = node.frames.marks.get((row["process"], row["thread"]))
+            leaf = (mark, COMPLETE) if mark else (row["frame"], row["status"])
+            path = None if leaf[0] is None else path_id(*leaf)
+            ids += [] if path is None else [path]
+            process_id = node.first_id + row["process"]
+            if row["state"] != CONTENDED:
+                self.shares.ranks[rank].walls.append(self._wall(node, row, path))
+            elif path is not None and any(is_lock_call(f) for f, _ in self.paths[path].functions):
+                own = {key: row[key] for key in ("thread", "wall_s")}
+                locks.append(own | {"rank": rank, "process_id": process_id, "path_id": path})
+        self._out.add_rows("path_locks", locks)
         if ids:  # so that every path has its column of sums
             zeros = np.zeros((FIRST_EVENT + len(self._events), len(ids)), np.int64)
             self._by_path.add([np.array(ids, np.int64)], zeros)
@@ -199,7 +220,7 @@ class Profile:
             if event in counted_events
         }
         for table, rows in itertools.chain(
-            function_rows(self.paths, self._by_path.result()[1], events, self._languages),
+            function_rows(self.paths, self._by_path.result()[1], events, self._traits),
             location_rows(self._by_location, self._modules, self._readable),
         ):
             self._out.add_rows(table, rows)

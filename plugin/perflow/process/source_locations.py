@@ -27,6 +27,10 @@ class SourceLocation:
     readable: bool
     binary: tuple[str, str | None] | None
     language: str = "native"
+    # These are known only for an innermost address, and only where it matters.
+    spins: bool | None = None
+    is_unoptimized: bool | None = None
+    is_fault: bool | None = None  # time in the kernel here is no system call's
 
 
 Names = dict[tuple[str, str | None], dict[int, SourceLocation]]
@@ -63,7 +67,13 @@ def read_names(path: Path) -> Names:
             for row in rows:
                 functions = tuple((name, module) for name in row["functions"])
                 names[binary][row["address"]] = SourceLocation(
-                    functions, row["file"], row["line"], row["named"], row["readable"], binary
+                    functions,
+                    row["file"],
+                    row["line"],
+                    row["named"],
+                    row["readable"],
+                    binary,
+                    **{trait: row[trait] for trait in ("spins", "is_unoptimized", "is_fault")},
                 )
     return names
 

@@ -10,6 +10,7 @@ from perflow.config import site_config
 from perflow.errors import DamagedFileError
 from perflow.model.sums import column_of
 from perflow.process.batch import Batch
+from perflow.process.code_traits import Leaves, leaves_by_module, traits_by_address
 from perflow.store import pending
 from perflow.store.binaries import Shelf
 from perflow.store.nodefile import NodeFile
@@ -23,11 +24,13 @@ logger = logging.getLogger(__name__)
 
 NAMES_FILE, VARIABLES_FILE = "names.parquet", "variables.parquet"
 
-_Addresses = dict[tuple[str, str | None], set[int]]
+_Binary = tuple[str, str | None]  # its path and its key
+_Addresses = dict[_Binary, set[int]]
 
 
-def _addresses(batch: Batch) -> tuple[_Addresses, _Addresses]:
-    """Of code, and of data."""
+def _addresses(batch: Batch) -> tuple[_Addresses, _Addresses, dict[_Binary, Leaves]]:
+    """Of code, of data, and of the code that is worth decoding."""
+    leaves: dict[_Binary, Leaves] = defaultdict(Leaves)
     code: _Addresses = defaultdict(set)
     data: _Addresses = defaultdict(set)
     for path in (path for paths in batch.runs.values() for path in paths):
@@ -51,7 +54,12 @@ def _addresses(batch: Batch) -> tuple[_Addresses, _Addresses]:
                 for module in binaries:
                     if found := np.unique(offsets[modules == module["module"]]).tolist():
                         addresses[module["path"], module["binary"]].update(found)
-    return code, data
+        own = leaves_by_module(node)
+        for module in binaries:
+            known = leaves[module["path"], module["binary"]]
+            known.hot |= own[module["module"]].hot
+            known.in_kernel |= own[module["module"]].in_kernel
+    return code, data, leaves
 
 
 def symbolize(batch: Batch, output: Path, *, may_download: bool = False) -> None:
@@ -60,7 +68,7 @@ def symbolize(batch: Batch, output: Path, *, may_download: bool = False) -> None
     if may_download:
         servers = Debuginfod(Shelf(batch.folder, int(site_config()["binaries_mb"]) << 20))
     output.mkdir(parents=True, exist_ok=True)
-    code, data = _addresses(batch)
+    code, data, leaves = _addresses(batch)
     wanted = {binary: code[binary] for binary in (*code, *data)}
     with (
         TableWriter(output / NAMES_FILE, NAMES) as writer,
@@ -70,8 +78,12 @@ def symbolize(batch: Batch, output: Path, *, may_download: bool = False) -> None
             logger.info("Symbolizing %s (%d of %d)", path, done, len(wanted))
             with Resolver(batch.folder, path, key, servers) as resolver:
                 binary = {"path": path, "binary": key, "readable": resolver.found_binary}
+                traits = traits_by_address(resolver.code, leaves[path, key])
                 rows = (
-                    binary | {"address": address} | vars(resolver.locate(address))
+                    binary
+                    | {"address": address}
+                    | vars(resolver.locate(address))
+                    | traits.get(address, {})
                     for address in sorted(addresses)
                 )
                 writer.add(from_rows(NAMES, rows))

@@ -53,6 +53,8 @@ class Wall:
     path_id: int | None
     category: str
     wall_s: float
+    is_fault: bool | None = None
+    until_s: float | None = None  # when it was last seen blocked there
 
 
 @dataclass

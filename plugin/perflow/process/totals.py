@@ -27,7 +27,7 @@ def _path_row(path_id: int, path: CallPath) -> Row:
 
 
 def function_rows(
-    paths: CallPaths, sums: Integers, events: dict[int, str], languages: dict[Function, str]
+    paths: CallPaths, sums: Integers, events: dict[int, str], traits: dict[Function, Row]
 ) -> TableRows:
     """`sums` has a column for each path. `events` names the rows that were counted."""
     own: dict[Function, list[int]] = defaultdict(list)
@@ -56,7 +56,7 @@ def function_rows(
         alone = sums[:, own[function]].sum(axis=1).tolist()
         seconds = {"self_s": alone[WEIGHT] / 1e6, "total_s": total[WEIGHT] / 1e6}
         kinds = {"category": weight_as[function].most_common(1)[0][0]}
-        functions.append(name | kinds | seconds | {"language": languages.get(function, "native")})
+        functions.append(name | kinds | seconds | {"language": "native"} | traits.get(function, {}))
         counts += [
             name | {"event": event, "self_value": alone[row], "total_value": total[row]}
             for row, event in events.items()

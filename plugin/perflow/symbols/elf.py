@@ -92,6 +92,10 @@ class Elf:
         ]
 
     @property
+    def machine_number(self) -> int:
+        return self._layout.machine
+
+    @property
     def descriptor(self) -> int:
         return self._file.fileno()
 
@@ -106,7 +110,7 @@ class Elf:
         self._file.seek(min(offset, self._size))
         return self._file.read(min(size, self._size))
 
-    def _read_at(self, address: int, size: int) -> bytes:
+    def read_at(self, address: int, size: int) -> bytes:
         for segment in self.segments:
             if segment.address <= address < segment.address + segment.size:
                 return self._read(segment.offset + address - segment.address, size)
@@ -168,8 +172,8 @@ class Elf:
         start = tags.get(_DT_SYMTAB, 0)
         # Nothing gives the table's length, but one of the other tables follows it.
         end = min((tags[tag] for tag in _DT_TABLES if tags.get(tag, 0) > start), default=start)
-        names = self._read_at(tags.get(_DT_STRTAB, 0), tags.get(_DT_STRSZ, 0))
-        return self._read_at(start, end - start if start else 0), names
+        names = self.read_at(tags.get(_DT_STRTAB, 0), tags.get(_DT_STRSZ, 0))
+        return self.read_at(start, end - start if start else 0), names
 
     def symbol_tables(self, *, of_data: bool = False) -> list[SymbolTable]:
         tables = [
@@ -205,16 +209,19 @@ class Elf:
         return np.zeros((2, 0), np.int64)
 
     def function_start(self, address: int) -> int | None:
+        return found.start if (found := self.function_range(address)) else None
+
+    def function_range(self, address: int) -> range | None:
         """By the unwind tables, which stripping leaves in place."""
         starts, entries = self._frame_index
         position = int(starts.searchsorted(address, "right")) - 1
         if position < 0:
             return None
         start, entry = int(starts[position]), int(entries[position])
-        fields = self._read_at(entry + 8, 16)
+        fields = self.read_at(entry + 8, 16)
         for width in (4, 8):  # a start relative to itself, then a length
             if entry + 8 + int.from_bytes(fields[:width], "little", signed=True) == start:
                 length = int.from_bytes(fields[width : 2 * width], "little")
                 if 0 < length < 0xFFFFFFFF:
-                    return start if address < start + length else None
+                    return range(start, start + length) if address < start + length else None
         return None

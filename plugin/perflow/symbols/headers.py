@@ -45,6 +45,7 @@ class Headers:
         start = read(0, _FILE.size)
         if len(start) < _FILE.size or not start.startswith(_MAGIC):
             raise ValueError("it has no 64-bit little-endian header")
+        self.machine = int.from_bytes(start[18:20], "little")
         _, at, self._at, size, count, self._size, self._count, self._names = _FILE.unpack(start)
         count = self._first_section().info if count == _SEE_FIRST_SECTION else count
         self.programs = [ProgramHeader(*row) for row in self._rows(_PROGRAM, at, size, count)]

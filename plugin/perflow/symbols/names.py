@@ -45,6 +45,10 @@ def is_system_module(module: str | None) -> bool:
     return module in SYSTEM_MODULES or bool(module and _JDK_PACKAGE.fullmatch(module))
 
 
+def is_unnamed(function: str, module: str | None) -> bool:
+    return function.startswith(f"{module}+0x")
+
+
 def module_name(path: str) -> str:
     """libmpi.so for libmpi.so.40.30.4, and libc.so for libc-2.17.so."""
     name = os.path.basename(path)

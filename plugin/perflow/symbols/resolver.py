@@ -19,6 +19,7 @@ from perflow.symbols import libdw
 from perflow.symbols.debug import installed_debug_file, linked_debug_file
 from perflow.symbols.debuginfod import Debuginfod
 from perflow.symbols.elf import Elf, Symbol, SymbolTable
+from perflow.symbols.instructions import MachineCode
 from perflow.symbols.names import demangle, module_name
 from perflow.symbols.plt import Stubs
 
@@ -98,6 +99,10 @@ class Resolver(ExitStack):
     @property
     def found_binary(self) -> bool:
         return self._binary is not None
+
+    @property
+    def code(self) -> MachineCode | None:
+        return MachineCode.of(self._binary)
 
     def _open(self, path: Path) -> Elf | None:
         with suppress(OSError, ValueError):

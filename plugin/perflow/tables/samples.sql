@@ -11,6 +11,10 @@ SELECT run_id, rank, thread, time_s, width_s, frames[-1] AS function, frames, ca
     cpu_s, process_id, path_id
 FROM path_times JOIN paths USING (run_id, path_id);
 
+CREATE VIEW lock_waits AS
+SELECT run_id, rank, process_id, thread, frames, wall_s, path_id, modules
+FROM path_locks JOIN paths USING (run_id, path_id);
+
 -- A run that was summarized before there was path_walls has it estimated from its timeline, where
 -- threads that ran in the same step share that step.
 CREATE VIEW wall_stacks AS
@@ -31,6 +35,6 @@ WITH older AS NOT MATERIALIZED (
     SELECT run_id, rank, unnest(['system', 'blocked']) AS state, unnest([system_s, blocked_s]) AS wall_s
     FROM older
 )
-SELECT run_id, rank, frames, state, wait, wall_s, work_s, category, path_id, modules
+SELECT run_id, rank, frames, state, wait, wall_s, work_s, category, path_id, modules, is_fault, until_s
 FROM walls LEFT JOIN paths USING (run_id, path_id)
 WHERE wall_s > 0;

@@ -138,7 +138,7 @@ def _garbage(run: RunTables, paths: list[_Path], ranks: int) -> Iterator[Finding
         f"Garbage collection took {percent(cost_s, run.row.elapsed_s)} of the run.",
         f"Allocations in {_place(run, blamed[0])} set off most of it."
         if blamed
-        else f"That is {seconds(cost_s)} in each rank.",
+        else f"That is {seconds(cost_s)} in each {run.noun}.",
         _COLLECT_LESS["python" if callers else "java"],
         function=blamed[0] if blamed else None,
     )

@@ -53,7 +53,7 @@ def tiny_io(run: RunTables) -> Iterator[Finding]:
     if not sides:
         return
     tiny = max(sides, key=lambda side: side.wall_s)
-    cost_s = min(run.runtime_s, tiny.wall_s / sum(rank.cores for rank in run.ranks))
+    cost_s = min(run.runtime_s, tiny.wall_s / run.cores)
     if tiny.calls < _MANY_ACCESSES or not run.is_notable(cost_s):
         return
     is_in_one = tiny.worst_s > tiny.wall_s / 2
@@ -63,8 +63,10 @@ def tiny_io(run: RunTables) -> Iterator[Finding]:
         cost_s,
         f"Tiny I/O: {count(tiny.calls)} reads and writes of {size(tiny.bytes / tiny.calls)} on "
         f"average, {where}.",
-        f"Calls of under {size(_TINY_BYTES)} took {seconds(tiny.wall_s)}, summed over ranks.",
+        f"Calls of under {size(_TINY_BYTES)} took {seconds(tiny.wall_s)}"
+        + (f", summed over {run.noun}s." if run.ranks[1:] else "."),
         "Buffer them into calls of 1 MiB or more, flush less often, and use fewer files.",
+        explains=("system", "blocked"),
     )
 
 

@@ -58,6 +58,7 @@ def thread_imbalance(run: RunTables) -> Iterator[Finding]:
             f"{row.threads} threads worked for {percent(row.work_s, team_s)} of the time.",
             step,
             function=row.function,
+            explains=("uneven_workers", "lock"),
         )
 
 

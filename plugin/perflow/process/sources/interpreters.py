@@ -13,6 +13,7 @@ from perflow.process.context import NodeContext, RunContext, Summarizer
 from perflow.process.frames import NodeFrames
 from perflow.process.source_locations import SourceLocation
 from perflow.symbols.names import is_system_module
+from perflow.tables.samples import CONTENDED
 from perflow.tables.sources.interpreters import ACTIVITIES
 
 _Line = tuple[str | None, str | None, str | None, int | None, str | None]
@@ -85,7 +86,9 @@ class InterpreterSummarizer(Summarizer):
 
     def _add_walls(self, node: NodeContext, lines: list[tuple[_Line, str]]) -> None:
         """Time in the kernel is partly estimated, so it is cut down to each thread's total."""
-        walls = [row for row in node.file.rows("wall") if row["frame"]]
+        walls = [
+            row for row in node.file.rows("wall") if row["frame"] and row["state"] != CONTENDED
+        ]
         placed_s: Counter[tuple[int, int]] = Counter()
         for row in walls:
             placed_s[row["process"], row["thread"]] += row["wall_s"] * (row["state"] == "system")

@@ -1,0 +1,74 @@
+"""Call paths with their seconds, and the words that say where those were spent."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from perflow.model.attribution import Frames, own_frames, responsible_function
+from perflow.model.categories import category_below, is_openmp_runtime
+from perflow.symbols.names import is_system_module, short_name
+
+# What a thread is said to wait for, by its `wait`.
+WAITS = {
+    "lock": "a lock",
+    "file": "a file",
+    "pipe": "a pipe or terminal",
+    "socket": "the network",
+    "child": "a child process",
+    "timer": "a timer",
+    "poll": "an event",
+    "signal": "a signal",
+    "paging": "pages from a disk",
+}
+
+
+@dataclass(frozen=True)
+class TimedPath:
+    frames: list[str]
+    modules: list[str | None]
+    seconds: float
+
+    @property
+    def own(self) -> Frames:
+        """The user's frames, above any call into MPI and without an OpenMP runtime's."""
+        kept = []
+        for frame, module in zip(self.frames, self.modules, strict=True):
+            if category_below("compute", frame, module or "") == "mpi":
+                break
+            kept += [] if is_openmp_runtime(module) else [(frame, module)]
+        frames, modules = zip(*kept or [(self.frames[-1], self.modules[-1])], strict=True)
+        return own_frames(frames, modules)
+
+    @property
+    def innermost_library(self) -> str | None:
+        """Or program. It is never the C library."""
+        return next((each for each in self.modules[::-1] if not is_system_module(each)), None)
+
+    def first_frame(self, is_wanted: Callable[[str], object]) -> str | None:
+        return next(filter(is_wanted, self.frames), None)
+
+
+def total_s(paths: Iterable[TimedPath]) -> float:
+    return sum(path.seconds for path in paths)
+
+
+def blamed_function(paths: Iterable[TimedPath]) -> str | None:
+    """None if their time is spread over many."""
+    sums: dict[Frames, float] = defaultdict(float)
+    for path in paths:
+        sums[path.own] += path.seconds
+    blamed = responsible_function(sums)
+    return blamed[0] if blamed and blamed[1] >= sum(sums.values()) / 2 else None
+
+
+def main_call(paths: Iterable[TimedPath], is_wanted: Callable[[str], object]) -> str:
+    """Of the calls that `is_wanted` accepts, the one with the most time, as a user writes it."""
+    sums: dict[str, float] = defaultdict(float)
+    for path in paths:
+        sums[path.first_frame(is_wanted) or ""] += path.seconds
+    name = max(sums, key=lambda name: sums[name])
+    return name.lstrip("_").removeprefix("libc_").removesuffix("64")
+
+
+def in_function(function: str | None) -> str:
+    return f" in {short_name(function)}" if function else ""
