@@ -12,11 +12,14 @@
 
 /* A collector that misses the deadline goes on for this long, where Slurm lets it. */
 enum { COLLECTOR_LIFE_S = 900 };
+/* The longest that a job is kept for its epilogue. */
+enum { EPILOGUE_S = 10 };
 
 struct launch {
     struct groups groups;
     char *environment[5];
     char slurm_conf[PATH_MAX + 16];
+    unsigned epilogue_s; /* or 0. With it, the collector's descriptor 0 is the job's stderr. */
 };
 
 static bool is_brief(void) {
@@ -26,6 +29,15 @@ static bool is_brief(void) {
         if (task->started_ns && task->started_ns < started_ns)
             started_ns = task->started_ns;
     return unix_time_ns() - started_ns < step->config.min_seconds * 1000000000;
+}
+
+/* Where Slurm could not open the job's file, the descriptor is slurmstepd's own, and root's. */
+static bool has_job_output(void) {
+    struct stat file;
+    if (fstat(STDIN_FILENO, &file) == 0 && S_ISREG(file.st_mode) && file.st_uid == step->uid)
+        return true;
+    dup2(STDERR_FILENO, STDIN_FILENO); /* /dev/null */
+    return false;
 }
 
 static void execute(void *data) {
@@ -44,7 +56,10 @@ static void execute(void *data) {
         dprintf(STDOUT_FILENO, "cannot enter its folder: %m.");
     } else {
         folder_end();
-        char *argv[] = {step->config.python, "-I", "-m", "perflow.collect", step->folder, NULL};
+        char seconds[16];
+        snprintf(seconds, sizeof seconds, "%u", has_job_output() ? launch->epilogue_s : 0);
+        char *argv[] = {step->config.python, "-I",    "-m", "perflow.collect",
+                        step->folder,        seconds, NULL};
         if (policy_is_stopped(&step->config))
             dprintf(STDOUT_FILENO, "the site has turned profiling off.");
         else if (execve(argv[0], argv, launch->environment) != 0)
@@ -55,8 +70,13 @@ static void execute(void *data) {
 /* The collector answers DONE or a reason. Returns the reason, or NULL. */
 static const char *start_and_await(struct launch *launch, char text[PF_MESSAGE_MAX]) {
     const unsigned seconds = (unsigned)step->config.collect_seconds;
-    const unsigned wait_s = step->is_asked || seconds < DEADLINE_S ? seconds : DEADLINE_S;
-    if (!run_apart(execute, launch, wait_s, COLLECTOR_LIFE_S, text))
+    if (step->config.epilogue && pf_same(step->name, "batch"))
+        launch->epilogue_s = seconds < EPILOGUE_S ? seconds : EPILOGUE_S;
+    const unsigned unasked_s = launch->epilogue_s ? EPILOGUE_S : DEADLINE_S;
+    const unsigned wait_s = step->is_asked || seconds < unasked_s ? seconds : unasked_s;
+    /* Slurm has made the job's stderr ours. */
+    const int output = launch->epilogue_s ? STDERR_FILENO : -1;
+    if (!run_apart(execute, launch, output, wait_s, COLLECTOR_LIFE_S, text))
         return "collection is taking longer than the site allows a step to wait.";
     if (pf_same(text, DONE))
         return NULL;

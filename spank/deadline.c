@@ -80,13 +80,13 @@ void start_apart(void (*work)(void *), void *data, int input, int output, unsign
         ;
 }
 
-bool run_apart(void (*work)(void *), void *data, unsigned wait_s, unsigned life_s,
+bool run_apart(void (*work)(void *), void *data, int input, unsigned wait_s, unsigned life_s,
                char text[PF_MESSAGE_MAX]) {
     int answer[2];
     text[0] = '\0';
     if (pipe2(answer, O_CLOEXEC) != 0)
         return true;
-    start_apart(work, data, -1, answer[1], life_s);
+    start_apart(work, data, input, answer[1], life_s);
     close(answer[1]);
     const bool is_in_time = await(answer[0], wait_s, text);
     close(answer[0]);
@@ -95,7 +95,7 @@ bool run_apart(void (*work)(void *), void *data, unsigned wait_s, unsigned life_
 
 bool run_briefly(void (*work)(void *), void *data) {
     char text[PF_MESSAGE_MAX];
-    return run_apart(work, data, DEADLINE_S, DEADLINE_S, text) && pf_same(text, DONE);
+    return run_apart(work, data, -1, DEADLINE_S, DEADLINE_S, text) && pf_same(text, DONE);
 }
 
 void answer_done(void) {

@@ -87,8 +87,9 @@ enum { DEADLINE_S = 3 };
 /*
  * Runs work that touches files in a process of its own, which is killed after `life_s`. `text` gets
  * the line that it prints, which is empty if it could not start. False if `wait_s` passes first.
+ * `input` becomes its descriptor 0, unless it is -1.
  */
-bool run_apart(void (*work)(void *), void *data, unsigned wait_s, unsigned life_s,
+bool run_apart(void (*work)(void *), void *data, int input, unsigned wait_s, unsigned life_s,
                char text[PF_MESSAGE_MAX]);
 
 /* The same, for work that ends in answer_done. True if it did, within DEADLINE_S. */

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,6 +38,20 @@ def process_now(batch: Batch) -> None:
         find_in_batch(tables, findings)
         publish(batch.folder, tables, findings)
     compact(batch.folder, quick=True)
+
+
+def process_job(store: Store, job_id: int, since_s: float) -> None:
+    """Only one job's runs, so that the tasks of an array that end together repeat no work."""
+    from perflow.store.nodefile import NodeFile
+
+    folder, own = store.own.check(), {}
+    for marked_s, run_id, part in pending.markers(folder):
+        if marked_s >= since_s and run_id not in own:
+            with suppress(OSError, PerFlowError):
+                (step,) = NodeFile(pending.node_path(folder, run_id, part)).rows("step")
+                own[run_id] = step["job_id"] == job_id
+    if run_ids := [run_id for run_id in own if own[run_id]]:
+        process_now(Batch.of(folder, run_ids))
 
 
 def gather(store: Store, *, thorough: bool = False) -> list[str]:

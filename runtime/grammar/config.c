@@ -14,6 +14,7 @@
 enum { MOST_MB = 1 << 30, MOST_DAYS = 100000 };
 
 static const char *const modes[] = {"off", "request", "auto", NULL};
+static const char *const no_or_yes[] = {"no", "yes", NULL};
 static const char *const arguments_kept[] = {"no", "yes", "requested", NULL};
 
 const struct pf_config_key pf_config_keys[] = {
@@ -25,6 +26,7 @@ const struct pf_config_key pf_config_keys[] = {
     {KEY(auto_users, TEXT, "*")},
     {KEY(auto_percent, NUMBER, "100"), .most = 100},
     {KEY(min_seconds, NUMBER, "60"), .most = 1000000},
+    {KEY(epilogue, CHOICE, "no"), .choices = no_or_yes},
     {KEY(exclude_programs, TEXT, "")},
     {KEY(container_launchers, TEXT, PF_DEFAULT_CONTAINER_LAUNCHERS)},
     {KEY(store, PATH, "")},

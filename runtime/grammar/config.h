@@ -29,6 +29,7 @@ struct pf_config {
     char auto_users[PATH_MAX];
     uint64_t auto_percent;
     uint64_t min_seconds;
+    uint64_t epilogue;
     char exclude_programs[PATH_MAX];
     char container_launchers[PATH_MAX];
     char staff_group[PATH_MAX];

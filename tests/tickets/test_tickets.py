@@ -44,7 +44,7 @@ TICKETS = {
     "analysis.py download": ("network", "the network in download"),
     "analysis.py scan": ("small_files", "files in scan"),
     "model.R loop": ("interpreter", "interpreting"),
-    "model.R sleep": ("sleep", "in await_results"),
+    "model.R sleep": ("sleep", "slept in await_results"),
     "model.R pool": ("uneven_workers", "2 workers of model.R did"),
     "job.sh pipeline": ("slow_stage", "head | gzip | cksum waits for gzip"),
     "job.sh storm": ("process_storm", "that job.sh starts"),
@@ -54,7 +54,7 @@ TICKETS = {
 # Without the runtime, there are no OpenMP regions and no count of processes.
 FROM_OUTSIDE = {
     "team uneven": ("uneven_workers", "of their work in integrate"),
-    "team critical": ("lock", "at a lock in main._omp_fn.0"),
+    "team critical": ("spinning", "busy loop in main._omp_fn.0"),
     **{name: TICKETS[name] for name in ("ranks deadlock", "job.sh storm", "job.sh pipeline")},
 }
 
@@ -132,7 +132,14 @@ def _syncs_slowly(folder):
 def solver(apps, level):
     need("gfortran")
     (blas,) = glob.glob("/usr/lib/*/blas/libblas.so.3")  # the reference one
-    flags = level, "-g0", "-fno-inline", blas, f"-Wl,-rpath,{os.path.dirname(blas)}"
+    flags = (
+        level,
+        "-g0",
+        "-fno-inline",
+        "-fno-omit-frame-pointer",
+        blas,
+        f"-Wl,-rpath,{os.path.dirname(blas)}",
+    )
     return apps.build(f"solver{level}", f"{HERE}/solver.f90", *flags)
 
 

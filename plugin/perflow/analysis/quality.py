@@ -59,6 +59,11 @@ def _share(part: float, whole: float) -> str:
     return "Under 0.1 %" if part < whole / 1000 else f"{100 * part / whole:.1f} %"
 
 
+def _was_asleep(run: Run, quality: Quality) -> bool:
+    """Then more samples would tell nothing more."""
+    return quality.user_s is not None and quality.user_s < (run.elapsed_s or 0) / 20
+
+
 def _gaps(run: Run, quality: Quality) -> list[str]:
     notes = [_OMISSIONS[why] for why in run.omissions if why in _OMISSIONS]
     spent_s = (quality.user_s or 0) + (quality.system_s or 0)
@@ -91,7 +96,7 @@ def _gaps(run: Run, quality: Quality) -> list[str]:
             "cannot, nor one that is started without LD_PRELOAD, under a launcher's seccomp "
             "filter, or out of the spool's reach."
         )
-    elif run.samples < _ENOUGH_SAMPLES and not missing:
+    elif run.samples < _ENOUGH_SAMPLES and not missing and not _was_asleep(run, quality):
         notes.append(
             f"With {plural(run.samples, 'sample')}, shares are rough. Only time on a CPU is "
             "sampled: run for longer, or raise freq=."

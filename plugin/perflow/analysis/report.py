@@ -9,10 +9,15 @@ from perflow.analysis.query import Connection, execute, fetch, named_row
 from perflow.analysis.runs import Run
 from perflow.analysis.scope import Scope, check_scope
 from perflow.analysis.section import FLATTENED, ReportSection
+from perflow.analysis.stripped import StrippedCode, stripped_code
 from perflow.sources import source_modules
+from perflow.symbols.libraries import is_own_build
 from perflow.tables.verdicts import PART_COLUMNS
 
 S = TypeVar("S", bound=ReportSection)
+
+# The parts of the time from which code without symbols, and without lines, is spoken of.
+_STRIPPED, _UNLINED = 0.05, 0.2
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,10 @@ class Report:
     cpu_s: float
     categories: list[Category]
     functions: list[HotFunction]
+    stripped: list[StrippedCode]  # where that is a notable part of the time
+    named_functions: list[HotFunction]  # beside `stripped`, in place of `functions`
     lines: list[HotLine]
+    needs_debug_info: list[str]  # the user's own binaries that took much time, and have no lines
     imbalance: list[Spread]
     counters: list[Counter]
     quality: Quality
@@ -131,11 +139,23 @@ class _FunctionEvent:
     value: int
 
 
+@dataclass(frozen=True)
+class _Binary:
+    module: str
+    path: str
+    self_s: float
+
+
+def _needs_debug_info(connection: Connection, scope: Scope, cpu_s: float) -> list[str]:
+    binaries = fetch(connection, _Binary, "unlined_binaries", run=scope.run)
+    return [b.module for b in binaries if is_own_build(b.path) and b.self_s >= _UNLINED * cpu_s]
+
+
 def _functions(
-    connection: Connection, scope: Scope, top: int, counted: list[str]
+    connection: Connection, scope: Scope, top: int, counted: list[str], *, named: bool = False
 ) -> list[HotFunction]:
     query = "functions" if scope.is_whole else "functions_of_part"
-    functions = fetch(connection, HotFunction, query, **vars(scope), top=top)
+    functions = fetch(connection, HotFunction, query, **vars(scope), top=top, named=named)
     if not counted:
         return functions
     names = [function.function for function in functions]
@@ -176,6 +196,9 @@ def build_report(connection: Connection, run: Run, scope: Scope, top: int) -> Re
         source: module.report_section(connection, scope, few)
         for source, module in source_modules("analysis").items()
     }
+    cpu_s = sum(category.cpu_s for category in categories)
+    is_stripped = run.unsymbolized_s > _STRIPPED * run.cpu_s
+    stripped = stripped_code(connection, scope, few) if is_stripped else []
     has_verdict = scope.thread is None  # it is kept by rank
     return Report(
         run=run,
@@ -184,9 +207,12 @@ def build_report(connection: Connection, run: Run, scope: Scope, top: int) -> Re
         findings=fetch(connection, StoredFinding, "findings", **where) if has_verdict else [],
         sections=sections,
         machine=fetch(connection, Resources, "machine", **where)[0],
-        cpu_s=sum(category.cpu_s for category in categories),
+        cpu_s=cpu_s,
         categories=categories,
         functions=_functions(connection, scope, top, counted),
+        stripped=stripped,
+        named_functions=_functions(connection, scope, top, counted, named=True) if stripped else [],
+        needs_debug_info=_needs_debug_info(connection, scope, cpu_s) if scope.is_whole else [],
         # Lines are stored for the run as a whole.
         lines=fetch(connection, HotLine, "lines", **where, top=few) if scope.is_whole else [],
         imbalance=fetch(connection, Spread, "imbalance", **where, top=3)

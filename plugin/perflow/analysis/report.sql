@@ -9,7 +9,7 @@ GROUP BY frames, modules;
 -- name: functions
 SELECT function, module, category, self_s, total_s
 FROM functions
-WHERE run_id = $run AND self_s > 0
+WHERE run_id = $run AND self_s > 0 AND NOT ($named AND starts_with(function, module || '+0x'))
 ORDER BY self_s DESC, function
 LIMIT $top;
 
@@ -27,10 +27,30 @@ WITH part AS (
 SELECT function, module, any_value(category) AS category,
     sum(cpu_s) FILTER (function = leaf AND module = leaf_module) AS self_s, sum(cpu_s) AS total_s
 FROM members JOIN (FROM functions WHERE run_id = $run) USING (function, module)
+WHERE NOT ($named AND starts_with(function, module || '+0x'))
 GROUP BY function, module
 HAVING count(*) FILTER (function = leaf AND module = leaf_module AND cpu_s > 0) > 0
 ORDER BY self_s DESC, function
 LIMIT $top;
+
+-- name: stripped_code
+-- The C library's functions that start a program or a thread are no callers worth naming.
+SELECT modules[-1] AS module,
+    list_filter(frames, (frame, place) -> NOT starts_with(frame, modules[place] || '+0x')
+        AND NOT regexp_full_match(frame, '_start|_*libc_start_(call_)?main(_impl)?|start_thread|_*clone3?'))[-1] AS caller,
+    sum(cpu_s) AS self_s
+FROM stacks
+WHERE run_id = $run AND ($rank IS NULL OR rank = $rank) AND ($thread IS NULL OR thread = $thread)
+    AND cpu_s > 0 AND starts_with(frames[-1], modules[-1] || '+0x')
+GROUP BY ALL
+ORDER BY self_s DESC, module, caller;
+
+-- name: unlined_binaries
+SELECT module, path, self_s
+FROM (SELECT module, sum(self_s) AS self_s FROM lines WHERE run_id = $run AND line IS NULL GROUP BY ALL)
+JOIN (SELECT module, min(path) AS path FROM modules WHERE run_id = $run AND readable GROUP BY ALL) USING (module)
+WHERE path IS NOT NULL
+ORDER BY self_s DESC, module;
 
 -- name: categories
 SELECT category, sum(cpu_s) AS cpu_s
@@ -157,4 +177,11 @@ FROM rank_verdicts WHERE run_id = $run AND rank = $rank;
 SELECT kind, message, cost_s, evidence, next_step, ranks, function
 FROM findings
 WHERE run_id = $run AND ($rank IS NULL OR ranks = [] OR list_contains(ranks, $rank))
+ORDER BY cost_s DESC, kind;
+
+-- name: job_findings
+-- The epilogue has the request in lines of its own.
+SELECT kind, message, cost_s, evidence, next_step, ranks, function
+FROM findings
+WHERE list_contains($runs::VARCHAR[], run_id) AND NOT ends_with(kind, '_request')
 ORDER BY cost_s DESC, kind;

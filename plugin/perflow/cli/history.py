@@ -45,8 +45,8 @@ def command(
 ) -> None:
     """Show how an application's time has moved, and what changed where it jumped.
 
-    APP is as `perflow list` shows it. Only completed runs with the same ranks, threads and
-    arguments are compared.
+    APP is as `perflow list` shows it. Only completed runs with the same arguments are compared.
+    A lasting change of ranks or threads is a step.
     """
     from perflow.analysis.compare.history import Point, history
     from perflow.analysis.compare.scaling import OneSizeError, Size, scaling

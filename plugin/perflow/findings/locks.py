@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 from perflow.findings.places import TimedPath, blamed_function, in_function, main_call, total_s
 from perflow.findings.rule import Finding, rule
 from perflow.findings.run_tables import RunTables
 from perflow.model.busiest import representatives
-from perflow.model.categories import has_idle_threads, is_lock_call
+from perflow.model.categories import has_idle_threads, is_lock_call, is_openmp_runtime
 from perflow.text import plural, seconds
 
 _SHARE = 0.2
@@ -42,6 +43,12 @@ class _Totals:
 @dataclass(frozen=True)
 class _RunningPath(TimedPath):
     category: str
+
+    @property
+    def is_inside_parallel_region(self) -> bool:
+        """It waits in an OpenMP runtime for a construct of the region's, and is not idle."""
+        turns = groupby(is_openmp_runtime(module) for module in self.modules)
+        return sum(is_runtime for is_runtime, _ in turns) > 1
 
 
 def _lost_asleep_s(run: RunTables, waits: list[_Waits]) -> float:
@@ -111,6 +118,7 @@ def waiting_for_threads(run: RunTables) -> Iterator[Finding]:
         if path.category == "spin" and not path.first_frame(is_lock_call)
         # Their idle threads spin by design, and other rules say why they are idle.
         if not has_idle_threads(path.innermost_library)
+        or (path.is_inside_parallel_region and run.row.method == "nopreload")
     ]
     yield from _spinning(run, loops)
 

@@ -90,6 +90,8 @@ class _Path(TimedPath):
             return "fsync"
         if self.wait in (None, "file") and self.first_frame(_METADATA.fullmatch):
             return "small_files"
+        if self.state == "blocked" and "Sys.sleep" in self.frames:  # R sleeps in select
+            return "timer"
         if self.state == "blocked":
             return self.wait if self.wait in _NEXT_STEPS else None
         return "page_faults" if self.is_fault or self.first_frame(_MAPPING.fullmatch) else "system"
@@ -184,7 +186,7 @@ _WORDS = {
 
 
 def _asleep(run: RunTables, paths: list[_Path], where: str) -> _Words:
-    wait, whose = paths[0].wait or "", f" of a {run.noun}" if run.ranks[1:] else ""
+    wait, whose = paths[0].reason or "", f" of a {run.noun}" if run.ranks[1:] else ""
     verb = "slept" if wait == "timer" else f"waited for {WAITS[wait]}"
     return (
         f"It {verb}{where}, for {run.share(total_s(paths))}.",

@@ -11,7 +11,7 @@ def _size(value: int | None) -> str:
     return size(value) if value else ""
 
 
-def _limit(value: float | None) -> str:
+def time_limit(value: float | None) -> str:
     """Slurm's limits are whole minutes."""
     hours, minutes = divmod(round((value or 0) / 60), 60)
     return " ".join(f"{n:,} {unit}" for n, unit in ((hours, "h"), (minutes, "min")) if n)
@@ -49,10 +49,10 @@ def _resource_table(result: Efficiency) -> Table:
         ],
         [
             "Time",
-            _limit(asked.time_s),
+            time_limit(asked.time_s),
             seconds(used.time_s),
             _share(used.time_s, asked.time_s),
-            _limit(suggested.time_s),
+            time_limit(suggested.time_s),
         ],
     ]
     columns = ["", "Requested", "Most used" if result.array else "Used", "Share", "Suggested"]
@@ -154,7 +154,7 @@ def request_lines(result: Efficiency) -> list[str]:
     if used.memory_bytes and asked.memory_bytes:
         parts.append(f"it held {size(used.memory_bytes)} of {size(asked.memory_bytes)} on a node")
     if asked.time_s:
-        parts.append(f"it took {seconds(used.time_s)} of {_limit(asked.time_s)}")
+        parts.append(f"it took {seconds(used.time_s)} of {time_limit(asked.time_s)}")
     advice = (
         f"Next time: {' '.join(result.options)}." if result.options else "No change is suggested."
     )

@@ -21,9 +21,15 @@ def _setup(setup: Setup) -> str:
 
 
 def step_title(step: ChangePoint) -> str:
+    resized = " and ".join(
+        f"{name} went from {sizes[0] or 1} to {sizes[1] or 1}"
+        for name, sizes in (("ranks", step.ranks), ("threads", step.threads))
+        if sizes
+    )
     return (
         f"From {instant(step.started_at)}, run {step.run_id}: {seconds(step.before_s)} became "
         f"{seconds(step.after_s)} ({100 * (step.after_s / step.before_s - 1):+.0f} %)"
+        + (f", when {resized}" if resized else "")
     )
 
 
@@ -32,7 +38,7 @@ def step_causes(step: ChangePoint) -> list[str]:
 
 
 def title_of(history: History) -> str:
-    return f"{history.app} · {_setup(history.setup)} · {plural(history.setup.runs, 'run')}"
+    return f"{history.app} · {_setup(history.setup)} · {plural(len(history.runs), 'run')}"
 
 
 def summary_of(history: History) -> str:

@@ -12,6 +12,7 @@ from perflow.analysis.scope import Scope
 from perflow.render.efficiency import array_lines, print_request
 from perflow.render.runs import ending, print_runs
 from perflow.render.sections import section_tables
+from perflow.render.table import Table
 from perflow.render.terminal import heading, print_table, say, show
 from perflow.render.verdict import member_noun, print_verdict
 from perflow.symbols.names import short_name
@@ -101,7 +102,12 @@ def _ratio(events: Mapping[str, int | None], over: str, under: str) -> float | N
 
 
 def _print_functions(report: Report) -> None:
-    heading("Hottest functions")
+    functions = report.functions
+    if report.stripped:
+        functions = [each for each in report.named_functions if each.self_s >= report.cpu_s / 200]
+    if not functions:
+        return
+    heading("Hottest named functions" if report.stripped else "Hottest functions")
     counted = [counter.event for counter in report.counters if counter.value is not None]
     has_ipc = {"cycles", "instructions"} <= set(counted)
     hidden = {"task-clock", "cpu-clock"} | ({"cycles", "instructions"} if has_ipc else set())
@@ -114,7 +120,7 @@ def _print_functions(report: Report) -> None:
         *(event.upper() for event in events),
     ]
     rows = []
-    for function in report.functions:
+    for function in functions:
         ipc = _ratio(function.events, "instructions", "cycles")
         rows.append(
             [
@@ -133,10 +139,12 @@ def _print_functions(report: Report) -> None:
     )
 
 
+def debug_info_advice(report: Report) -> str:
+    modules = report.needs_debug_info
+    return f"Build {' and '.join(modules)} with -g to see its lines." if modules else ""
+
+
 def _print_lines(report: Report) -> None:
-    if not report.scope.is_whole:
-        return
-    heading("Hottest lines")
     rows = [
         [
             seconds(line.self_s),
@@ -147,11 +155,11 @@ def _print_lines(report: Report) -> None:
         for line in report.lines
         if line.self_s >= report.cpu_s / 1000
     ]
-    if rows:
-        print_table(["SELF", "SELF %", "LINE", "FUNCTION"], rows, right=[0, 1], cut=[3], indent=2)
-    if not rows or report.quality.unlined_s > report.cpu_s / 2:
-        share = percent(report.quality.unlined_s, report.cpu_s)
-        say(f"{share} of the time is in code with no lines. Building with -g gives them.", indent=2)
+    if rows or report.needs_debug_info:
+        heading("Hottest lines")
+    show(Table("", ["SELF", "SELF %", "LINE", "FUNCTION"], rows, [0, 1], [3]))
+    if advice := debug_info_advice(report):
+        say(advice, indent=2)
 
 
 def _flop_rates(report: Report) -> list[str]:
@@ -212,8 +220,7 @@ def print_report(report: Report, request: Efficiency | None = None) -> None:
     leading = [table for table in tables if table.leads]
     for table in leading:
         show(table)
-    if report.functions:
-        _print_functions(report)
+    _print_functions(report)
     if report.functions and not any(table.has_lines for table in leading):
         _print_lines(report)
     for table in tables:

@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import socket
 import sys
-import threading
 import time
 
 IS_HEALTHY = len(sys.argv) > 2
@@ -32,15 +31,6 @@ def loop():
 def pool():
     with multiprocessing.get_context("fork").Pool(2) as workers:
         workers.map(checksum, [0.9, 0.9] if IS_HEALTHY else [1.8, 0.2], 1)
-
-
-def threads():
-    work = checksum if IS_HEALTHY else score
-    team = [threading.Thread(target=work, args=(0.9,)) for _ in range(2)]
-    for thread in team:
-        thread.start()
-    for thread in team:
-        thread.join()
 
 
 def download():

@@ -53,6 +53,9 @@ class ChangePoint:
     after_s: float
     causes: list[Cause]
     changes: list[Change]
+    # Before and after, where the step is a change of either.
+    ranks: tuple[int, int] | None = None
+    threads: tuple[int | None, int | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -110,15 +113,40 @@ def _step(
 ) -> ChangePoint:
     levels = [median(point.elapsed_s for point in side) for side in (before, after)]
     step = ChangePoint(after[0].run_id, after[0].started_at, levels[0], levels[1], [], [])
+    last, first = before[-1], after[0]
+    if last.ranks != first.ranks:
+        step = replace(step, ranks=(last.ranks, first.ranks))
+    if last.threads != first.threads:
+        step = replace(step, threads=(last.threads, first.threads))
     ids = ([point.run_id for point in side] for side in (before, after))
     return explained(connection, step, *ids) if explains else step
 
 
+def _with_predecessors(points: list[Point], others: list[list[Point]]) -> list[list[Point]]:
+    """The setups that differ only in ranks or threads, and each gave way to the next for good."""
+    chain = [points]
+    for other in sorted(others, key=lambda each: each[-1].started_at, reverse=True):
+        first, last = chain[0][0], other[-1]
+        if last.arguments_digest == first.arguments_digest and last.started_at < first.started_at:
+            chain.insert(0, other)
+    return chain
+
+
+def _levels(chain: list[list[Point]]) -> list[list[Point]]:
+    """Of the newest MOST_RUNS runs."""
+    levels: list[list[Point]] = []
+    room = MOST_RUNS
+    for setup in reversed(chain):
+        if points := setup[max(0, len(setup) - room) :]:
+            cuts = [0, *find_change_points([point.elapsed_s for point in points]), len(points)]
+            levels[:0] = [points[start:end] for start, end in pairwise(cuts)]
+            room -= len(points)
+    return levels
+
+
 def history(connection: Connection, app: str, user: str, like: str | None) -> History:
     points, *others = series_of(connection, app, user, like)
-    points = points[-MOST_RUNS:]
-    cuts = [0, *find_change_points([point.elapsed_s for point in points]), len(points)]
-    levels = [points[start:end] for start, end in pairwise(cuts)]
+    levels = _levels(_with_predecessors(points, others))
     latest = [point.elapsed_s for point in levels[-1]]
     steps = [
         _step(connection, before, after, explains=len(levels) - number <= _STEPS_EXPLAINED)
@@ -126,8 +154,8 @@ def history(connection: Connection, app: str, user: str, like: str | None) -> Hi
     ]
     return History(
         app,
-        _setup(points),
-        points,
+        _setup(points[-MOST_RUNS:]),
+        [point for level in levels for point in level],
         median(latest),
         spread_of(latest),
         slope_of(latest),

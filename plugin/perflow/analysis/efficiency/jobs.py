@@ -43,6 +43,10 @@ class Submission:
     jobs: list[Job]
     comparable: list[Job]
 
+    def only(self, run_ids: set[str]) -> "Submission":
+        """Without the tasks that have none of the runs."""
+        return Submission([j for j in self.jobs if run_ids & set(j.run_ids)], self.comparable)
+
 
 def _by_submission(attempts: list[Job]) -> list[list[Job]]:
     """Slurm reuses ids. An id that comes again, and is no requeued attempt, starts another."""

@@ -112,13 +112,20 @@ def _efficiency(
 
 
 def efficiency_since(
-    user: str, since: datetime, run_ids: list[str] | None = None, *, redact: bool = False
+    user: str,
+    since: datetime,
+    run_ids: list[str] | None = None,
+    *,
+    redact: bool = False,
+    with_other_tasks: bool = True,
 ) -> list[Efficiency]:
-    """Of a user's jobs since then, or of those that have the runs."""
+    """Of a user's jobs since then, or of those that have the runs, with their arrays."""
     store = Store.locate()
     catalog = Catalog(store, user, redact=redact)
     with catalog.connect({"runs", "jobs"}) as connection:
         submissions = find_submissions(connection, user, since, run_ids)
+        if not with_other_tasks:
+            submissions = [each.only(set(run_ids or ())) for each in submissions]
         jobs = {job.key: job for s in submissions for job in (*s.jobs, *s.comparable)}
         if not jobs:
             return []

@@ -1,4 +1,4 @@
-"""Where a run was blocked or in the kernel, by function; and its programs."""
+"""Where a run was blocked or in the kernel, by function; its programs and their phases."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -31,6 +31,27 @@ class Program:
 
 
 @dataclass(frozen=True)
+class Phase:
+    """The time in which just these programs ran. `time_s` is when that first was."""
+
+    programs: list[str]
+    time_s: float
+    wall_s: float
+    cpu_s: float
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Pipelines of the same programs are summed, and `pipeline` has those."""
+
+    pipeline: list[str]
+    stage: int
+    wall_s: float
+    busy_s: float
+    is_slowest: bool
+
+
+@dataclass(frozen=True)
 class _Path:
     state: str
     wait: str | None
@@ -43,6 +64,8 @@ class _Path:
 class ObserverSection(ReportSection):
     blocked_and_system: list[OffUserTime] = field(default_factory=list)
     programs: list[Program] = field(default_factory=list)
+    phases: list[Phase] = field(default_factory=list)
+    pipeline_stages: list[Stage] = field(default_factory=list)
 
 
 def report_section(connection: Connection, scope: Scope, top: int) -> ObserverSection:
@@ -53,7 +76,12 @@ def report_section(connection: Connection, scope: Scope, top: int) -> ObserverSe
         own = own_frames(path.frames or [], path.modules or [])
         sums[path.state, path.wait, own[-1] if own else None] += path.wall_s
     longest = sorted(sums, key=lambda place: -sums[place])[:top]
-    programs = (
-        fetch(connection, Program, "programs", **vars(scope), top=top) if scope.is_whole else []
+    times = [OffUserTime(*place, sums[place]) for place in longest]
+    if not scope.is_whole:
+        return ObserverSection(times)
+    return ObserverSection(
+        times,
+        fetch(connection, Program, "programs", run=scope.run, top=2 * top),
+        fetch(connection, Phase, "phases", run=scope.run, top=2 * top),
+        fetch(connection, Stage, "pipeline_stages", run=scope.run, top=top),
     )
-    return ObserverSection([OffUserTime(*place, sums[place]) for place in longest], programs)

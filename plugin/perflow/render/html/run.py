@@ -15,7 +15,13 @@ from perflow.render.efficiency import request_lines, request_title
 from perflow.render.html.page import cut_name, render_page, tree_data
 from perflow.render.memory import memory_tables, sentences_of
 from perflow.render.regions import instrumented_table, loop_table, region_table
-from perflow.render.report import counter_lines, facts_of, quality_summary, title_of
+from perflow.render.report import (
+    counter_lines,
+    debug_info_advice,
+    facts_of,
+    quality_summary,
+    title_of,
+)
 from perflow.render.sections import section_tables
 from perflow.render.verdict import efficiencies, parts_title, shown_parts
 from perflow.tables.verdicts import PARTS
@@ -89,7 +95,7 @@ def run_page(
         "sizes": _sizes(details),
         "memory": plain(details.memory.timeline),
     }
-    shown = shown_parts(report)
+    shown, tables = shown_parts(report), section_tables(report, is_page=True)
     parts = [(p.column, p.label, verdict.parts[p.column]) for p in shown] if verdict else []
     return render_page(
         "run",
@@ -104,7 +110,9 @@ def run_page(
         parts_title=parts_title(report),
         efficiencies=efficiencies(report),
         categories=[part for part in shown if part.name in CATEGORIES],
-        tables=section_tables(report, is_page=True),
+        leading_tables=[table for table in tables if table.leads],
+        tables=[table for table in tables if not table.leads],
+        debug_info_advice=debug_info_advice(report),
         memory_sentences=sentences_of(details.memory),
         memory_tables=memory_tables(details.memory, MOST_SITES),
         regions=region_table(details.regions),

@@ -1,17 +1,17 @@
-"""The report's tables of time outside user mode, and of a script's programs."""
+"""The report's tables of time outside user mode, and of a script's programs and phases."""
 
 from dataclasses import replace
 
 from perflow.analysis.report import Report
-from perflow.analysis.sources.observer import ObserverSection, OffUserTime, Program
+from perflow.analysis.sources.observer import ObserverSection, OffUserTime, Phase, Program, Stage
 from perflow.render.table import Table
 from perflow.render.verdict import member_noun
 from perflow.symbols.names import short_name
-from perflow.text import percent, seconds, size
+from perflow.text import bar, percent, seconds, size
 
 # A line is shown from this part of the whole.
 _NOTABLE = 0.02
-_LEAST_PROGRAM_S = 0.25
+_LEAST_S = 0.25
 
 
 def _off_user_table(times: list[OffUserTime], elapsed_s: float, whose: str) -> Table:
@@ -49,13 +49,46 @@ def program_table(programs: list[Program]) -> Table:
 def _notable(programs: list[Program]) -> list[Program]:
     """One alone says nothing that the rest of the report does not."""
     spent = {each: (each.user_s or 0) + (each.system_s or 0) for each in programs}
-    least_s = max(_NOTABLE * sum(spent.values()), _LEAST_PROGRAM_S)
+    least_s = max(_NOTABLE * sum(spent.values()), _LEAST_S)
     notable = [each for each in programs if spent[each] >= least_s]
     return notable if notable[1:] else []
+
+
+def _phase_table(phases: list[Phase], elapsed_s: float, cpus: int | None) -> Table:
+    notable = [each for each in phases if each.wall_s >= max(_NOTABLE * elapsed_s, _LEAST_S)]
+    rows = [
+        [
+            *map(seconds, (each.time_s, each.wall_s)),
+            f"{each.cpu_s / each.wall_s:.1f}" + (f" of {cpus}" if cpus else ""),
+            ", ".join(each.programs) or "(between programs)",
+        ]
+        for each in notable
+    ]
+    columns = ["FROM", "TOOK", "CPUS BUSY", "PROGRAMS"]
+    return Table("Phases", columns, rows if rows[1:] else [], range(3), [3], leads=True)
+
+
+def _stage_table(stages: list[Stage], elapsed_s: float) -> Table:
+    rows = [
+        [
+            "" if each.stage else seconds(each.wall_s),
+            ("| " if each.stage else "") + each.pipeline[each.stage],
+            percent(each.busy_s, each.wall_s),
+            bar(each.busy_s, each.wall_s) + ("  the others wait for it" if each.is_slowest else ""),
+        ]
+        for each in stages
+        if each.wall_s >= max(_NOTABLE * elapsed_s, _LEAST_S)
+    ]
+    return Table("Pipelines", ["TOOK", "STAGE", "BUSY", ""], rows, [0, 2], [1], leads=True)
 
 
 def report_tables(report: Report, *, is_page: bool) -> list[Table]:
     section = report.section(ObserverSection)
     whose = f"PER {member_noun(report).upper()}" if report.run.ranks > 1 else "TIME"
-    off_user = _off_user_table(section.blocked_and_system, report.run.elapsed_s or 0, whose)
-    return [off_user, replace(program_table(_notable(section.programs)), leads=True)]
+    elapsed_s = report.run.elapsed_s or 0
+    return [
+        _off_user_table(section.blocked_and_system, elapsed_s, whose),
+        replace(program_table(_notable(section.programs)), leads=True),
+        _stage_table(section.pipeline_stages, elapsed_s),
+        _phase_table(section.phases, elapsed_s, report.run.cpus_allocated),
+    ]
