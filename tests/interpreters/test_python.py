@@ -194,7 +194,7 @@ def test_a_sleep_has_its_line(user, spec):
         line_of(TROUBLES, "the sleeping line"),
         timed(1.5, abs=0.3),
     )
-    assert "a timer in sleep.<locals>.planted," in user.findings()["blocked"].message
+    assert "slept in sleep.<locals>.planted," in user.findings()["sleep"].message
 
 
 def test_a_heap_site_has_its_line(user):

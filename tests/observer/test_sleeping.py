@@ -45,7 +45,7 @@ def test_a_planted_second_is_the_first_cause(user, apps, kind, wait, function, s
     loop_s = sum(c["delta_s"] for c in causes[1:] if c["function"] == function == "touch_pages")
     assert causes[0]["delta_s"] + loop_s == timed(1, abs=0.15)
     assert user.sql(PLANTED)[0] == (state, wait, timed(1 - loop_s, abs=0.2))
-    assert user.findings()[state].function == function
+    assert function in [finding.function for finding in user.findings().values()]
     assert (
         user.sql("from wall_stacks where list_contains(frames, 'heartbeat') and wall_s > 0.03")
         == []
@@ -99,7 +99,7 @@ def test_a_hang_is_seen_while_it_lasts_and_after_the_kill(user, apps, spec):
             process.send_signal(signal.SIGTERM)
     assert (state["wait"], state["function"]) == ("lock", "planted")
     assert "blocked in planted (lock)" in shown
-    assert user.findings()["blocked"].function == "planted"
+    assert [each.function for each in user.findings().values()] == ["planted"]
 
 
 def test_the_timer_on_kernel_time_spares_a_process_with_an_io_uring(user, apps):

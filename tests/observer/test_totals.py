@@ -64,7 +64,7 @@ def test_a_stop_is_told_apart_and_blamed_on_nobody(user, apps):
         timed(0.8, abs=0.4),
     )
     assert user.value("select blocked_s from verdicts") == timed(0, abs=0.15)
-    assert "blocked" not in user.findings()
+    assert not {"blocked", "sleep", "hang"} & set(user.findings())
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])

@@ -1,6 +1,7 @@
 """Help-desk tickets: the planted cause is the first finding, and the healthy twin has none."""
 
 import glob
+import json
 import os
 import socketserver
 import threading
@@ -12,7 +13,7 @@ import pytest
 from harness.apps import need
 from harness.interpreters import python
 from harness.mpi import mpirun
-from harness.steal import timing
+from harness.steal import timed, timing
 from harness.user import needs_event, needs_two_cpus
 
 APPS = Path(__file__).with_name("apps")
@@ -99,6 +100,8 @@ def run_both(user, apps, server_port, ticket, spec):
     program, argument = ticket.split()
     command = *command_of(apps, program), argument
     env = {"CROWD": apps.crowd, "SERVER_PORT": server_port}
+    if (ticket, spec) == ("team critical", "nopreload"):  # a sleep there may be a barrier's
+        env["OMP_WAIT_POLICY"] = "active"
     limit, code = (KILLED, 124) if TICKETS[ticket][0] == "hang" else ((), 0)
     user.profile(*limit, *command, spec=f"tag=ticket,{spec}", env=env, code=code)
     user.profile(*command, "healthy", spec=f"tag=twin,{spec}", env=env)
@@ -160,3 +163,35 @@ def test_the_reference_blas(user, apps):
     user.profile(solver(apps, "-O2"), "dgemm", spec="tag=ticket")
     user.profile(solver(apps, "-O2"), "matmul", spec="tag=twin")
     assert_is_answered(user, "slow_blas", "dgemm_ in libblas.so")
+
+
+def test_a_burst_of_the_job_s_own_threads_is_not_blamed_on_others(user, apps):
+    cpu = min(os.sched_getaffinity(0))
+    user.profile("taskset", "-c", cpu, "sh", "-c", f"{apps.crowd} 3 0.3 1; sleep 3")
+    with timing():
+        (message,) = user.sql("select message from findings where kind != 'sleep'")
+        assert message[0].startswith("3 busy threads")
+
+
+def test_stripped_code_is_summed_under_its_named_caller(user, apps):
+    library = apps.build(
+        "libfftw3.so",
+        f"{HERE}/stripped.c",
+        "-DLIBRARY",
+        "-shared",
+        "-fPIC",
+        "-s",
+        f"-I{APPS}/../../apps",
+    )
+    user.profile(apps.build("filter", f"{HERE}/stripped.c", library, "-g0", f"-I{APPS}/../../apps"))
+    (report,) = json.loads(user.perflow("report", "--format=json").stdout)["reports"]
+    (code,) = (each for each in report["stripped"] if each["self_s"] > 0.05)
+    assert (code["library"], code["callers"][0]["function"]) == ("FFTW", "fftw_execute")
+    assert code["self_s"] == timed(0.6, rel=0.1)
+    text = user.perflow("report").stdout
+    assert "+0x" not in text
+    assert "filter with -g" in text
+    user.profile("sh", "-c", "head -c 20M /dev/urandom | gzip > /dev/null")
+    text = user.perflow("report").stdout
+    assert "with -g" not in text
+    assert text.index("Programs") < text.index("the others wait for it") < text.index("Stripped")

@@ -18,6 +18,7 @@ S = TypeVar("S", bound=ReportSection)
 
 # The parts of the time from which code without symbols, and without lines, is spoken of.
 _STRIPPED, _UNLINED = 0.05, 0.2
+_LEAST_STRIPPED_S = 0.05
 
 
 @dataclass(frozen=True)
@@ -197,7 +198,7 @@ def build_report(connection: Connection, run: Run, scope: Scope, top: int) -> Re
         for source, module in source_modules("analysis").items()
     }
     cpu_s = sum(category.cpu_s for category in categories)
-    is_stripped = run.unsymbolized_s > _STRIPPED * run.cpu_s
+    is_stripped = run.unsymbolized_s > max(_STRIPPED * run.cpu_s, _LEAST_STRIPPED_S)
     stripped = stripped_code(connection, scope, few) if is_stripped else []
     has_verdict = scope.thread is None  # it is kept by rank
     return Report(

@@ -36,7 +36,7 @@ LIMIT $top;
 -- name: stripped_code
 -- The C library's functions that start a program or a thread are no callers worth naming.
 SELECT modules[-1] AS module,
-    list_filter(frames, (frame, place) -> NOT starts_with(frame, modules[place] || '+0x')
+    list_filter(frames, lambda frame, place: NOT starts_with(frame, modules[place] || '+0x')
         AND NOT regexp_full_match(frame, '_start|_*libc_start_(call_)?main(_impl)?|start_thread|_*clone3?'))[-1] AS caller,
     sum(cpu_s) AS self_s
 FROM stacks
@@ -72,7 +72,8 @@ LIMIT $top;
 WITH members AS (
     SELECT rank FROM ranks WHERE run_id = $run AND cpu_s IS NOT NULL
 ), spent AS (
-    SELECT rank, frames[-1] AS function, sum(cpu_s) AS cpu_s
+    SELECT rank, sum(cpu_s) AS cpu_s,
+        if(starts_with(frames[-1], modules[-1] || '+0x'), '[stripped] ' || modules[-1], frames[-1]) AS function
     FROM stacks
     WHERE run_id = $run AND category = 'compute' AND rank IS NOT NULL
         AND ($thread IS NULL OR thread = $thread)

@@ -1,5 +1,6 @@
 """The job does not fit its cores: it leaves them idle, crowds them, or shares them."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +16,14 @@ _HELPER = 0.05
 _THREADS = """SELECT rank, cpu_binding,
         user_s + system_s + coalesce(waiting_for_cpu_s, 0) AS wanted_s
     FROM threads WHERE run_id = $run AND list_contains($ranks::INTEGER[], rank)"""
+# How long the run itself kept some CPUs of a node full, and how long its threads there waited.
+_BURSTS = """SELECT
+    (SELECT coalesce(sum(interval_s), 0) FROM node_usage
+        WHERE run_id = $run AND host = $host AND cpu_s >= 0.9 * $cpus * interval_s) AS full_s,
+    coalesce(sum(waiting_for_cpu_s), 0) AS waited_s,
+    count(*) FILTER (waiting_for_cpu_s >= 0.05 * most_s) AS waiters
+    FROM (SELECT waiting_for_cpu_s, max(waiting_for_cpu_s) OVER () AS most_s
+        FROM threads WHERE run_id = $run AND list_contains($ranks::INTEGER[], rank))"""
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,13 @@ class _Thread:
     rank: int
     cpu_binding: str | None
     wanted_s: float  # on a CPU, or waiting for one
+
+
+@dataclass(frozen=True)
+class _Bursts:
+    full_s: float
+    waited_s: float
+    waiters: int
 
 
 @rule("idle_cores")
@@ -73,6 +89,18 @@ def _most_crowded(run: RunTables, ranks: list[Rank]) -> tuple[frozenset[int], in
     return max(demands.items(), key=lambda pair: pair[1] / len(pair[0]), default=(frozenset(), 0))
 
 
+def _crowd_in_bursts(run: RunTables, ranks: list[Rank], cpus: int) -> int:
+    """The threads that wanted a CPU together, if the run's own bursts explain their waiting.
+
+    A mean over the whole run hides a phase in which it had more threads than CPUs.
+    """
+    where = {"host": ranks[0].host, "cpus": cpus, "ranks": [rank.rank for rank in ranks]}
+    (bursts,) = run.query(_Bursts, _BURSTS, **where)
+    if not bursts.full_s or bursts.full_s * (bursts.waiters - cpus) < bursts.waited_s / 2:
+        return 0
+    return min(bursts.waiters, cpus + math.ceil(bursts.waited_s / bursts.full_s))
+
+
 @rule("interference", "bad_binding", "oversubscription")
 def contention(run: RunTables) -> Iterator[Finding]:
     worst = max(run.ranks, key=lambda rank: rank.waiting_s)
@@ -82,6 +110,8 @@ def contention(run: RunTables) -> Iterator[Finding]:
         return
     neighbours = [rank for rank in run.ranks if rank.host == worst.host]
     cpus, crowd = _most_crowded(run, neighbours)
+    if crowd <= len(cpus):
+        crowd = max(crowd, _crowd_in_bursts(run, neighbours, len(cpus)))
     victims = [rank.rank for rank in run.ranks if rank.waiting_s >= worst.waiting_s / 2]
     share = percent(worst.waiting_s, run.row.elapsed_s)
     elsewhere = set(victims) - {rank.rank for rank in neighbours}
@@ -105,7 +135,8 @@ def contention(run: RunTables) -> Iterator[Finding]:
     online = run.hosts[worst.host].cpus_online or len(cpus)
     allocated = (run.row.cpus_allocated or 0) // run.row.nodes
     capacity = min(online, run.hosts[worst.host].cpus_allocated or allocated or online)
-    if len(cpus) < capacity and sum(rank.runnable_threads for rank in neighbours) <= capacity:
+    threads = max(crowd, sum(rank.runnable_threads for rank in neighbours))
+    if len(cpus) < capacity and threads <= capacity:
         yield Finding(
             "bad_binding",
             cost_s,

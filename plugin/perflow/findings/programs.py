@@ -10,18 +10,20 @@ from perflow.text import percent, seconds
 
 _BRIEF_S = 0.05
 _MANY_PROCESSES = 200
-# From outside, brief processes have no count. A storm of them spends this part in the kernel.
-_IN_KERNEL = 0.25
+# From outside, brief processes have no count. A storm of them keeps the kernel busy for this part
+# of their time, with what it does for their parent.
+_IN_KERNEL = 0.15
 # A brief process is one that has no row, or that lived briefly. Each goes to its parent's program.
 _BRIEF = f"""SELECT run_id, starter, sum(count)::BIGINT AS count, sum(user_s + system_s) AS cpu_s,
-        sum(system_s) AS system_s, mode(program) AS program
+        sum(system_s + starter_system_s) AS system_s, mode(program) AS program
     FROM (
         SELECT run_id, program AS starter, 0 AS count, brief_user_s AS user_s,
-            brief_system_s AS system_s, NULL AS program
+            brief_system_s AS system_s, coalesce(processes.system_s, 0) AS starter_system_s,
+            NULL AS program
         FROM processes WHERE brief_user_s + brief_system_s > 0
         UNION ALL
         SELECT run_id, parent.program, (child.pid != parent.pid)::INTEGER, child.user_s,
-            child.system_s, nullif(child.program, parent.program)
+            child.system_s, 0, nullif(child.program, parent.program)
         FROM processes child JOIN processes parent USING (run_id)
         WHERE child.parent_id = parent.process_id AND child.elapsed_s < {_BRIEF_S}
             AND child.system_s IS NOT NULL)

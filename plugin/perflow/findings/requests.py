@@ -1,6 +1,7 @@
 """The job asked for far more memory or time than it used."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from perflow.findings.rule import Finding, rule
 from perflow.findings.run_tables import RunTables
@@ -10,6 +11,13 @@ _GIB = 1 << 30
 _LITTLE_MEMORY, _LITTLE_TIME = 0.25, 0.1
 # Below these, a smaller request would not start any sooner.
 _LEAST_UNUSED_BYTES, _LEAST_UNUSED_BYTES_PER_CPU, _LEAST_LIMIT_S = 2 * _GIB, _GIB, 3600
+_LARGEST = """SELECT program FROM programs WHERE run_id = $run AND peak_memory_bytes > 0
+    ORDER BY peak_memory_bytes DESC, program LIMIT 1"""
+
+
+@dataclass(frozen=True)
+class _Program:
+    program: str
 
 
 def _is_whole_job(run: RunTables) -> bool:
@@ -31,8 +39,10 @@ def _memory(run: RunTables, next_step: str) -> Iterator[Finding]:
         yield Finding(
             "memory_request",
             0.0,
-            f"{run.row.app} used {size(peak)} of the {size(limit)} of memory that its job "
-            f"requested{' for each node' if peaks[1:] else ''}.",
+            f"The job used {size(peak)} of the {size(limit)} of memory that it requested"
+            + (" for each node" if peaks[1:] else "")
+            + "".join(f", most of all for {each.program}" for each in run.query(_Program, _LARGEST))
+            + ".",
             "No other job could use the rest, and a job that asks for less can start sooner.",
             f"Lower --mem. {next_step}",
         )
@@ -50,7 +60,7 @@ def large_request(run: RunTables) -> Iterator[Finding]:
         yield Finding(
             "time_request",
             0.0,
-            f"{row.app} took {seconds(row.elapsed_s)}, and its job's time limit was "
+            f"The job that ran {row.app} took {seconds(row.elapsed_s)}, and its time limit was "
             f"{seconds(limit_s)}.",
             f"That is {percent(row.elapsed_s, limit_s)}. Slurm can fit a short job into gaps that "
             "a long one must wait out.",

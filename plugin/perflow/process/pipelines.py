@@ -11,8 +11,8 @@ from perflow.store.schema import Row
 _Pipe = tuple[str, int | None]  # its node and inode
 
 # A stage holds the others up if it is busy for this part of the time, and they for less than this
-# part of its time.
-_BUSY = 0.7
+# part of its time. It is idle while a stage before it reads its first batch.
+_BUSY, _OTHERS_BUSY = 0.6, 0.7
 # A pipe holds 64 KiB. A writer that has passed several times that to a busy reader has waited.
 _MANY_BYTES = 256 << 10
 # A reader that works for less, as `tee` does behind a solver, has nothing to wait for.
@@ -65,7 +65,7 @@ def _chains(processes: list[Row]) -> Iterator[list[_Stage]]:
 
 def _slowest(chain: list[_Stage], wall_s: float) -> _Stage | None:
     slowest, second, *_ = sorted(chain, key=lambda stage: -stage.busy_s)
-    if slowest.busy_s < _BUSY * wall_s or second.busy_s > _BUSY * slowest.busy_s:
+    if slowest.busy_s < _BUSY * wall_s or second.busy_s > _OTHERS_BUSY * slowest.busy_s:
         return None
     place = chain.index(slowest)
     fed = sum(row["bytes_written"] or 0 for row in chain[place - 1].processes) if place else 0

@@ -47,6 +47,8 @@ def _memory(machine: Resources) -> str:
     text = f"up to {size(machine.max_rss_bytes)} resident in a process{mapped}"
     if machine.node_memory_bytes:
         where = "on the fullest node" if machine.hosts[1:] else "in all"
+        if machine.max_rss_bytes > machine.node_memory_bytes:
+            where += ", without mapped files"
         text = f"{size(machine.node_memory_bytes)} {where}; {text}"
     sizes = machine.resident_over_time
     line = "".join(_BLOCKS[round((len(_BLOCKS) - 1) * each / max(1, *sizes))] for each in sizes)
@@ -141,7 +143,7 @@ def _print_functions(report: Report) -> None:
 
 def debug_info_advice(report: Report) -> str:
     modules = report.needs_debug_info
-    return f"Build {' and '.join(modules)} with -g to see its lines." if modules else ""
+    return f"Build {' and '.join(modules)} with -g to see source lines." if modules else ""
 
 
 def _print_lines(report: Report) -> None:
@@ -155,6 +157,8 @@ def _print_lines(report: Report) -> None:
         for line in report.lines
         if line.self_s >= report.cpu_s / 1000
     ]
+    if report.stripped and sum(line.self_s for line in report.lines) < report.cpu_s / 10:
+        rows = []  # they are of the few libraries that have lines, and say nothing of the rest
     if rows or report.needs_debug_info:
         heading("Hottest lines")
     show(Table("", ["SELF", "SELF %", "LINE", "FUNCTION"], rows, [0, 1], [3]))

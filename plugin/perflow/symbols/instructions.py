@@ -9,6 +9,7 @@ from typing import Any
 from perflow.symbols.elf import Elf
 
 _LONGEST_INSTRUCTION = 15
+_FLAGS = {"nzcv", "rflags"}
 
 
 @dataclass(frozen=True)
@@ -139,5 +140,5 @@ class MachineCode:
             for numbers in decoded.regs_access()
         )
         if instruction.matches(r"(c?cm[pn]|tst) "):  # Capstone has aarch64's write their operand
-            return read | written - {"nzcv"}, written & {"nzcv", "rflags"}
+            return read | written - _FLAGS, written & _FLAGS
         return set() if instruction.matches(r"p?xor\w* (\w+), \1$") else read, written

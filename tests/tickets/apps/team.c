@@ -20,7 +20,7 @@ int main(int argc, char **argv) {
 #pragma omp parallel num_threads(2)
         if (is_critical) {
 #pragma omp critical
-            integrate(0.02);
+            integrate(0.03);
         } else {
             integrate(!is_uneven ? 0.015 : omp_get_thread_num() ? 0.04 : 0.005);
         }

@@ -84,7 +84,7 @@ def budgets_of(connection: Connection, *sides: list[Run]) -> list[list[Budget]]:
 def compare_groups(
     connection: Connection, a: list[Run], b: list[Run]
 ) -> tuple[list[Cause], list[Change]]:
-    return find_causes(*budgets_of(connection, a, b)), find_changes(connection, a, b)
+    return _merged(find_causes(*budgets_of(connection, a, b))), find_changes(connection, a, b)
 
 
 def call_trees(connection: Connection, first: Named, second: Named) -> TwoSides:

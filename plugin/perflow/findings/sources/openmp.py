@@ -44,7 +44,8 @@ def thread_imbalance(run: RunTables) -> Iterator[Finding]:
         team_s = row.work_s + row.barrier_s + row.lock_s
         name = short_name(row.function)
         place = f" ({os.path.basename(row.file)}:{row.line})" if row.file and row.line else ""
-        if lock_s > barrier_s:
+        # The first threads through a lock then wait as long again, at the barrier, for the last.
+        if lock_s > barrier_s / 2:
             cause, step = "for locks", "Shorten its critical sections, or use a reduction."
         elif imbalance_s > barrier_s / 2:
             cause, step = "for the busiest", "Try schedule(dynamic), or share its work more evenly."

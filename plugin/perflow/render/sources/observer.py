@@ -12,6 +12,8 @@ from perflow.text import bar, percent, seconds, size
 # A line is shown from this part of the whole.
 _NOTABLE = 0.02
 _LEAST_S = 0.25
+# And a program from this part, once there are several to compare.
+_SHOWN = 0.005
 
 
 def _off_user_table(times: list[OffUserTime], elapsed_s: float, whose: str) -> Table:
@@ -46,12 +48,13 @@ def program_table(programs: list[Program]) -> Table:
     return Table("Programs", columns, rows, range(6), [6])
 
 
-def _notable(programs: list[Program]) -> list[Program]:
+def _notable(programs: list[Program], *, has_pipeline: bool) -> list[Program]:
     """One alone says nothing that the rest of the report does not."""
     spent = {each: (each.user_s or 0) + (each.system_s or 0) for each in programs}
     least_s = max(_NOTABLE * sum(spent.values()), _LEAST_S)
-    notable = [each for each in programs if spent[each] >= least_s]
-    return notable if notable[1:] else []
+    if sum(spent[each] >= least_s for each in programs) < 2 and not has_pipeline:
+        return []
+    return [each for each in programs if spent[each] >= _SHOWN * sum(spent.values())]
 
 
 def _phase_table(phases: list[Phase], elapsed_s: float, cpus: int | None) -> Table:
@@ -86,9 +89,11 @@ def report_tables(report: Report, *, is_page: bool) -> list[Table]:
     section = report.section(ObserverSection)
     whose = f"PER {member_noun(report).upper()}" if report.run.ranks > 1 else "TIME"
     elapsed_s = report.run.elapsed_s or 0
+    stages = _stage_table(section.pipeline_stages, elapsed_s)
+    programs = _notable(section.programs, has_pipeline=bool(stages.rows))
     return [
         _off_user_table(section.blocked_and_system, elapsed_s, whose),
-        replace(program_table(_notable(section.programs)), leads=True),
-        _stage_table(section.pipeline_stages, elapsed_s),
+        replace(program_table(programs), leads=True),
+        stages,
         _phase_table(section.phases, elapsed_s, report.run.cpus_allocated),
     ]
