@@ -36,7 +36,7 @@ KEEP static void draw_noise(double seconds) {
 
 KEEP static void write_log(double seconds) {
     const int fd = open("log", O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    FOR_WALL_SECONDS(seconds) if (write(fd, "step\n", 5) < 0 || fsync(fd) != 0) break;
+    FOR_WALL_SECONDS(seconds) if (fd < 0 || write(fd, "step\n", 5) < 0 || fsync(fd) != 0) break;
     close(fd);
 }
 
