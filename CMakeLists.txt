@@ -31,12 +31,13 @@ add_library(perflow_mpi_sampler SHARED ${sampler_sources} $<TARGET_OBJECTS:gramm
 target_link_options(perflow_mpi_sampler PRIVATE LINKER:-z,nodelete
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/versions.map)
 
-file(GLOB observer_sources CONFIGURE_DEPENDS observer/*.c runtime/interpreters/*.c
+file(GLOB observer_sources CONFIGURE_DEPENDS observer/*.c observer/gpus/*.c runtime/interpreters/*.c
   runtime/spool/*.c runtime/unwind/*.c)
 add_executable(perflow-observer ${observer_sources} runtime/sampling/plan.c runtime/base/clock.c
   runtime/base/environment.c runtime/base/libc.c runtime/base/maps.c runtime/base/memory.c
   $<TARGET_OBJECTS:grammar>)
-target_link_options(perflow-observer PRIVATE LINKER:--wrap=__libc_start_main)
+target_link_options(perflow-observer PRIVATE LINKER:--wrap=__libc_start_main LINKER:--no-as-needed)
+target_link_libraries(perflow-observer PRIVATE -l:libdl.so.2) # where dlopen is, before glibc 2.34
 
 add_subdirectory(tools/trace)
 

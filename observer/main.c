@@ -8,6 +8,7 @@
 #include "base/environment.h"
 #include "binaries.h"
 #include "events.h"
+#include "gpus/gpus.h"
 #include "grammar/config.h"
 #include "observer.h"
 #include "sampling/plan.h"
@@ -42,14 +43,16 @@ static void offer_to_oom_killer(void) {
 static void record_own_usage(void) {
     struct pf_process *own = pf_spool_process();
     own->seen_ns = observer.now;
-    own->user_ns = own_cpu_ns();
+    own->user_ns = own_cpu_ns() + gpus_cpu_ns();
     observer.record->look_ns = observer.look_ns;
 }
 
 /* Some kernels leave the rings out of a process's resident size. */
 static void record_own_memory(void) {
     const char *status = proc_read(NULL, AT_FDCWD, 0, "/proc/self/status");
-    const uint64_t bytes = status ? proc_field(status, "\nVmHWM:") * 1024 + ring_total_bytes() : 0;
+    const uint64_t bytes =
+        status ? proc_field(status, "\nVmHWM:") * 1024 + ring_total_bytes() + gpus_memory_bytes()
+               : 0;
     pf_spool_process()->max_rss_bytes = pf_max(pf_spool_process()->max_rss_bytes, bytes);
 }
 
@@ -64,6 +67,8 @@ static bool open_spool(void) {
     NEED(OBSERVED_THREAD, pf_observed_thread, 256);
     NEED(OBSERVED_SIZE, pf_observed_size, 32);
     NEED(NODE_USAGE, pf_node_usage, 32);
+    NEED(GPU, pf_gpu, 1 << 20);
+    NEED(GPU_USAGE, pf_gpu_usage, 16);
     const int kib = pf_getenv_number((const char *const[]){"PERFLOW_SPOOL_KB", NULL});
     pf_spool_suffix = ".observer";
     if (!pf_spool_open(observer.folder,
@@ -110,6 +115,7 @@ static bool begin(int count, char **tasks) {
     pf_plan_make(&observer.spec, true);
     if (!open_spool() || is_step_removed())
         return false;
+    gpus_begin();
     events_begin();
     discovery_begin(count, tasks);
     usage_begin();
@@ -123,6 +129,7 @@ static void follow_cpus(void) {
         return;
     own = observer.cpus;
     syscall(SYS_sched_setaffinity, 0, sizeof own, &own);
+    gpus_follow_cpus();
 }
 
 static void sweep(void) {
@@ -147,6 +154,7 @@ static bool look(bool is_last) {
     const uint64_t interval_ns = pf_min(observer.now - looked_ns, 2 * observer.look_ns);
     looked_ns = observer.now;
     discover();
+    gpus_look();
 
     const uint64_t before_ns = recurring_cpu_ns();
     const uint64_t samples = events_drain();
@@ -223,6 +231,7 @@ int main(int argc, char **argv) {
         look(true);
     else
         observer.record->gaps |= PF_GAP_STOPPED;
+    gpus_end();
     record_own_memory();
     pf_spool_flag(PF_PROCESS_EXITED);
     return 0;

@@ -1,7 +1,7 @@
 /*
  * Runs as root, in the collector or observer before it drops to the user. Inside the step's cgroup
  * it would count against the job's memory, and its death would be reported as the job's own OOM
- * kill.
+ * kill. It would also see the GPUs by other numbers than the node has for them.
  */
 #include "plugin.h"
 
@@ -29,7 +29,7 @@ static void leave(char *line) {
         return;
     *path++ = *step_part = '\0';
     char *job_part = strrchr(path, '/');
-    if (strcmp(controllers, "memory") == 0 || strcmp(controllers, "freezer") == 0) {
+    if (pf_is_listed(controllers, strlen(controllers), "memory freezer devices")) {
         join(controllers, "", "");
     } else if (!*controllers && job_part) {
         *job_part = '\0';

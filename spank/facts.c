@@ -22,6 +22,7 @@ static const char *const variables[] = {
     "SLURM_RESTART_COUNT",
     "SLURM_STEP_NUM_NODES",
     "SLURM_STEP_NUM_TASKS",
+    "SLURM_SHARDS_ON_NODE",
     "PMI_RANK",
     "PMIX_RANK",
     "SLURMD_NODENAME",

@@ -22,6 +22,7 @@ enum {
 struct launch {
     struct groups groups;
     char frequency[32];
+    struct gpu_variables gpus;
 };
 
 /* It is beside the runtime. */
@@ -78,7 +79,7 @@ static char **arguments_of(char *path) {
 }
 
 static void execute(void *data) {
-    const struct launch *launch = data;
+    struct launch *launch = data;
     const struct pf_config *config = &step->config;
     static char texts[VARIABLES][LONGEST_VARIABLE];
     snprintf(texts[0], LONGEST_VARIABLE, "PERFLOW_SPEC=%s", step->spec);
@@ -88,11 +89,15 @@ static void execute(void *data) {
     snprintf(texts[3], LONGEST_VARIABLE, "PERFLOW_KEEP_ENVIRONMENT=%s", config->keep_environment);
     snprintf(texts[4], LONGEST_VARIABLE, "PERFLOW_STEP_SESSION=%d", step->stepd);
     snprintf(texts[5], LONGEST_VARIABLE, "PERFLOW_LAUNCH=%s", step->launch);
-    char *environment[] = {texts[0], texts[1], texts[2], texts[3], texts[4], texts[5], NULL};
+    char *environment[VARIABLES + GPU_VARIABLES + 1] = {texts[0], texts[1], texts[2],
+                                                        texts[3], texts[4], texts[5]};
     leave_slurmstepd();
     umask(077);
     if (!become_user(launch->groups) || chdir("/") != 0 || !await_folder())
         return;
+    gpus_add_minors(&launch->gpus);
+    for (unsigned i = 0; i < launch->gpus.count; i++)
+        environment[VARIABLES + i] = launch->gpus.texts[i];
     alarm(0);
     char **arguments = arguments_of(observer_path());
     if (arguments)
@@ -104,6 +109,7 @@ void observer_start(spank_t spank) {
     struct launch launch = {.groups = job_groups(spank)};
     if (spank_getenv(spank, "PERFLOW_SAMPLING_FREQ", launch.frequency, sizeof launch.frequency))
         launch.frequency[0] = '\0';
+    gpus_describe(spank, &launch.gpus);
     if (step->wake[0] >= 0)
         start_apart(execute, &launch, step->wake[0], step->lifeline[0], 2 * DEADLINE_S);
     usage_of_reaped(&step->reaped);

@@ -72,7 +72,9 @@ struct step {
     pid_t stepd;
     uint64_t pid_namespace; /* of slurmstepd, by its inode. The tasks may be in another. */
     uint32_t job, family;   /* the second is that of its array, if it is in one */
-    uint32_t task_count, forked_count, ended_count;
+    uint64_t gpu_minors;    /* a bit for each /dev/nvidiaN that a task may open */
+    bool are_gpus_confined; /* there is one that a task may not */
+    uint32_t task_count, forked_count, begun_count, ended_count;
     struct task_record tasks[];
 };
 
@@ -116,6 +118,15 @@ void observer_end(void);
 bool usage_of_reaped(struct usage *usage);
 void cgroup_leave_step(void);
 
+/* NAME=VALUE for the observer. A step without GPUs has none. */
+enum { GPU_VARIABLES = 4 };
+struct gpu_variables {
+    unsigned count;
+    char texts[GPU_VARIABLES][PATH_MAX + 32];
+};
+void gpus_describe(spank_t spank, struct gpu_variables *variables);
+void gpus_add_minors(struct gpu_variables *variables); /* it waits a moment for the tasks */
+
 /* In a process apart from slurmstepd, which starts as root. */
 struct groups {
     gid_t *ids;
@@ -127,6 +138,7 @@ bool become_user(struct groups groups);
 
 /* As the user. */
 void task_begin(spank_t spank);
+void gpus_note_devices(spank_t spank);
 size_t facts_compose(spank_t spank, char **text);
 void folder_prepare(spank_t spank);
 void folder_end(void);

@@ -58,8 +58,10 @@ void task_begin(spank_t spank) {
     int index = 0;
     spank_get_item(spank, S_TASK_ID, &index);
     const bool is_known = step && (uint32_t)index < step->task_count;
-    if (is_known)
+    if (is_known) {
+        gpus_note_devices(spank);
         folder_prepare(spank);
+    }
     const bool is_profiled = is_known && step->preparation == PREPARED;
     /* srun set these two for the plugin, and not for the job. */
     spank_unsetenv(spank, NONCE_VARIABLE);

@@ -11,6 +11,7 @@ from types import ModuleType
 
 # A report shows their sections in this order.
 SOURCES = (
+    "gpus",
     "interpreters",
     "observer",
     "mpi",

@@ -32,6 +32,11 @@ def seconds(value: float | None) -> str:
     )
 
 
+def hours(value: float) -> str:
+    """Such as of cores or GPUs, without the unit."""
+    return f"{value:.2g}" if 1e-4 <= value < 10 else f"{value:,.0f}" if value >= 10 else "0"
+
+
 def percent(part: float, whole: float) -> str:
     return f"{100 * part / whole:z.1f} %" if whole else ""
 

@@ -112,6 +112,9 @@ static bool parse_word(struct parser *parser, const char *word) {
     for (size_t i = 0; i < PF_SWITCH_COUNT; i++)
         if (pf_same(word, pf_switch_names[i]))
             return parser->spec->switches[i] = true;
+    if (pf_same(word, "gpu"))
+        return refuse(parser, "there is no tracing of kernels for", word,
+                      "Leave it out: every run records how busy its GPUs are.");
     struct pf_event event;
     if (pf_event_find(word, &event))
         return add_event(parser, &event);

@@ -15,7 +15,7 @@
 enum {
     PF_SPOOL_MAGIC = 0x4c4f5053, /* "SPOL" */
     PF_SPOOL_VERSION = 1,
-    PF_MAX_SECTIONS = 32,
+    PF_MAX_SECTIONS = 36,
     PF_MAX_DEPTH = 256,
     PF_MAX_PATH = 768, /* with as many frames of Python and of R */
     /* A frame is a module's number above this many bits of its ELF address. */
@@ -63,6 +63,9 @@ enum pf_section_kind {
     PF_SECTION_CODES = 28,
     PF_SECTION_INTERPRETER = 29,
     PF_SECTION_MPI_WINDOWS = 30,
+    /* Only in the observer's spool. */
+    PF_SECTION_GPU = 31,
+    PF_SECTION_GPU_USAGE = 32,
 };
 
 struct pf_section {

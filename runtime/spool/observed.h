@@ -13,7 +13,8 @@ enum pf_gap {
     PF_GAP_OBSERVER_LIMIT = 4, /* some threads found no descriptor, ring or record */
     PF_GAP_32_BIT = 8,
     PF_GAP_EXCLUDED = 16,
-    PF_GAP_STOPPED = 32, /* by the kill switch */
+    PF_GAP_STOPPED = 32,     /* by the kill switch */
+    PF_GAP_GPUS_UNREAD = 64, /* Slurm gave the step GPUs, and their driver did not answer */
 };
 
 struct pf_observer {
@@ -47,6 +48,7 @@ struct pf_observed_process {
     uint64_t file_bytes; /* the most of its resident memory that has been in files */
     uint64_t input_pipe; /* the inode of its standard input, if that is a pipe */
     uint64_t output_pipe;
+    uint64_t gpus; /* a bit for each on which it has had memory or a context */
     int32_t pid;
     int32_t inner_pid; /* in its own pid namespace */
     int32_t mpi_rank;  /* -1 where unknown, as is the next */
@@ -87,4 +89,43 @@ struct pf_node_usage {
     uint64_t bytes_written;
     uint64_t suspended_ns;
     uint64_t stolen_ns; /* the CPU time that a virtual machine's host kept from the step */
+};
+
+/* Inside a pid namespace, the driver's pids are the host's, and the step's own seem to be others.
+ */
+enum pf_gpu_flag {
+    PF_GPU_IS_SLICE = 1,        /* a MIG instance */
+    PF_GPU_LISTS_PROCESSES = 2, /* or else the rest are unknown */
+    PF_GPU_HAD_OWN = 4,         /* processes of the step's */
+    PF_GPU_HAD_OTHERS = 8,
+    PF_GPU_HAD_OTHER_USERS = 16,
+    PF_GPU_BEGAN_WITH_OTHERS = 32,
+};
+
+struct pf_gpu {
+    uint64_t memory_bytes;
+    uint32_t gpu;  /* its number in the step, from 0 */
+    uint32_t uuid; /* text, as is the next */
+    uint32_t model;
+    uint32_t flags;
+};
+
+/* A GPU in an interval. Each sum has the seconds for which it is known. The newest is updated. */
+struct pf_gpu_usage {
+    uint64_t began_ns;
+    uint64_t ended_ns;
+    double busy_s;
+    double busy_known_s;
+    double sm_s;
+    double tensor_s;
+    double activity_known_s;
+    double energy_j;
+    double energy_known_s;
+    double throttled_s;
+    double overheated_s;
+    double throttling_known_s;
+    uint64_t used_bytes; /* the most */
+    uint64_t own_bytes;  /* the most that the step's processes held */
+    uint32_t gpu;
+    uint32_t has_memory;
 };

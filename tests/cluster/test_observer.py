@@ -101,8 +101,8 @@ def test_a_job_that_hangs_on_a_lock_is_seen_live_and_afterwards(auto, apps):
     auto.execute("scancel", job)
     auto.wait_for(job)
     auto.settle()
-    assert auto.sql("select kind, function from findings where kind = 'blocked'") == [
-        ("blocked", "planted")
+    assert auto.sql("select function from findings where kind in ('hang', 'lock')") == [
+        ("planted",)
     ]
 
 

@@ -24,7 +24,7 @@ def _build_root(folder, programs, commands):
         (root / name).mkdir(parents=True)
     shared = folder / "files"
     shared.mkdir()
-    for name in ("ld-linux-aarch64.so.1", "libc.so.6"):
+    for name in ("ld-linux-aarch64.so.1", "libc.so.6", "libdl.so.2"):
         shutil.copy(_library(name), shared / name)
     linking = [f"-Wl,--dynamic-linker={shared}/ld-linux-aarch64.so.1", f"-Wl,-rpath={shared}"]
     options = [

@@ -19,7 +19,7 @@ EXAMPLE = ROOT / "tests/example_source"
 EDITS = [
     ("runtime/sources.def", 'SWITCH(MEM, "mem")', 'SWITCH(EXAMPLE, "example")'),
     ("runtime/sources.def", "SOURCE(markers)", "SOURCE(example)"),
-    ("runtime/spool/format.h", "};\n\nstruct pf_section {", "    PF_SECTION_VISIT = 31,"),
+    ("runtime/spool/format.h", "};\n\nstruct pf_section {", "    PF_SECTION_VISIT = 33,"),
     ("plugin/perflow/sources.py", '    "valgrind",', '    "example",'),
 ]
 

@@ -37,7 +37,7 @@ def test_the_runtime_needs_only_an_old_libc():
 def test_so_does_the_observer():
     observer = packaged(f"lib/{OBSERVER_NAME}")
     dynamic = subprocess.check_output([need("readelf"), "-d", observer], text=True)
-    assert set(re.findall(r"NEEDED.*\[(.+?)[.-]", dynamic)) <= {"libc", "ld"}
+    assert set(re.findall(r"NEEDED.*\[(.+?)[.-]", dynamic)) <= {"libc", "libdl", "ld"}
     imported = " ".join(symbols(observer, "--undefined-only"))
     assert max(int(minor) for minor in re.findall(r"@GLIBC_2\.(\d+)", imported)) <= 17
 

@@ -11,7 +11,7 @@ from perflow.store.paths import Store
 from perflow.store.views import views_in
 
 _TOP = 10
-_QUERIES = ("apps", "wasted", "slow-nodes")
+_QUERIES = ("apps", "wasted", "wasted-gpus", "slow-nodes")
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,17 @@ class Waste:
 
 
 @dataclass(frozen=True)
+class GpuWaste:
+    user_name: str
+    app: str | None
+    idle_gpu_hours: float
+    gpu_hours: float
+    unused_gpu_hours: float
+    runs: int
+    worst_run: str
+
+
+@dataclass(frozen=True)
 class SlowNode:
     host: str
     times_as_long: float
@@ -60,6 +71,7 @@ class Digest:
     regressions: list[Regression]
     apps: list[AppUse]
     waste: list[Waste]
+    gpu_waste: list[GpuWaste]
     slow_nodes: list[SlowNode]
 
 
@@ -82,5 +94,6 @@ def build_digest(
             regressions=find_regressions(store, user, percent, redact=redact) if percent else [],
             apps=_rows(connection, AppUse, "apps", days),
             waste=_rows(connection, Waste, "wasted", days),
+            gpu_waste=_rows(connection, GpuWaste, "wasted-gpus", days),
             slow_nodes=_rows(connection, SlowNode, "slow-nodes", days),
         )

@@ -28,6 +28,18 @@ class HotStack:
 
 
 @dataclass(frozen=True)
+class LiveGpu:
+    host: str
+    gpu: int
+    uuid: str
+    model: str | None
+    busy_fraction: float | None
+    used_memory_bytes: int | None
+    memory_bytes: int | None
+    power_w: float | None
+
+
+@dataclass(frozen=True)
 class LiveRun:
     run_id: str
     step: str
@@ -38,6 +50,7 @@ class LiveRun:
     ranks: list[RankState]
     stacks: list[HotStack]
     hang: Hang | None
+    gpus: list[LiveGpu]
 
 
 def _name_addresses(
@@ -58,8 +71,9 @@ def _name_addresses(
 
 
 def _program_part(path: CallPath) -> list[str]:
-    """Its frames, with the insides of an MPI call left out."""
-    end = path.categories.index("mpi") + 1 if "mpi" in path.categories else len(path.functions)
+    """Its frames, without the insides of an MPI call or of a wait for a GPU."""
+    waits = (place + 1 for place, kind in enumerate(path.categories) if kind in ("mpi", "gpu"))
+    end = next(waits, len(path.functions))
     return [name for name, _ in path.functions[:end]]
 
 
@@ -114,12 +128,14 @@ def _seen_from_outside(state: RankState, process: Row) -> RankState:
     elif process["samples"] and not state.blocked_in:
         path = min(process["samples"], key=lambda sample: sample[2])[0]
         state = replace(state, function=state.function or _own_function(path))
+    if path and path.categories[-1] == "gpu":
+        return replace(state, wait="gpu", function=_own_function(path))
     if path and not process["mpi"] and (call := _mpi_call(path)):
         return replace(state, call=call, function=_own_function(path))
     return state
 
 
-def _live_run(processes: list[Row], window_s: float, top: int) -> LiveRun:
+def _live_run(processes: list[Row], gpus: list[LiveGpu], window_s: float, top: int) -> LiveRun:
     seconds: dict[tuple[str, ...], float] = defaultdict(float)
     ranks = defaultdict(set)
     for process in processes:
@@ -145,6 +161,7 @@ def _live_run(processes: list[Row], window_s: float, top: int) -> LiveRun:
             HotStack(list(frames), seconds[frames], sorted(ranks[frames])) for frames in hottest
         ],
         hang=find_hang(states),
+        gpus=sorted(gpus, key=lambda gpu: (gpu.host, gpu.gpu)),
     )
 
 
@@ -152,8 +169,11 @@ def live_runs(folder: UserFolder, answers: list[Row], window_s: float, top: int)
     """`answers` are those of perflow.collect.live_probe. A script that only waits is left out."""
     names = _name_addresses(folder, answers)
     paths = CallPaths()
-    by_run = defaultdict(list)
+    by_run, gpus = defaultdict(list), defaultdict(list)
     for answer in answers:
+        for row in answer["gpus"]:
+            for run_id in row.pop("runs"):
+                gpus[run_id].append(LiveGpu(**row))
         folded: list[Folded] = []
         for parent, module, address in answer["frames"]:
             functions = names[*answer["modules"][module], address] if module >= 0 else (UNKNOWN,)
@@ -173,6 +193,6 @@ def live_runs(folder: UserFolder, answers: list[Row], window_s: float, top: int)
             if sleep := process["sleep"]:
                 sleep["path"] = None if sleep["frame"] is None else found[nodes[sleep["frame"]]]
             by_run[process["run_id"]].append(process | {"samples": samples, "mpi": call})
-    runs = [_live_run(processes, window_s, top) for processes in by_run.values()]
+    runs = [_live_run(own, gpus[run_id], window_s, top) for run_id, own in by_run.items()]
     busy = [run for run in runs if run.step not in ("batch", "interactive") or run.cpu_s > 0.1]
     return sorted(busy or runs, key=lambda run: -run.elapsed_s)

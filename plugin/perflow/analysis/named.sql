@@ -44,6 +44,18 @@ GROUP BY user_name, app, findings.kind
 ORDER BY core_hours DESC NULLS LAST, user_name, app
 LIMIT $top;
 
+-- name: wasted-gpus
+-- The GPU-hours that were held and idle, and those of GPUs that were never used. Shared ones are left out.
+SELECT user_name, app, sum(held_s - busy_s) / 3600 AS idle_gpu_hours, sum(held_s) / 3600 AS gpu_hours,
+    coalesce(sum(held_s) FILTER (NOT is_used), 0) / 3600 AS unused_gpu_hours, count(DISTINCT run_id) AS runs,
+    arg_max(run_id, held_s - busy_s) AS worst_run
+FROM (SELECT * REPLACE (coalesce(busy_s, if(NOT is_used, 0, NULL)) AS busy_s) FROM job_gpus)
+JOIN recent USING (run_id)
+WHERE busy_s IS NOT NULL AND is_shared IS NOT TRUE
+GROUP BY user_name, app
+ORDER BY idle_gpu_hours DESC, user_name, app
+LIMIT $top;
+
 -- name: slow-nodes
 -- Nodes whose ranks need more time for their work than those of their runs' other nodes.
 SELECT host, median(useful_s / others_s) AS times_as_long, count(*) AS runs,

@@ -21,6 +21,7 @@ from perflow.analysis.regions import (
 )
 from perflow.analysis.report import Report
 from perflow.analysis.sources import mpi
+from perflow.analysis.sources.gpus import GpuPoint, GpuSection, gpu_timeline
 
 MOST_FUNCTIONS = 400
 MOST_SITES = 20
@@ -100,6 +101,7 @@ class Details:
     loops: list[LoopTime]
     ran: list[Instrumented]
     uncalled: list[Instrumented]
+    gpus: list[GpuPoint]
 
 
 @lru_cache(maxsize=8)
@@ -155,4 +157,5 @@ def build_details(connection: Connection, report: Report, *, with_source: bool) 
         loops=loop_tree(connection, scope),
         ran=ran,
         uncalled=uncalled,
+        gpus=gpu_timeline(connection, run, report.section(GpuSection).gpus),
     )

@@ -27,6 +27,8 @@ _OMISSIONS = {
     "they run. --perflow loads the runtime; `perflow site check` has the site's remedy.",
     "no_reads": "A process may not be read from outside, by Yama's rule or its own wish, so its "
     "sleeps have no stacks.",
+    "gpus_unread": "Slurm gave it GPUs, and their driver did not answer, so some or all of their "
+    "use is unknown. NVIDIA's libnvidia-ml.so.1 must be where slurmd's programs find it.",
     "own_counters": "The job uses hardware counters itself, so PerFlow left them to it.",
     "observer_limit": "Some threads or processes were past the observer's limits, and are only in "
     "the totals. A higher `ulimit -l` on the node allows more.",

@@ -98,6 +98,7 @@ class StoredFinding:
     next_step: str
     ranks: list[int]
     function: str | None
+    gpu_hours: float | None
 
 
 @dataclass(frozen=True)

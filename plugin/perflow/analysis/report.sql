@@ -175,14 +175,14 @@ WHERE run_id = $run;
 FROM rank_verdicts WHERE run_id = $run AND rank = $rank;
 
 -- name: findings
-SELECT kind, message, cost_s, evidence, next_step, ranks, function
+SELECT kind, message, cost_s, evidence, next_step, ranks, function, gpu_hours
 FROM findings
 WHERE run_id = $run AND ($rank IS NULL OR ranks = [] OR list_contains(ranks, $rank))
 ORDER BY cost_s DESC, kind;
 
 -- name: job_findings
 -- The epilogue has the request in lines of its own.
-SELECT kind, message, cost_s, evidence, next_step, ranks, function
+SELECT kind, message, cost_s, evidence, next_step, ranks, function, gpu_hours
 FROM findings
 WHERE list_contains($runs::VARCHAR[], run_id) AND NOT ends_with(kind, '_request')
 ORDER BY cost_s DESC, kind;

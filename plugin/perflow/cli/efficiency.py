@@ -47,6 +47,7 @@ def _print_csv(results: list[Efficiency]) -> None:
     }
     own = "job", "name", "user_name", "started_at", "state"
     paths = [(group, name) for group, names in groups.items() for name in names]
+    paths += [("requested", "gpus"), ("used", "gpus"), ("used", "gpu_share"), ("suggested", "gpus")]
     rows = (
         [getattr(result, name) for name in own]
         + [getattr(getattr(result, group), name) for group, name in paths]

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from perflow.collect.binaries import Binary, build_id_of
+from perflow.collect.gpus import recent_use
 from perflow.collect.observation import Observation, open_observation
 from perflow.collect.observed_images import add_observed
 from perflow.collect.process_images import Image, assign_ranks, read_images, without_deleted
@@ -245,12 +246,18 @@ def running_steps(spools: list[Path], job_id: int | None, host: str | None) -> l
 def probe(steps: list[Step], window_s: float) -> Row:
     frames = _Frames()
     processes: list[Row] = []
+    gpus: list[Row] = []
     for step in steps:
         with open_observation(step, is_over=False) as observation:
-            processes += _look_at_step(step, observation, frames, window_s)
+            own = list(_look_at_step(step, observation, frames, window_s))
+            processes += own
+            if observation:
+                where = {"host": step.host, "runs": sorted({each["run_id"] for each in own})}
+                gpus += [row | where for row in recent_use(step, observation, window_s)]
     modules = [(binary.path, binary.key()) for binary in frames.modules]
     return {
         "processes": processes,
+        "gpus": gpus,
         "modules": modules,
         "frames": list(frames.frames),
         "named": list(frames.named),

@@ -8,7 +8,13 @@ from pathlib import Path
 
 from perflow.resources import OBSERVER_NAME, packaged
 
-_SETTINGS = "PERFLOW_SPEC", "PERFLOW_SAMPLING_FREQ", "PERFLOW_SPOOL_KB", "PERFLOW_KEEP_ENVIRONMENT"
+_SETTINGS = (
+    "PERFLOW_SPEC",
+    "PERFLOW_SAMPLING_FREQ",
+    "PERFLOW_SPOOL_KB",
+    "PERFLOW_KEEP_ENVIRONMENT",
+    "LD_LIBRARY_PATH",
+)
 _LAST_LOOK_S = 0.5
 
 
@@ -17,7 +23,12 @@ class LocalObserver:
 
     def __init__(self, folder: Path, settings: Mapping[str, str]) -> None:
         self._folder = folder
-        self._environment = {name: settings[name] for name in _SETTINGS if name in settings}
+        # It sees the GPUs, and finds their driver's library, as the command does.
+        self._environment = {
+            name: value
+            for name, value in settings.items()
+            if name in _SETTINGS or not name.startswith(("PERFLOW_", "LD_"))
+        }
         self._process: subprocess.Popen[bytes] | None = None
         self._lifeline = -1
 

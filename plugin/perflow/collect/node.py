@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from perflow.collect import node_usage
 from perflow.collect.binaries import BinaryArchiver, archiving_binaries
+from perflow.collect.gpus import StepGpus
 from perflow.collect.host import host_facts
 from perflow.collect.job import job_facts
 from perflow.collect.node_tables import NodeTables
@@ -39,11 +40,11 @@ def write_part(
     images: list[Image],
     tasks: list[Row],
     suffix: str = "",
-    observed: tuple[Observation, list[Row]] | None = None,
+    observed: tuple[Observation, dict[str, list[Row]]] | None = None,
 ) -> None:
     """Write one node file into the archiver's folder, and keep the binaries that it needs.
 
-    `suffix` tells it from others of the same node and step. `observed` has its rows of `usage`.
+    `suffix` tells it from others of the same node and step. `observed` has more rows, by table.
     """
     spec = _recorded_spec(facts["spec"])
     assign_ranks(images)
@@ -51,11 +52,12 @@ def write_part(
     with write_node(
         archiver.folder, facts["run_id"], part + suffix, is_delivery=is_delivery
     ) as node:
-        observation, usage = observed or (None, [])
+        observation, more = observed or (None, {})
         spools = sum(image.path is not None for image in images)
         tables = NodeTables(node, spec.events, archiver, observation, facts.get("ended_ns"), spools)
         tables.add_images(images)
-        node.add_rows("usage", usage)
+        for table, rows in more.items():
+            node.add_rows(table, rows)
         node.add_rows("task", tasks)
         settings = {
             "events": tables.events,
@@ -169,6 +171,7 @@ def _write_parts(
     totals = list(step.task_usage().values())
     rows = node_usage.usage_rows(observation, totals, facts["ended_ns"]) if observation else []
     usage = node_usage.by_launch(rows, by_launch)
+    gpus = StepGpus.read(step, observation, images) if observation else None
     # Ranks that do not overlap in time make several groups on one node.
     suffix = step.folder.suffix if step.is_group else ""
     if step.is_joined:  # two components may share a node
@@ -193,7 +196,11 @@ def _write_parts(
             part |= node_usage.usage_facts(
                 observation, rows if is_own else usage[launch], images if is_own else members
             )
-        observed = (observation, usage[launch]) if observation else None
+        observed = None
+        if observation and gpus:
+            intervals = gpus.intervals if is_own else gpus.intervals_during(members)
+            more = {"usage": usage[launch], "gpu": gpus.gpus_of(members), "gpu_interval": intervals}
+            observed = observation, more
         write_part(archiver, part, members, [] if launch else step.tasks(), suffix, observed)
     return [step.run_id(launch) for launch in by_launch]
 

@@ -23,7 +23,10 @@ _STUCK = 0.6
 _KILLED_CODES = (124, 137, 143)
 _MOST_PLACES = 3
 _STOPPED, _PLACES = Path(__file__).with_name("hangs.sql").read_text().split(";\n")[:2]
+_GPU_WATCHED = """SELECT time_s FROM gpu_usage
+    WHERE run_id = $run AND busy_fraction IS NOT NULL AND time_s >= $from_s LIMIT 1"""
 _SYMPTOMS = (
+    "gpu_early_end",
     "blocked",
     "sleep",
     "lock",
@@ -55,6 +58,8 @@ class _Place(TimedPath):
         if self.category == "mpi":
             call = mpi_call(self.first_frame(mpi_call) or "") or "MPI"
             return f"waited in {call}, called from {short_name(self.function)}"
+        if self.category == "gpu":
+            return f"waited for a GPU{in_function(self.function)}"
         if self.category == "spin" and not self.wait:
             return f"spun{in_function(self.function)}"
         verb = f"waited for {WAITS[self.wait]}" if self.wait in WAITS else "was blocked"
@@ -96,6 +101,9 @@ def hang(run: RunTables) -> Iterator[Finding]:
         return
     if not (stuck := _stuck_places(run, stop.time_s, hung_s)):
         return
+    waits_for_gpu = any(own[0].category == "gpu" for own in stuck.values())
+    if waits_for_gpu and not run.query(_Stop, _GPU_WATCHED, from_s=run.row.elapsed_s - hung_s / 2):
+        return  # the GPU may have been at work
     # The rank that differs is the likeliest cause, and one that is not in MPI likelier still.
     order = sorted(stuck, key=lambda words: (stuck[words][0].category == "mpi", len(stuck[words])))
     clauses = [

@@ -1,5 +1,5 @@
 -- When the run last made progress. It is the earliest time after which its busiest rank hardly computed,
--- and its nodes hardly moved any bytes. Each is counted in the seconds for which it would be progress.
+-- and its nodes hardly moved any bytes, and its GPUs were idle. Each is counted in the seconds for which it would be progress.
 WITH run AS (
     SELECT elapsed_s + coalesce(suspended_s, 0) AS end_s FROM runs WHERE run_id = $run
 ), by_rank AS (
@@ -11,6 +11,9 @@ WITH run AS (
     SELECT until_s, max(progress_s) AS progress_s FROM by_rank GROUP BY until_s
     UNION ALL
     SELECT time_s + interval_s, (bytes_read + bytes_written) / $bytes_per_s FROM node_usage WHERE run_id = $run
+    UNION ALL
+    SELECT time_s + interval_s, max(busy_fraction * interval_s) / $computing FROM gpu_usage WHERE run_id = $run
+    GROUP BY time_s, interval_s
     UNION ALL
     SELECT 0, 0
 ), later AS (
@@ -29,6 +32,6 @@ UNION ALL
 SELECT rank, category, NULL, frames, modules, sum(cpu_s)
 FROM path_times JOIN paths USING (run_id, path_id)
 WHERE run_id = $run AND list_contains($ranks::INTEGER[], rank) AND time_s >= $from_s
-    AND category IN ('mpi', 'spin')
+    AND category IN ('mpi', 'spin', 'gpu')
 GROUP BY ALL
 ORDER BY ALL;

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from perflow.model.attribution import Frames, own_frames, responsible_function
-from perflow.model.categories import category_below, is_openmp_runtime
+from perflow.model.attribution import Frames, own_frames_outside_waits, responsible_function
 from perflow.symbols.names import is_system_module, short_name
 
 # What a thread is said to wait for, by its `wait`.
@@ -30,14 +29,7 @@ class TimedPath:
 
     @property
     def own(self) -> Frames:
-        """The user's frames, above any call into MPI and without an OpenMP runtime's."""
-        kept = []
-        for frame, module in zip(self.frames, self.modules, strict=True):
-            if category_below("compute", frame, module or "") == "mpi":
-                break
-            kept += [] if is_openmp_runtime(module) else [(frame, module)]
-        frames, modules = zip(*kept or [(self.frames[-1], self.modules[-1])], strict=True)
-        return own_frames(frames, modules)
+        return own_frames_outside_waits(self.frames, self.modules)
 
     @property
     def innermost_library(self) -> str | None:

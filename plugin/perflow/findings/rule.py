@@ -17,6 +17,7 @@ class Finding:
     next_step: str
     ranks: list[int] = field(default_factory=list)
     function: str | None = None
+    gpu_hours: float | None = None  # that it cost
     # Kinds that are only symptoms of this one. They are dropped unless they cost twice as much.
     explains: tuple[str, ...] = ()
 

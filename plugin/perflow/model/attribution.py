@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from perflow.model.categories import category_below, is_openmp_runtime
 from perflow.model.scripts import is_own_script
 from perflow.symbols.names import is_system_module, is_unnamed
 
@@ -32,6 +33,17 @@ def own_frames(frames: Sequence[str], modules: Sequence[str | None]) -> Frames:
         frames[place] for place in places if not is_unnamed(frames[place], modules[place])
     )
     return named or tuple(modules[place] or frames[place] for place in places[:1])
+
+
+def own_frames_outside_waits(frames: Sequence[str], modules: Sequence[str | None]) -> Frames:
+    """The same, above any call into MPI or wait for a GPU, and without an OpenMP runtime's."""
+    kept = []
+    for frame, module in zip(frames, modules, strict=True):
+        if category_below("compute", frame, module or "") in ("mpi", "gpu"):
+            break
+        kept += [] if is_openmp_runtime(module) else [(frame, module)]
+    names, holders = zip(*kept or [(frames[-1], modules[-1])], strict=True)
+    return own_frames(names, holders)
 
 
 def answerable(frames: Frames) -> dict[str, int]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perflow.model.categories import CATEGORIES, category_below, is_yield, mpi_call
+from perflow.model.categories import CATEGORIES, category_below, is_gpu_driver, is_yield, mpi_call
 from perflow.model.spool_layout import names_of
 from perflow.model.sums import Integers
 from perflow.resources import RUNTIME_NAME, library_names
@@ -98,7 +98,7 @@ class CallPaths:
             return node
         if node not in self._spinning:
             self._spinning[node] = len(self._links)
-            self._links.append((parent, function, "spin"))
+            self._links.append((parent, function, "gpu" if is_gpu_driver(function[1]) else "spin"))
         return self._spinning[node]
 
     def path_id(self, node: int, status: int) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from perflow.model.call_paths import CallPaths
 from perflow.model.sums import Integers, column_of
 from perflow.process.facts import RunFacts
 from perflow.process.frames import COMPLETE, NodeFrames
@@ -60,6 +61,7 @@ class NodeContext:
     rank_of: Integers
     start_us: int  # the run's start, by this node's clock
     frames: NodeFrames
+    paths: CallPaths  # the whole run's
     out: RunWriter
 
     def leaves_of(self, batch: pa.RecordBatch) -> Integers:
@@ -72,6 +74,17 @@ class NodeContext:
             marked = np.array(marks, np.int64)[index]
             leaves = np.where(marked, marked << 8 | COMPLETE, leaves)
         return leaves
+
+    def path_ids_of(self, leaves: Integers) -> Integers:
+        found = [
+            self.frames.path_id(self.paths, leaf >> 8, leaf & 0xFF) for leaf in leaves.tolist()
+        ]
+        return np.array(found, np.int64)
+
+    def path_of_wall(self, row: Row) -> int | None:
+        mark = self.frames.marks.get((row["process"], row["thread"]))
+        frame, status = (mark, COMPLETE) if mark else (row["frame"], row["status"])
+        return None if frame is None else self.frames.path_id(self.paths, frame, status)
 
     def pass_through(self, table: str, batch: pa.RecordBatch, more: Row | None = None) -> None:
         """Publish rows of the file, with ranks for its processes and seconds for its instants.

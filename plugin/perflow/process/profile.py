@@ -2,8 +2,6 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +10,7 @@ from perflow.model.call_paths import CallPaths, Function
 from perflow.model.categories import CATEGORIES, is_lock_call
 from perflow.model.sums import Integers, Sums, column_of, sum_by
 from perflow.process.context import NodeContext, RunWriter
-from perflow.process.frames import COMPLETE, NodeFrames
+from perflow.process.frames import NodeFrames
 from perflow.process.source_locations import Names, SourceLocation
 from perflow.process.thread_shares import Pauses, ThreadShares, Wall
 from perflow.process.totals import FIRST_EVENT, SAMPLES, WEIGHT, function_rows, location_rows
@@ -72,9 +70,9 @@ class Profile:
     def add_node(self, node: NodeContext) -> None:
         step, first_id, rank_of = node.step, node.first_id, node.rank_of
         events, host = step["events"], step["host"]
-        locations, path_id = node.frames.locations, partial(node.frames.path_id, self.paths)
+        locations = node.frames.locations
         self._add_pauses(node)
-        self._add_walls(node, path_id)
+        self._add_walls(node)
         by_thread = Sums(3, FIRST_EVENT + len(self._events))
         by_time = Sums(4, FIRST_EVENT)
         counts = [f"count_{events.index(e)}" if e in events else "" for e in self._events]
@@ -83,7 +81,7 @@ class Profile:
                 [column_of(batch, name) for name in ("samples", "weight_us", *counts)]
             )
             leaves, index = np.unique(node.leaves_of(batch), return_inverse=True)
-            ids = np.array([path_id(leaf >> 8, leaf & 0xFF) for leaf in leaves.tolist()], np.int64)
+            ids = node.path_ids_of(leaves)
             for leaf, weight in zip(
                 leaves.tolist(), np.bincount(index, values[WEIGHT]), strict=True
             ):
@@ -114,14 +112,12 @@ class Profile:
             until_s=row["until_us"] and max(0, row["until_us"] - node.start_us) / 1e6,
         )
 
-    def _add_walls(self, node: NodeContext, path_id: Callable[[int, int], int]) -> None:
+    def _add_walls(self, node: NodeContext) -> None:
         ids, locks = [], []
         for row in node.file.rows("wall"):
             if (rank := int(node.rank_of[row["process"]])) < 0:
                 continue
-            mark = node.frames.marks.get((row["process"], row["thread"]))
-            leaf = (mark, COMPLETE) if mark else (row["frame"], row["status"])
-            path = None if leaf[0] is None else path_id(*leaf)
+            path = node.path_of_wall(row)
             ids += [] if path is None else [path]
             process_id = node.first_id + row["process"]
             if row["state"] != CONTENDED:

@@ -42,6 +42,7 @@ def _nodes(run: RunContext, profile: Profile, start_ns: int) -> Iterator[NodeCon
             rank_of=np.array([-1 if p["rank"] is None else p["rank"] for p in processes], np.int64),
             start_us=(start_ns + step["clock_offset_ns"]) // 1000,
             frames=profile.read_frames(file, folds=folds),
+            paths=profile.paths,
             out=run.out,
         )
 

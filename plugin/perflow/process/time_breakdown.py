@@ -26,8 +26,8 @@ class ThreadTime:
 
     row: Row
     samples: ThreadSeconds
-    kernel: dict[str, float]  # on a CPU and not sampled: mpi, io, spin, system and unexplained
-    blocked: dict[str, float]  # in mpi and in io
+    kernel: dict[str, float]  # on a CPU and not sampled: mpi, io, spin, gpu, system and unexplained
+    blocked: dict[str, float]  # in mpi, io and gpu
 
     @property
     def on_cpu_s(self) -> float:
@@ -43,7 +43,7 @@ class ThreadTime:
 
     @property
     def work_s(self) -> float:
-        """What it would still take with a core to itself and nobody to wait for."""
+        """What it would still take with a core to itself, and only its own GPU to wait for."""
         in_mpi = self.samples.sampled["mpi"] + self.kernel["mpi"]
         waited_s = in_mpi + self.spin_s
         if self.row.get("observed") and (sampled_s := sum(self.samples.sampled.values())):
@@ -53,7 +53,7 @@ class ThreadTime:
                 * (self.samples.sampled["mpi"] + self.samples.sampled["spin"])
                 / sampled_s
             )
-        return max(0.0, self.on_cpu_s - waited_s) + self.blocked["io"]
+        return max(0.0, self.on_cpu_s - waited_s) + self.blocked["io"] + self.blocked["gpu"]
 
     @property
     def delayed_s(self) -> float:
@@ -97,16 +97,17 @@ def thread_time(row: Row, samples: ThreadSeconds, walls: Sequence[Wall] = ()) ->
         unsampled_s -= kernel[part]
     system_s = min(unsampled_s, max(0.0, row["system_s"] - sum(kernel.values())))
     kernel["unexplained"] = unsampled_s - system_s
-    kernel["spin"] = 0.0
+    kernel["spin"] = kernel["gpu"] = 0.0
     placed_s = _wall_s(walls, "system")
     scale = min(MOST_SCALE, system_s / placed_s) if placed_s else 0.0
-    for part in ("spin",) if row["mpi_s"] else ("spin", "mpi"):
+    for part in ("spin", "gpu") if row["mpi_s"] else ("spin", "gpu", "mpi"):
         yielded_s = _KERNEL_PER_YIELD * samples.yielding[part]
         own_s = min(system_s, max(yielded_s, scale * _wall_s(walls, "system", part)))
         kernel[part] += own_s
         system_s -= own_s
     if not row["mpi_s"]:
         blocked["mpi"] = _wall_s(walls, "blocked", "mpi")
+    blocked["gpu"] = _wall_s(walls, "blocked", "gpu")
     return ThreadTime(row, samples, kernel | {"system": system_s}, blocked)
 
 
@@ -118,7 +119,7 @@ class RankTime:
     cores: int  # that it could keep busy
     life_s: float
     runtime_s: float  # its life, without MPI_Init and MPI_Finalize
-    paused_s: float  # blocked, outside MPI and file calls
+    paused_s: float  # blocked, outside MPI, file calls and waits for a GPU
     asleep_s: float  # blocked anywhere, not started yet, or over
     absent_s: float  # not started yet, or over
     stolen_s: float  # of its waiting for a CPU, what a virtual machine's host took
@@ -185,7 +186,7 @@ def divide(
     stolen_s = min(max(0.0, idle_s - waiting_s), running_s * stolen_share)
     parts["waiting_for_cpu_s"] = min(idle_s, waiting_s + stolen_s)
     asleep_s = left_s = idle_s - parts["waiting_for_cpu_s"]
-    for part in _TIMED:
+    for part in (*_TIMED, "gpu"):
         in_calls_s = min(left_s, sum(t.blocked[part] * t.share_in(part) for t in threads))
         parts[f"{part}_s"] += in_calls_s
         left_s -= in_calls_s

@@ -66,12 +66,21 @@ def tables_of(digest: Digest) -> list[Table]:
         for w in digest.waste
     ]
     nodes = [[f"{n.times_as_long:.2f}", f"{n.runs:,}", n.host] for n in digest.slow_nodes]
+    gpus = [
+        [
+            *map(hours, (w.idle_gpu_hours, w.unused_gpu_hours, w.gpu_hours)),
+            *(f"{w.runs:,}", w.user_name, w.app or "?", w.worst_run),
+        ]
+        for w in digest.gpu_waste
+    ]
+    gpu_columns = ["Idle", "Never used", "Held", "Runs", "User", "App", "Worst run"]
     use = ["Core-hours", "Runs"]
     tables = [
         Table("Applications", [*use, "Users", "Parallel efficiency", "App"], apps, range(4)),
         Table(
             "What could be saved", [*use, "Finding", "User", "App", "Worst run"], waste, range(2)
         ),
+        Table("Idle GPU-hours", gpu_columns, gpus, range(4)),
         Table("How runs ended", [*use, "State"], endings, range(2)),
         Table("Slow nodes", ["Times as long", "Runs", "Node"], nodes, range(2)),
     ]

@@ -4,7 +4,7 @@ from perflow.analysis.efficiency.arrays import ArraySummary
 from perflow.analysis.efficiency.result import Efficiency, Saving
 from perflow.render.table import Table
 from perflow.render.terminal import heading, say, show
-from perflow.text import instant, list_ranks, percent, plural, seconds, size
+from perflow.text import hours, instant, list_ranks, percent, plural, seconds, size
 
 
 def _size(value: int | None) -> str:
@@ -13,8 +13,8 @@ def _size(value: int | None) -> str:
 
 def time_limit(value: float | None) -> str:
     """Slurm's limits are whole minutes."""
-    hours, minutes = divmod(round((value or 0) / 60), 60)
-    return " ".join(f"{n:,} {unit}" for n, unit in ((hours, "h"), (minutes, "min")) if n)
+    parts = zip(divmod(round((value or 0) / 60), 60), ("h", "min"), strict=True)
+    return " ".join(f"{n:,} {unit}" for n, unit in parts if n)
 
 
 def _count(value: int | None, noun: str) -> str:
@@ -55,6 +55,9 @@ def _resource_table(result: Efficiency) -> Table:
             time_limit(suggested.time_s),
         ],
     ]
+    if asked.gpus:
+        gpus = plural(asked.gpus, "GPU"), f"{used.gpus} used", _share(used.gpu_share, 1)
+        rows.insert(1, ["GPUs", *gpus, plural(suggested.gpus or 0, "GPU")])
     columns = ["", "Requested", "Most used" if result.array else "Used", "Share", "Suggested"]
     return Table("", columns, rows, range(1, 5))
 
@@ -74,13 +77,10 @@ def array_lines(array: ArraySummary) -> list[str]:
     return lines + [f"Task {each.task} {each.reason}." for each in array.outliers]
 
 
-def _hours(value: float) -> str:
-    return f"{value:.2g}" if value < 10 else f"{value:,.0f}"
-
-
 def _saving_sentences(saving: Saving) -> str:
     amounts = {"CPU-hours": saving.cpu_hours, "GiB-hours": saving.memory_gib_hours}
-    saved = " and ".join(f"{_hours(v)} {unit}" for unit, v in amounts.items() if v >= 0.001)
+    amounts["GPU-hours"] = saving.gpu_hours
+    saved = " and ".join(f"{hours(v)} {unit}" for unit, v in amounts.items() if v >= 0.001)
     sentences = [f"The suggestions would have saved {saved}."] if saved else []
     if saving.time_limit_s:
         sentences.append("A shorter time limit lets Slurm start a job sooner.")
@@ -107,8 +107,10 @@ def print_efficiency(result: Efficiency) -> None:
         saved = _saving_sentences(result.saving)
         print()
         say(f"That is based on {basis}. A larger input needs more. {saved}".rstrip())
-    else:
+    elif result.suggested.gpus == result.requested.gpus:
         heading("No change is suggested.")
+    else:
+        heading("Next time:")
     for note in result.suggested.notes:
         say(note, "yellow")
 
@@ -116,6 +118,7 @@ def print_efficiency(result: Efficiency) -> None:
 def print_efficiencies(results: list[Efficiency], top: int) -> None:
     """A line for each, the newest first."""
     newest = sorted(results, key=lambda result: result.started_at, reverse=True)
+    has_gpus = any(result.requested.gpus for result in newest[:top])
     rows = [
         [
             result.job + (f" ({plural(result.array.tasks, 'task')})" if result.array else ""),
@@ -125,13 +128,23 @@ def print_efficiencies(results: list[Efficiency], top: int) -> None:
             _share(result.used.cpu_share, 1),
             _share(result.used.memory_bytes, result.requested.memory_bytes),
             _share(result.used.time_s, result.requested.time_s),
+            *([_share(result.used.gpu_share, 1)] if has_gpus else []),
             " ".join(result.options),
         ]
         for result in newest[:top]
     ]
     say("The share of its request that each job used", "bold")
-    columns = ["Job", "Name", "Started", "State", "Cores", "Memory", "Time", "Next time"]
-    show(Table("", columns, rows, [4, 5, 6], [1]))
+    columns = [
+        "Job",
+        "Name",
+        "Started",
+        "State",
+        "Cores",
+        "Memory",
+        "Time",
+        *(["GPUs"] if has_gpus else []),
+    ]
+    show(Table("", [*columns, "Next time"], rows, range(4, len(columns)), [1]))
     print()
     if newest[top:]:
         say(f"And {len(newest) - top} older ones. --top shows them.")
@@ -139,8 +152,15 @@ def print_efficiencies(results: list[Efficiency], top: int) -> None:
         sum(result.saving.cpu_hours for result in results),
         sum(result.saving.memory_gib_hours for result in results),
         0,
+        sum(result.saving.gpu_hours for result in results),
     )
     say(f"{_saving_sentences(total)} `perflow efficiency JOB` explains one.".lstrip())
+
+
+def gpu_use(result: Efficiency) -> str:
+    share = result.used.gpu_share
+    busy = "" if share is None else f", busy for {percent(share, 1)} of the time held"
+    return f"{result.used.gpus} of {plural(result.requested.gpus or 0, 'GPU')} used{busy}"
 
 
 def request_lines(result: Efficiency) -> list[str]:
@@ -151,6 +171,8 @@ def request_lines(result: Efficiency) -> list[str]:
         parts.append(f"{used.idle_cores} of {used.idle_cores + (used.cores or 0)} cores were idle")
     elif used.cores:
         parts.append(f"{plural(used.cores, 'core')} busy")
+    if asked.gpus:
+        parts.append(gpu_use(result))
     if used.memory_bytes and asked.memory_bytes:
         parts.append(f"it held {size(used.memory_bytes)} of {size(asked.memory_bytes)} on a node")
     if asked.time_s:
@@ -158,6 +180,8 @@ def request_lines(result: Efficiency) -> list[str]:
     advice = (
         f"Next time: {' '.join(result.options)}." if result.options else "No change is suggested."
     )
+    if not result.options and result.suggested.gpus != asked.gpus:
+        advice = "Next time: fewer GPUs."
     lines = [f"{'; '.join(parts)}."] if parts else []
     lines += [f"{advice} `perflow efficiency {result.job}` says more."]
     return [lines[0][0].upper() + lines[0][1:], *lines[1:], *result.suggested.notes[:1]]

@@ -2,7 +2,7 @@
 
 from perflow.analysis.efficiency.result import Efficiency
 from perflow.analysis.report import StoredFinding
-from perflow.render.efficiency import time_limit
+from perflow.render.efficiency import gpu_use, time_limit
 from perflow.text import percent, plural, seconds, size
 
 
@@ -35,7 +35,7 @@ def epilogue_lines(job: str, result: Efficiency, findings: list[StoredFinding]) 
     more = f" And {plural(len(findings) - 1, 'other')}." if findings[1:] else ""
     return [
         f"PerFlow: job {job} {result.state or 'ended'} after {seconds(result.used.time_s)}{limit}",
-        f"  Cores    {_cores(result)}",
+        f"  Cores    {_cores(result)}" + (f"; {gpu_use(result)}" if result.requested.gpus else ""),
         f"  Memory   {_memory(result)}",
         f"  Finding  {findings[0].message if findings else 'none'}{more}",
         f"  Next     {_next(job, result)}",

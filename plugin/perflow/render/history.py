@@ -3,7 +3,7 @@
 import shlex
 
 from perflow.analysis.compare.causes import NOISE
-from perflow.analysis.compare.history import ChangePoint, History, Setup
+from perflow.analysis.compare.history import ChangePoint, History, Point, Setup
 from perflow.analysis.compare.scaling import Scaling
 from perflow.render.diff import describe, print_changes, signed
 from perflow.render.table import Table
@@ -57,6 +57,10 @@ def setup_table(history: History) -> Table:
     return Table("Other setups, which --like RUN shows", columns, rows, [1, 2], [3])
 
 
+def gpu_cell(run: Point) -> str:
+    return "" if run.gpu_busy_fraction is None else percent(run.gpu_busy_fraction, 1)
+
+
 def print_history(history: History, top: int) -> None:
     say(title_of(history), "bold")
     say(summary_of(history), indent=2)
@@ -67,18 +71,22 @@ def print_history(history: History, top: int) -> None:
         print_changes(step.changes, _FEW)
     shown = history.runs[-top:]
     heading("Runs" if shown == history.runs else f"The last {len(shown)} runs")
+    has_gpus = any(map(gpu_cell, shown))
     longest_s, starts = max(run.elapsed_s for run in shown), {step.run_id for step in history.steps}
     rows = [
         [
             run.run_id,
             instant(run.started_at),
             seconds(run.elapsed_s),
+            *([gpu_cell(run)] if has_gpus else []),
             bar(run.elapsed_s, longest_s),
             " ".join(filter(None, [("step" if run.run_id in starts else ""), run.tag])),
         ]
         for run in shown
     ]
-    print_table(["RUN", "STARTED", "ELAPSED", "", ""], rows, right=[2], cut=[4], indent=2)
+    columns = ["RUN", "STARTED", "ELAPSED", *(["GPUS BUSY"] if has_gpus else [])]
+    last = len(columns)
+    print_table([*columns, "", ""], rows, right=range(2, last), cut=[last + 1], indent=2)
     show(setup_table(history))
 
 

@@ -4,9 +4,10 @@ from collections import defaultdict
 
 from perflow.analysis.hangs import Hang, RankState
 from perflow.analysis.live import HotStack, LiveRun
-from perflow.render.terminal import heading, print_table, say
+from perflow.render.table import Table
+from perflow.render.terminal import heading, print_table, say, show
 from perflow.symbols.names import short_name
-from perflow.text import list_ranks, name_ranks, percent, plural, seconds
+from perflow.text import list_ranks, name_ranks, percent, plural, seconds, size
 
 # With more ranks than this, those that do the same share a line.
 _MOST_LINES = 32
@@ -20,7 +21,9 @@ def _doing(state: RankState, *, with_peer: bool = True) -> str:
         details = ", ".join(f"{name} {value}" for name, value in parts.items() if value is not None)
         text = f"{'polling with' if state.is_polling else 'in'} {state.call}"
         return text + (f" ({details})" if details else "") + (f", from {where}" if where else "")
-    if state.wait and state.blocked_in != "stopped":
+    if state.wait == "gpu" and state.blocked_in != "stopped":
+        text = "waiting for a GPU" + (f", in {where}" if where else "")
+    elif state.wait and state.blocked_in != "stopped":
         text = f"blocked in {where or state.blocked_in} ({state.wait})"
     elif state.blocked_in:
         text = "stopped" if state.blocked_in == "stopped" else f"blocked in {state.blocked_in}"
@@ -76,6 +79,29 @@ def _print_ranks(states: list[RankState]) -> None:
     print_table(["RANK", "NODE", "FOR", "DOING"], rows, right=[2], cut=[3], indent=2)
 
 
+def _gpu_table(run: LiveRun) -> Table:
+    """Of many, the least busy."""
+    gpus = run.gpus
+    if len(gpus) > _MOST_LINES:
+        gpus = sorted(gpus, key=lambda gpu: gpu.busy_fraction or 0)[:_MOST_LINES]
+    rows = [
+        [
+            gpu.host,
+            str(gpu.gpu),
+            "" if gpu.busy_fraction is None else percent(gpu.busy_fraction, 1),
+            " of ".join(size(n) for n in (gpu.used_memory_bytes, gpu.memory_bytes) if n is not None)
+            if gpu.used_memory_bytes is not None
+            else "",
+            "" if gpu.power_w is None else f"{gpu.power_w:,.0f} W",
+            gpu.model or gpu.uuid,
+        ]
+        for gpu in gpus
+    ]
+    title = "GPUs" if gpus is run.gpus else f"The least busy of {len(run.gpus):,} GPUs"
+    columns = ["NODE", "GPU", "BUSY", "MEMORY", "POWER", "MODEL"]
+    return Table(f"{title} in the last {run.window_s:g} s", columns, rows, range(1, 5), [5])
+
+
 def _chain(stack: HotStack) -> str:
     names = [short_name(name) for name in stack.frames]
     names = names[names.index("main") :] if "main" in names else names
@@ -88,6 +114,7 @@ def print_live(job: str | None, run: LiveRun) -> None:
     if run.hang:
         _print_hang(run.hang, {state.rank: state for state in run.ranks})
     _print_ranks(run.ranks)
+    show(_gpu_table(run))
     heading(f"Hottest stacks of the last {run.window_s:g} s")
     rows = [[percent(s.cpu_s, run.cpu_s), list_ranks(s.ranks, 3), _chain(s)] for s in run.stacks]
     if rows:

@@ -9,6 +9,7 @@ from perflow.analysis.efficiency.result import Efficiency
 from perflow.analysis.report import Report, Resources
 from perflow.analysis.runs import Run
 from perflow.analysis.scope import Scope
+from perflow.analysis.sources.gpus import GpuSection
 from perflow.render.efficiency import array_lines, print_request
 from perflow.render.runs import ending, print_runs
 from perflow.render.sections import section_tables
@@ -69,6 +70,8 @@ def facts_of(report: Report) -> dict[str, str]:
         size_parts.append(
             f"{plural(run.cpus_allocated, 'CPU')} ({_some(machine.cpu_models) or 'unknown'})"
         )
+    if gpus := report.section(GpuSection).gpus:
+        size_parts.append(plural(len(gpus), "GPU"))
     used = (
         [f"{seconds(quality.user_s)} user, {seconds(quality.system_s)} system"]
         if quality.system_s is not None

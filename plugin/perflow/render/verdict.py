@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from perflow.analysis.report import Report, Verdict
+from perflow.analysis.sources.gpus import GpuSection
 from perflow.analysis.sources.mpi import MpiSection
 from perflow.analysis.sources.observer import ObserverSection
 from perflow.render.terminal import heading, say
@@ -30,7 +31,9 @@ def parts_title(report: Report) -> str:
 
 
 def shown_parts(report: Report) -> list[Part]:
-    return [part for part in PARTS if part.name != "mpi" or report.uses_mpi]
+    has_gpus = report.section(GpuSection).gpus or (report.verdict and report.verdict.parts["gpu_s"])
+    applies = {"mpi": report.uses_mpi, "gpu": bool(has_gpus)}
+    return [part for part in PARTS if applies.get(part.name, True)]
 
 
 def efficiencies(report: Report) -> list[PopMetric]:

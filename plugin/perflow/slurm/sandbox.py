@@ -24,6 +24,8 @@ from perflow.store.paths import Store
 logger = logging.getLogger(__name__)
 
 _CPUS_PER_NODE = 8
+# Slurm wants a device file for each GPU. Where no cgroup confines a job, any will do.
+_GPU_FILES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random")
 _START_TIMEOUT_S = 60
 _STOP_TIMEOUT_S = 30
 # The nodes share one machine: shared memory between them crashes Open MPI, and ranks share cores.
@@ -100,7 +102,7 @@ class Sandbox:
             return ""
         return result.stdout + (result.stderr if command == "srun" else "")
 
-    def configure(self, store: Store, name: str, lines: Sequence[str]) -> None:
+    def configure(self, store: Store, name: str, lines: Sequence[str], gpus: int) -> None:
         folder = self._folder
         site = install(folder, self._slurm, store.root, folder / "spool", shared=False)
         self.environment["PERFLOW_CONFIG"] = str(site.config)
@@ -117,9 +119,13 @@ class Sandbox:
         # A newer srun launches no heterogeneous step on nodes that have the same host name.
         node_lines = [
             f"NodeName={node} NodeHostname=127.0.0.{number} NodeAddr=127.0.0.1 Port={port} "
-            f"CPUs={_CPUS_PER_NODE} RealMemory=8000"
+            f"CPUs={_CPUS_PER_NODE} RealMemory=8000{f' Gres=gpu:{gpus}' if gpus else ''}"
             for number, (node, port) in enumerate(zip(self._nodes, ports, strict=True), 1)
         ]
+        if gpus:
+            lines = ["GresTypes=gpu", *lines]
+            files = "".join(f"Name=gpu File={path}\n" for path in _GPU_FILES[:gpus])
+            (folder / "gres.conf").write_text(files)
         template = Template(Path(__file__).with_name("sandbox.conf").read_text())
         settings = {"folder": folder, "plugstack": site.plugstack, "nodes": "\n".join(node_lines)}
         settings |= {"name": name, "more": "\n".join(lines)}
@@ -193,7 +199,7 @@ class Sandbox:
 
 @contextmanager
 def sandbox(
-    nodes: int, store: Store, cluster_name: str, settings: Sequence[str]
+    nodes: int, store: Store, cluster_name: str, settings: Sequence[str], gpus: int = 0
 ) -> Iterator[dict[str, str]]:
     """Yields the environment to use it in. Leaving ends all of this process's descendants."""
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", cluster_name):
@@ -212,7 +218,7 @@ def sandbox(
             os.chmod(name, 0o755)  # root's cluster can run any user's jobs
         cluster = Sandbox(Path(name), slurm, nodes)
         try:
-            cluster.configure(store, cluster_name, settings)
+            cluster.configure(store, cluster_name, settings, gpus)
             cluster.start()
             try:
                 yield cluster.environment

@@ -17,10 +17,11 @@ class Part:
 
 
 # They are disjoint, and add up to the elapsed time. The hues are Okabe and Ito's, which stay apart
-# under each kind of colour blindness.
+# under each kind of colour blindness, and a violet.
 PARTS = (
     Part("compute", "compute", "#56b4e9"),
     Part("mpi", "MPI", "#e69f00"),
+    Part("gpu", "waiting for a GPU", "#9aa2f2"),
     Part("spin", "spinning", "#d796bb"),
     Part("io", "I/O", "#2fbd97"),
     Part("system", "system", "#f0854a"),
@@ -34,16 +35,17 @@ PARTS = (
 )
 PART_COLUMNS = tuple(part.column for part in PARTS)
 
-_PARTS = ", ".join(f"{column} DOUBLE" for column in PART_COLUMNS)
+_PARTS = ", ".join(f"{column} DOUBLE" for column in PART_COLUMNS if column != "gpu_s")
 
 TABLES = Tables(
     published={
         "rank_verdicts": f"""run_id PUBLIC, rank INTEGER, {_PARTS}, useful_s DOUBLE, cores INTEGER,
-            work_s DOUBLE, runnable_threads INTEGER, stolen_s DOUBLE""",
+            work_s DOUBLE, runnable_threads INTEGER, stolen_s DOUBLE, gpu_s DOUBLE""",
         "verdicts": f"""run_id PUBLIC, elapsed_s DOUBLE, {_PARTS}, unused_cores DOUBLE,
             load_balance DOUBLE, communication_efficiency DOUBLE, parallel_efficiency DOUBLE,
-            stolen_s DOUBLE""",
+            stolen_s DOUBLE, gpu_s DOUBLE""",
         "findings": """run_id PUBLIC, kind PUBLIC, message SENTENCE, cost_s DOUBLE,
-            evidence SENTENCE, next_step SENTENCE, ranks INTEGER[], function CODE""",
+            evidence SENTENCE, next_step SENTENCE, ranks INTEGER[], function CODE,
+            gpu_hours DOUBLE""",
     }
 )

@@ -10,7 +10,7 @@ from statistics import fmean
 
 from perflow.analysis.query import Connection, execute, fetch, named_rows
 from perflow.analysis.runs import Run
-from perflow.model.attribution import Frames, own_frames
+from perflow.model.attribution import Frames, own_frames, own_frames_outside_waits
 from perflow.model.busiest import representatives, split_busiest
 from perflow.symbols.names import short_name
 from perflow.tables.verdicts import PART_COLUMNS, PARTS
@@ -117,9 +117,8 @@ def _places(
     chosen = _some(ranks)
     for row in fetch(connection, _Place, "wall_by_place", run=run.run_id, ranks=chosen):
         for part in (part for part in _WHOLE_PARTS if part.name == row.part):
-            places[part.name, part.label][own_frames(row.frames, row.modules)] += row.wall_s / len(
-                chosen
-            )
+            frames = own_frames_outside_waits(row.frames, row.modules)
+            places[part.name, part.label][frames] += row.wall_s / len(chosen)
     return dict(places)
 
 

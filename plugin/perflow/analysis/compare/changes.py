@@ -4,9 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from perflow.analysis.compare.volumes import volumes
-from perflow.analysis.query import Connection, fetch
+from perflow.analysis.query import Connection, execute, fetch, named_rows
 from perflow.analysis.runs import Run
-from perflow.text import size
+from perflow.text import percent, size
+
+_GPU_CHANGE = 0.1  # of its time
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,18 @@ class _Module:
     module: str
 
 
+def _gpu_changes(connection: Connection, a: list[Run], b: list[Run]) -> list[Change]:
+    ours, theirs = (
+        named_rows(execute(connection, "gpu_use", runs=[run.run_id for run in runs]))[0]
+        for runs in (a, b)
+    )
+    return [
+        Change("gpu", f"time {name}", [percent(ours[name], 1)], [percent(theirs[name], 1)])
+        for name in ours
+        if None not in (ours[name], theirs[name]) and abs(ours[name] - theirs[name]) >= _GPU_CHANGE
+    ]
+
+
 def find_changes(connection: Connection, a: list[Run], b: list[Run]) -> list[Change]:
     values: dict[tuple[str, str], tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
     for side, runs in enumerate((a, b)):
@@ -52,6 +66,7 @@ def find_changes(connection: Connection, a: list[Run], b: list[Run]) -> list[Cha
         for name, volume in volumes(connection, run_ids[: len(a)], run_ids[len(a) :]).items()
         if volume.has_changed
     ]
+    moved += _gpu_changes(connection, a, b)
     # A group whose runs vary among themselves has not changed if the other's are among them.
     return moved + [
         Change(kind, name, sorted(ours), sorted(theirs))

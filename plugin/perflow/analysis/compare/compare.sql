@@ -24,12 +24,15 @@ SELECT frames, modules, wall_s, samples FROM walls JOIN counts USING (path_id) O
 
 -- name: wall_by_place
 -- A file call's time outside user mode is in the part io only if those calls were timed.
-SELECT if(state = 'running' OR (category = 'io' AND io_recorded AND coalesce(wait, 'file') = 'file'), 'io', state)
-        AS part,
+SELECT CASE
+        WHEN category = 'gpu' THEN 'gpu'
+        WHEN state = 'running' OR (category = 'io' AND io_recorded AND coalesce(wait, 'file') = 'file') THEN 'io'
+        ELSE state
+    END AS part,
     frames, modules, sum(wall_s) AS wall_s
 FROM wall_stacks, (SELECT io_recorded FROM runs WHERE run_id = $run)
 WHERE run_id = $run AND list_contains($ranks::INTEGER[], rank)
-    AND (category = 'io' OR (category = 'compute' AND state != 'running'))
+    AND (category IN ('io', 'gpu') OR (category = 'compute' AND state != 'running'))
 GROUP BY ALL
 ORDER BY ALL;
 
@@ -57,6 +60,8 @@ WITH chosen AS (FROM runs WHERE list_contains($runs::VARCHAR[], run_id)),
         UNION SELECT 'environment', split_part(entry, '=', 1), entry[strpos(entry, '=') + 1:] FROM variables
         UNION SELECT 'binding', 'CPUs of rank 0', cpu_binding FROM ranks
             WHERE list_contains($runs::VARCHAR[], run_id) AND rank = 0
+        UNION SELECT 'gpu', 'model', model FROM gpus WHERE list_contains($runs::VARCHAR[], run_id)
+        UNION SELECT 'gpu', 'GPUs', count(*)::VARCHAR FROM gpus WHERE list_contains($runs::VARCHAR[], run_id) GROUP BY run_id
         UNION SELECT 'encoding', event, encoding FROM counters WHERE list_contains($runs::VARCHAR[], run_id)
         UNION SELECT 'machine', name, value FROM (
             UNPIVOT (SELECT host AS nodes, cpu_model, kernel, microcode, governor, huge_pages FROM machines)
@@ -73,10 +78,16 @@ WITH chosen AS (FROM runs WHERE list_contains($runs::VARCHAR[], run_id)),
 FROM facts
 WHERE value IS NOT NULL;
 
+-- name: gpu_use
+SELECT avg(busy_fraction) AS busy, avg(throttled_fraction) AS throttled
+FROM gpus
+WHERE list_contains($runs::VARCHAR[], run_id);
+
 -- name: history
 SELECT run_id, started_at, elapsed_s, job_id, tag, ranks, threads, arguments, digest AS arguments_digest,
-    setup
+    gpu_busy_fraction, setup
 FROM comparable_runs
+LEFT JOIN (SELECT run_id, avg(busy_fraction) AS gpu_busy_fraction FROM gpus GROUP BY run_id) USING (run_id)
 WHERE app = $app AND user_name = $user
 ORDER BY started_at, run_id;
 

@@ -31,6 +31,7 @@ class Point:
     threads: int | None
     arguments: list[str] | None
     arguments_digest: str
+    gpu_busy_fraction: float | None
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from perflow.store.catalog import Catalog
 from perflow.store.paths import Store, own_name
 
 _VIEWS = {"runs", "jobs", "hosts", "ranks", "rank_verdicts", "node_usage", "processes"}
+_VIEWS |= {"gpus", "job_gpus"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Used:
     cpu_share: float | None
     memory_bytes: int | None
     time_s: float
+    gpus: int | None
+    gpu_share: float | None  # of all the GPU time that was held
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Saving:
     cpu_hours: float
     memory_gib_hours: float
     time_limit_s: float
+    gpu_hours: float
 
 
 @dataclass(frozen=True)
@@ -57,12 +61,16 @@ def _used(request: Request, tasks: list[Usage]) -> Used:
     held = request.cpus and max(1, request.cpus // max(task.threads_per_core for task in tasks))
     is_whole = all(task.shape and not task.gap for task in tasks)
     held_s = sum(task.job.elapsed_s for task in tasks) * (held or 0)
+    gpus = [task.gpus for task in tasks if task.gpus]
+    gpu_s = sum(each.held_s for each in gpus)
     return Used(
         cores,
         max(0, held - cores) if held and cores and is_whole else None,
         min(1.0, sum(task.cpu_s or 0 for task in tasks) / held_s) if held_s and is_whole else None,
         most(task.memory_bytes for task in tasks),
         max(task.job.elapsed_s for task in tasks),
+        most(each.used for each in gpus),
+        sum(each.busy_s for each in gpus) / gpu_s if gpu_s else None,
     )
 
 
@@ -76,6 +84,7 @@ def _saving(request: Request, suggested: Suggestion, tasks: list[Usage]) -> Savi
         less(request.cpus, suggested.cpus) * hours,
         memory_gib * hours,
         less(request.time_s, suggested.time_s),
+        ((request.gpus or 0) - (suggested.gpus or 0)) * hours,
     )
 
 
@@ -90,6 +99,7 @@ def _efficiency(
         most(each.cpus for each in requests),
         most(each.memory_bytes for each in requests),
         most(each.time_s for each in requests),
+        most(each.gpus for each in requests),
     )
     is_array = first.array_job_id is not None
     doubt = "Some tasks may be among the runs that wait for `perflow process`."

@@ -27,6 +27,7 @@ class Suggestion:
     memory_bytes: int | None
     time_s: float | None
     notes: list[str]
+    gpus: int | None = None
 
 
 def _round_up(value: float, steps: tuple[tuple[float, int], ...]) -> int:
@@ -87,7 +88,9 @@ def _as_requested(request: Request, tasks: list[Usage]) -> Suggestion:
     count = most(task.shape.tasks for task in tasks if task.shape)
     each = max(1, request.cpus // count) if request.cpus and count else None
     per_node = most(task.shape.tasks_per_node for task in tasks if task.shape)
-    return Suggestion(count, per_node, each, request.cpus, request.memory_bytes, request.time_s, [])
+    return Suggestion(
+        count, per_node, each, request.cpus, request.memory_bytes, request.time_s, [], request.gpus
+    )
 
 
 def _after_kill(kept: Suggestion, tasks: list[Usage], states: list[str]) -> Suggestion:
@@ -134,6 +137,20 @@ def _within_sruns(result: Suggestion, kept: Suggestion, tasks: list[Usage]) -> S
     return replace(result, notes=notes)
 
 
+def _fewer_gpus(result: Suggestion, usages: list[Usage]) -> Suggestion:
+    """In words only: the option that asked for them is not known, nor the type that it names."""
+    used = most(usage.gpus.used for usage in usages if usage.gpus)
+    if used is None or result.gpus is None or used >= result.gpus:
+        return result
+    note = (
+        f"It used {used} of {result.gpus} GPUs. Lower the number in your --gres or --gpus, and "
+        "keep its type."
+        if used
+        else "It used no GPU. If it is not meant to, leave out your --gres or --gpus."
+    )
+    return replace(result, gpus=used, notes=[note, *result.notes])
+
+
 def evidence_of(comparable: list[Usage], tasks: list[Usage]) -> list[Usage]:
     """The comparable jobs that count. A timeout that a success followed was most likely a hang."""
     completed = (u.job.started_at for u in (*tasks, *comparable) if u.state == "COMPLETED")
@@ -165,6 +182,7 @@ def suggest(
         result, memory_bytes=_memory(request.memory_bytes, usages, may_lower=may_lower), notes=notes
     )
     result = _within_sruns(result, kept, tasks)
+    result = result if obstacle else _fewer_gpus(result, usages)
     bursts_s = [u.shape.burst_s if u.shape and result.cpus != kept.cpus else 0 for u in usages]
     used_s = max(u.job.elapsed_s + more_s for u, more_s in zip(usages, bursts_s, strict=True))
     return replace(result, time_s=_time(request.time_s, used_s, may_lower=not obstacle))

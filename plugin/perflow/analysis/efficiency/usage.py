@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from perflow.analysis.efficiency.gpus import GpuUse, gpu_use, gpus_by_run
 from perflow.analysis.efficiency.jobs import Job
 from perflow.analysis.query import Connection, fetch
 from perflow.model.peak_memory import peak_of_lives
@@ -34,6 +35,7 @@ class Request:
     cpus: int | None
     memory_bytes: int | None
     time_s: float | None
+    gpus: int | None = None  # on all nodes
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Usage:
     srun_options: frozenset[str] | None  # the sizes that its sruns set themselves, if that is known
     has_steps_side_by_side: bool
     gap: str | None  # why a part of the job was not seen
+    gpus: GpuUse | None = None
 
 
 @dataclass(frozen=True)
@@ -225,7 +228,9 @@ def most(values: Iterable[N | None]) -> N | None:
     return max((value for value in values if value is not None), default=None)
 
 
-def _usage(job: Job, runs: list[_Run], parts: list[_Part], sruns: list[_Srun]) -> Usage:
+def _usage(
+    job: Job, runs: list[_Run], parts: list[_Part], sruns: list[_Srun], gpus: GpuUse | None
+) -> Usage:
     nodes = most(run.job_nodes for run in runs)
     memory_bytes = most(run.mem_limit_bytes for run in runs)
     if job.memory_bytes and nodes:  # a step's limit may be only its share of the job's
@@ -235,7 +240,13 @@ def _usage(job: Job, runs: list[_Run], parts: list[_Part], sruns: list[_Srun]) -
     return Usage(
         job=job,
         state=_state(job, runs),
-        request=Request(nodes, most(r.job_cpus for r in runs), memory_bytes, job.time_limit_s),
+        request=Request(
+            nodes,
+            most(r.job_cpus for r in runs),
+            memory_bytes,
+            job.time_limit_s,
+            gpus.held if gpus else None,
+        ),
         threads_per_core=most(host.threads_per_core for _, host in parts) or 1,
         cpu_s=sum(spent) if spent else None,
         shape=_shape(parts, sum(spent), job.elapsed_s),
@@ -244,6 +255,7 @@ def _usage(job: Job, runs: list[_Run], parts: list[_Part], sruns: list[_Srun]) -
         srun_options=_srun_options(sruns),
         has_steps_side_by_side=(peak_of_lives((r.began_us, r.ended_us, 1) for r in steps) or 0) > 1,
         gap=_gap(job, runs, len({host.host for _, host in parts}), nodes or 1, sruns),
+        gpus=gpus,
     )
 
 
@@ -257,10 +269,11 @@ def measure(connection: Connection, jobs: list[Job]) -> dict[str, Usage]:
     scripts = [run.run_id for run in runs.values() if run.is_script]
     for srun in fetch(connection, _Srun, "sruns_of_jobs", runs=scripts) if scripts else ():
         sruns[srun.run_id].append(srun)
-    usages = {}
+    usages, gpus = {}, gpus_by_run(connection, run_ids)
     for job in jobs:
         own = [runs[run_id] for run_id in job.run_ids]
         parts = [(run, host) for run in own for host in hosts[run.run_id]]
         launches = _without_mpiruns([srun for run in own for srun in sruns[run.run_id]], own)
-        usages[job.key] = _usage(job, own, parts, launches)
+        held = gpu_use([gpu for run_id in job.run_ids for gpu in gpus.get(run_id, ())])
+        usages[job.key] = _usage(job, own, parts, launches, held)
     return usages

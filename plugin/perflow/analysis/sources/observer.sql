@@ -2,7 +2,7 @@
 SELECT state, wait, frames, modules, sum(wall_s) / any_value(ranks) AS wall_s
 FROM wall_stacks, (SELECT greatest(1, count(*)) AS ranks FROM ranks WHERE run_id = $run AND ($rank IS NULL OR rank = $rank))
 WHERE run_id = $run AND ($rank IS NULL OR rank = $rank) AND state != 'running'
-    AND (frames IS NOT NULL OR wait IS NOT NULL) AND category IS DISTINCT FROM 'mpi'
+    AND (frames IS NOT NULL OR wait IS NOT NULL) AND coalesce(category, '') NOT IN ('mpi', 'gpu')
 GROUP BY state, wait, frames, modules
 ORDER BY ALL;
 

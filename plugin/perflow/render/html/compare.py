@@ -54,8 +54,11 @@ def history_page(found: History, scaling: Scaling | None, *, is_redacted: bool) 
         [run.run_id, instant(run.started_at), run.elapsed_s, cut_name(run.tag or "")]
         for run in found.runs
     ]
+    has_gpus = any(run.gpu_busy_fraction is not None for run in found.runs)
+    columns = ["Elapsed", "Started", "Run", "Tag", *(["GPUs busy"] if has_gpus else [])]
     rows = [
         [seconds(run.elapsed_s), instant(run.started_at), run.run_id, run.tag or ""]
+        + ([history.gpu_cell(run)] if has_gpus else [])
         for run in reversed(found.runs)
     ]
     return render_page(
@@ -69,7 +72,7 @@ def history_page(found: History, scaling: Scaling | None, *, is_redacted: bool) 
             (history.step_title(step), history.step_causes(step), diff.change_table(step.changes))
             for step in reversed(found.steps)
         ],
-        runs=Table("", ["Elapsed", "Started", "Run", "Tag"], rows, [0]),
+        runs=Table("", columns, rows, [0, 4]),
         setups=history.setup_table(found),
         scaling=history.scaling_tables(scaling, _MOST_ROWS) if scaling else [],
         is_redacted=is_redacted,

@@ -23,6 +23,7 @@ from perflow.render.report import (
     title_of,
 )
 from perflow.render.sections import section_tables
+from perflow.render.sources import gpus
 from perflow.render.verdict import efficiencies, parts_title, shown_parts
 from perflow.tables.verdicts import PARTS
 from perflow.text import plural, size
@@ -94,12 +95,14 @@ def run_page(
         "matrix": [[p.sender, p.receiver, p.messages, p.bytes] for p in details.matrix],
         "sizes": _sizes(details),
         "memory": plain(details.memory.timeline),
+        "gpus": plain(details.gpus),
     }
     shown, tables = shown_parts(report), section_tables(report, is_page=True)
+    gpu_tables = gpus.report_tables(report, is_page=True)
     parts = [(p.column, p.label, verdict.parts[p.column]) for p in shown] if verdict else []
     return render_page(
         "run",
-        ["page", "flame", "heat", "run"],
+        ["page", "flame", "heat", "gpus", "run"],
         data,
         title=title_of(report.run, report.scope),
         report=report,
@@ -110,7 +113,8 @@ def run_page(
         parts_title=parts_title(report),
         efficiencies=efficiencies(report),
         categories=[part for part in shown if part.name in CATEGORIES],
-        leading_tables=[table for table in tables if table.leads],
+        gpu_tables=gpu_tables,
+        leading_tables=[table for table in tables if table.leads and table not in gpu_tables],
         tables=[table for table in tables if not table.leads],
         debug_info_advice=debug_info_advice(report),
         memory_sentences=sentences_of(details.memory),

@@ -59,6 +59,7 @@ function addFlameGraph() {
     showSelection();
   }
   update();
+  return selection;
 }
 
 function matrixChart() {
@@ -151,7 +152,8 @@ function memoryChart() {
   return [[largest, ...(data.bins.ranks > 1 ? others : []), ...(hasHeap ? [heap] : [])], layout];
 }
 
-if (byId("flame")) addFlameGraph();
+const shown = byId("flame") && addFlameGraph();
+addGpuCharts((times) => shown?.set(shown.ranks, times));
 addChart("matrix", matrixChart);
 addChart("sizes", sizesChart);
 addChart("memory", memoryChart);
