@@ -133,14 +133,14 @@ static bool read_processes(const struct device *device, struct gpu_reading *read
     static struct nvml_process_2 newer[MOST_LISTED];
     static struct nvml_process older[MOST_LISTED];
     unsigned counts[] = {MOST_LISTED, MOST_LISTED, MOST_LISTED};
-    unsigned *count = counts;
+    const uintptr_t handle = P(device->handle);
+    const bool is_third = NVML("DeviceGetComputeRunningProcesses_v3", handle, P(counts), P(newer));
     const bool is_newer =
-        NVML("DeviceGetComputeRunningProcesses_v3", P(device->handle), P(count), P(newer)) ||
-        NVML("DeviceGetComputeRunningProcesses_v2", P(device->handle), P(++count), P(newer));
-    if (!is_newer &&
-        !NVML("DeviceGetComputeRunningProcesses", P(device->handle), P(++count), P(older)))
+        is_third || NVML("DeviceGetComputeRunningProcesses_v2", handle, P(counts + 1), P(newer));
+    if (!is_newer && !NVML("DeviceGetComputeRunningProcesses", handle, P(counts + 2), P(older)))
         return false;
-    reading->process_count = (unsigned)pf_min(*count, MOST_GPU_PROCESSES);
+    const unsigned count = counts[is_third ? 0 : is_newer ? 1 : 2];
+    reading->process_count = (unsigned)pf_min(count, MOST_GPU_PROCESSES);
     for (unsigned i = 0; i < reading->process_count; i++) {
         const struct nvml_process *each = is_newer ? &newer[i].process : &older[i];
         reading->processes[i] =

@@ -100,8 +100,10 @@ void gpus_poll(struct gpu_board *board) {
     unsigned count = enter(board, driver, devices);
     if (!count) /* beside NVIDIA's, an AMD one is only the display's */
         count = enter(board, driver = &amd_driver, devices);
+    if (!count)
+        return;
     const uint64_t earlier_cpu_ns = board->cpu_ns;
-    for (bool is_first = true; count; is_first = false) {
+    for (bool is_first = true;; is_first = false) {
         const uint64_t began_ns = pf_now();
         const uint64_t began_cpu_ns = pf_clock(CLOCK_PROCESS_CPUTIME_ID);
         for (unsigned gpu = 0; gpu < count; gpu++)

@@ -38,7 +38,8 @@ def all_text(path):
 
 def check_numbers(page, ring):
     parts = [float(row[1]) for row in rows(page, "parts")]
-    assert parts == approx(ring.row(f"select {', '.join(PART_COLUMNS)} from verdicts"))
+    columns = ", ".join(column for column in PART_COLUMNS if column != "gpu_s")  # it had none
+    assert parts == approx(ring.row(f"select {columns} from verdicts"))
     known = {
         row[:2]: row[2:]
         for row in ring.sql("select function, module, self_s, total_s from functions")

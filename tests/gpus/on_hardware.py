@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from datetime import datetime
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -21,13 +22,17 @@ def last_run(query):
     return json.loads(run("perflow", "sql", "--format=json", f"{query} WHERE run_id = {latest}"))
 
 
+def unix_time(instant):
+    return datetime.strptime(instant, "%Y/%m/%d %H:%M:%S.%f").timestamp()
+
+
 def judge(name, holds, figures):
     print(f"{'ok    ' if holds else 'MISSED'} {name}: {figures}", flush=True)
     return holds
 
 
 def against_nvidia_smi(uuid, seconds):
-    query = "--query-gpu=utilization.gpu,memory.used", "--format=csv,noheader,nounits"
+    query = "--query-gpu=timestamp,utilization.gpu,memory.used", "--format=csv,noheader,nounits"
     with tempfile.TemporaryFile("w+") as log:
         with subprocess.Popen(["nvidia-smi", "-i", uuid, *query, "-lms", "200"], stdout=log) as smi:
             try:
@@ -35,7 +40,13 @@ def against_nvidia_smi(uuid, seconds):
             finally:
                 smi.terminate()
         log.seek(0)
-        readings = [[*map(float, line.split(","))] for line in log if line.endswith("\n")]
+        rows = [line.split(",") for line in log if line.endswith("\n")]
+    (span,) = last_run("SELECT epoch(started_at) AS start_s, elapsed_s FROM runs")
+    readings = [
+        (float(busy), float(mib))
+        for instant, busy, mib in rows
+        if 0 <= unix_time(instant) - span["start_s"] <= span["elapsed_s"]
+    ]
     (gpu,) = last_run("FROM gpus")
     ours, theirs = 100 * (gpu["busy_fraction"] or 0), fmean(busy for busy, _ in readings)
     yield judge("busy share", abs(ours - theirs) <= 5, f"{ours:.1f} %, nvidia-smi {theirs:.1f} %")

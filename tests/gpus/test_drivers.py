@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from harness.apps import need
+from harness.apps import ROOT, need
 from harness.cluster import ClusterUser, sandbox
-from harness.gpus import GIB, Cards, make_amd_sysfs
+from harness.gpus import APPS, GIB, Cards, make_amd_sysfs
 from harness.steal import timed, timing
 from harness.user import LATEST
 
@@ -157,3 +157,17 @@ def test_amd_s_cards_under_slurm(user):
         ("GPU-abc3", "Instinct Fake", 0, 16 * GIB, pytest.approx(300), []),
     ]
     assert "gpu_partly_used" in cluster.findings()
+
+
+@pytest.mark.parametrize(
+    ("numbers", "minors", "expected"), [("0,1", "3", "2 3"), ("0", "c", "0"), ("3", "c", "")]
+)
+def test_the_files_that_its_tasks_may_open_overrule_slurm_s_numbers(
+    user, apps, numbers, minors, expected
+):
+    """The fake cards' files are in the opposite order."""
+    parts = "observer/gpus/choice.c", "observer/gpus/nvidia.c", "runtime/base/text.c"
+    flags = f"-I{ROOT}/observer", f"-I{ROOT}/runtime", *(ROOT / part for part in parts), "-ldl"
+    settings = {"CUDA_VISIBLE_DEVICES": numbers, "PERFLOW_GPU_MINORS": minors}
+    chosen = user.execute(apps.build("choose", f"{APPS}/choose.c", *flags), env=settings)
+    assert chosen.stdout.strip() == expected

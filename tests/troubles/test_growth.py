@@ -66,7 +66,7 @@ def add_later_column_and_table(folder):
         change.removed.append(file)
         for table in ("verdicts", "telescopes"):
             name = f"{file.segment}/{table}.later.parquet"
-            wider = rows.add_column(1, "gpu_s", pa.array([1.5] * len(rows)))
+            wider = rows.add_column(1, "later_s", pa.array([1.5] * len(rows)))
             pq.write_table(wider, folder.tables / name)
             change.added.append(log.describe(folder, name))
 
@@ -86,11 +86,11 @@ def test_what_a_later_perflow_added_is_kept(empty, later_first):
 
     def later_values():
         return [
-            (file.table, row["run_id"], row["gpu_s"])
+            (file.table, row["run_id"], row["later_s"])
             for file in sorted(log.read(folder).files, key=lambda file: file.table)
             for batch in read_table(folder.tables / file.name)
             for row in batch.to_pylist()
-            if row.get("gpu_s")
+            if row.get("later_s")
         ]
 
     verdicts = empty.sql("from verdicts order by all")

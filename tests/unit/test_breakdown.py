@@ -37,7 +37,7 @@ def test_each_part_of_a_known_thread():
         io_off_cpu_s=1.5,
     )
     assert rank.parts == {
-        **{"compute_s": 4, "mpi_s": 6, "spin_s": 0, "io_s": 2, "system_s": 1.5},
+        **{"compute_s": 4, "mpi_s": 6, "gpu_s": 0, "spin_s": 0, "io_s": 2, "system_s": 1.5},
         **{"waiting_for_cpu_s": 1, "blocked_s": 5, "unexplained_s": 0.5},
     }
     assert (rank.kernel_s, rank.asleep_s) == (3, 9.5)

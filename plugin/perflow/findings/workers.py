@@ -87,7 +87,13 @@ def gil(run: RunTables) -> Iterator[Finding]:
     for thread in run.rows(_GilThread, _GIL):
         if thread.waiting_for_gil_s >= max(_LEAST_S, thread.cpu_s / 2):
             by_process[thread.process_id].append(thread)
-    contended = [threads for threads in by_process.values() if threads[1:]]
+    # Helpers that hardly run, as a queue's feeder, wait long for the GIL and hold nobody up.
+    contended = [
+        threads
+        for threads in by_process.values()
+        if threads[1:]
+        if sum(t.cpu_s for t in threads) >= max(t.waiting_for_gil_s for t in threads) / 4
+    ]
     waits = [fmean(thread.waiting_for_gil_s for thread in threads) for threads in contended]
     if not waits or not run.is_notable(cost_s := min(max(waits), run.runtime_s)):
         return

@@ -34,7 +34,7 @@ def train(kind, seconds):
     step(weights)
     steps, began = 0, time.monotonic()
     while (before := time.monotonic()) < began + seconds:
-        if batches:
+        if kind == "loader":
             next(batches)
         step(weights)
         if kind == "paused":

@@ -8,6 +8,7 @@ from perflow.analysis.runs import Run
 from perflow.analysis.scope import Scope
 from perflow.analysis.section import ReportSection
 from perflow.model.attribution import own_frames_outside_waits
+from perflow.model.scripts import IMPORTS
 from perflow.text import percent
 
 # The page draws up to this many GPUs one by one, and this many points of each.
@@ -41,7 +42,7 @@ class IdleCause:
 
     function: str | None
     phase: str
-    activity: str | None  # mpi, io, what it slept in, or None for computing
+    activity: str | None  # mpi, io, imports, what it slept in, or None for computing
     idle_s: float
 
 
@@ -90,7 +91,11 @@ def report_section(connection: Connection, scope: Scope, top: int) -> GpuSection
     sums: dict[tuple[str | None, str, str | None], float] = defaultdict(float)
     for path in fetch(connection, _Path, "gpu_idle_paths", **vars(scope)):
         own = own_frames_outside_waits(path.frames, path.modules or []) if path.frames else ()
-        sums[own[-1] if own else None, path.phase, path.activity] += path.idle_s
+        is_import = any(
+            f in IMPORTS for f in zip(path.frames or (), path.modules or (), strict=True)
+        )
+        activity = "imports" if is_import else path.activity
+        sums[own[-1] if own else None, path.phase, activity] += path.idle_s
     longest = sorted(sums, key=lambda place: -sums[place])[:top]
     return GpuSection(gpus, [IdleCause(*place, sums[place]) for place in longest])
 
