@@ -6,6 +6,7 @@
 #include "plugin.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -20,20 +21,26 @@ static void join(const char *hierarchy, const char *cgroup, const char *child) {
     close(fd);
 }
 
-/* ID:CONTROLLERS:PATH, where a step's path is .../JOB/step_N[/...] */
+/*
+ * ID:CONTROLLERS:PATH, where a step's path is .../JOB/step_N[/...]. Under version 1, slurmstepd is
+ * in the job's own freezer, and Slurm cannot remove a cgroup that still holds a process.
+ */
 static void leave(char *line) {
     char *controllers = strchr(line, ':');
     char *path = controllers ? strchr(++controllers, ':') : NULL;
-    char *step_part = path ? strstr(path, "/step_") : NULL;
-    if (!step_part)
+    if (!path)
         return;
-    *path++ = *step_part = '\0';
-    char *job_part = strrchr(path, '/');
-    if (pf_is_listed(controllers, strlen(controllers), "memory freezer devices")) {
+    *path++ = '\0';
+    char *step_part = strstr(path, "/step_");
+    if (*controllers && !pf_after(controllers, "name=") && (step_part || strstr(path, "/job_"))) {
         join(controllers, "", "");
-    } else if (!*controllers && job_part) {
-        *job_part = '\0';
-        join("", path, "/system"); /* version 2: where each slurmstepd starts */
+    } else if (!*controllers && step_part) {
+        *step_part = '\0';
+        char *job_part = strrchr(path, '/');
+        if (job_part) {
+            *job_part = '\0';
+            join("", path, "/system"); /* version 2: where each slurmstepd starts */
+        }
     }
 }
 
@@ -45,7 +52,12 @@ void cgroup_leave_step(void) {
     ssize_t length = read(fd, text, sizeof text - 1);
     close(fd);
     text[length < 0 ? 0 : length] = '\0';
+    /* Leaving a cpuset would let it run on other jobs' CPUs. */
+    cpu_set_t cpus;
+    const bool has_cpus = sched_getaffinity(0, sizeof cpus, &cpus) == 0;
     char *rest = NULL;
     for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
         leave(line);
+    if (has_cpus)
+        sched_setaffinity(0, sizeof cpus, &cpus);
 }

@@ -11,14 +11,19 @@
 #include <unistd.h>
 
 /* A collector that misses the deadline goes on for this long, where Slurm lets it. */
-enum { COLLECTOR_LIFE_S = 900 };
+enum { COLLECTOR_LIFE_S = 300 };
 /* The longest that a job is kept for its epilogue. */
 enum { EPILOGUE_S = 10 };
+
+/* How the answer starts for a step that can never be delivered. */
+#define SET_ASIDE "not stored:"
 
 struct launch {
     struct groups groups;
     char *environment[5];
     char slurm_conf[PATH_MAX + 16];
+    bool is_second;
+    unsigned wait_s;
     unsigned epilogue_s; /* or 0. With it, the collector's descriptor 0 is the job's stderr. */
 };
 
@@ -40,13 +45,34 @@ static bool has_job_output(void) {
     return false;
 }
 
+/* As the user, in the step's folder. It returns only on a failure. */
+static void become_collector(const struct launch *launch, int place) {
+    char numbers[5][24];
+    const uint64_t values[] = {(uint64_t)place, step->config.collectors, step->config.collector_mb,
+                               launch->wait_s, has_job_output() ? launch->epilogue_s : 0};
+    for (size_t i = 0; i < sizeof values / sizeof *values; i++)
+        snprintf(numbers[i], sizeof *numbers, "%llu", (unsigned long long)values[i]);
+    char *argv[] = {step->config.python, "-I",       "-m",       "perflow.collect",
+                    step->folder,        numbers[0], numbers[1], numbers[2],
+                    numbers[3],          numbers[4], NULL};
+    if (policy_is_stopped(&step->config))
+        dprintf(STDOUT_FILENO, "the site has turned profiling off.");
+    else if (place < 0)
+        dprintf(STDOUT_FILENO, "the node has too many collectors. Is the store hung?");
+    else if (execve(argv[0], argv, launch->environment) != 0)
+        dprintf(STDOUT_FILENO, "cannot run the collector with %s: %m.", step->config.python);
+}
+
 static void execute(void *data) {
     const struct launch *launch = data;
     const bool is_kept = step_is_profiled(step);
+    step->may_lose_collector = is_kept && pid_namespace() != step->pid_namespace;
     if (is_kept)
         leave_slurmstepd();
     umask(027);
-    spool_tally(&step->config, step->outcome);
+    if (!launch->is_second)
+        spool_tally(&step->config, step->outcome);
+    const int place = spool_take_place(&step->config);
     if (!become_user(launch->groups)) {
         dprintf(STDOUT_FILENO, "cannot become the job's user: %m.");
     } else if (!is_kept && !folder_is_kept()) {
@@ -55,15 +81,20 @@ static void execute(void *data) {
     } else if (chdir(step->folder) != 0) {
         dprintf(STDOUT_FILENO, "cannot enter its folder: %m.");
     } else {
-        folder_end();
-        char seconds[16];
-        snprintf(seconds, sizeof seconds, "%u", has_job_output() ? launch->epilogue_s : 0);
-        char *argv[] = {step->config.python, "-I",    "-m", "perflow.collect",
-                        step->folder,        seconds, NULL};
-        if (policy_is_stopped(&step->config))
-            dprintf(STDOUT_FILENO, "the site has turned profiling off.");
-        else if (execve(argv[0], argv, launch->environment) != 0)
-            dprintf(STDOUT_FILENO, "cannot run the collector with %s: %m.", step->config.python);
+        if (!launch->is_second)
+            folder_end();
+        become_collector(launch, place);
+    }
+}
+
+/* Nothing of the job's environment: PYTHONPATH or LD_PRELOAD there would break the collector. */
+static void prepare(spank_t spank, struct launch *launch) {
+    *launch = (struct launch){.groups = job_groups(spank),
+                              .environment = {"PATH=/usr/bin:/bin", "LC_ALL=C.UTF-8"}};
+    if (getenv("SLURM_CONF")) {
+        snprintf(launch->slurm_conf, sizeof launch->slurm_conf, "SLURM_CONF=%s",
+                 getenv("SLURM_CONF"));
+        launch->environment[2] = launch->slurm_conf;
     }
 }
 
@@ -73,10 +104,10 @@ static const char *start_and_await(struct launch *launch, char text[PF_MESSAGE_M
     if (step->config.epilogue && pf_same(step->name, "batch"))
         launch->epilogue_s = seconds < EPILOGUE_S ? seconds : EPILOGUE_S;
     const unsigned unasked_s = launch->epilogue_s ? EPILOGUE_S : DEADLINE_S;
-    const unsigned wait_s = step->is_asked || seconds < unasked_s ? seconds : unasked_s;
+    launch->wait_s = step->is_asked || seconds < unasked_s ? seconds : unasked_s;
     /* Slurm has made the job's stderr ours. */
     const int output = launch->epilogue_s ? STDERR_FILENO : -1;
-    if (!run_apart(execute, launch, output, wait_s, COLLECTOR_LIFE_S, text))
+    if (!run_apart(execute, launch, output, launch->wait_s, COLLECTOR_LIFE_S, text))
         return "collection is taking longer than the site allows a step to wait.";
     if (pf_same(text, DONE))
         return NULL;
@@ -91,22 +122,31 @@ void collector_run(spank_t spank) {
     } else if (!step->is_asked && is_brief()) {
         step->outcome = OUTCOME_BRIEF;
     }
-    /*
-     * Nothing of the job's environment: PYTHONPATH or LD_PRELOAD there would break the collector.
-     */
-    struct launch launch = {.environment = {"PATH=/usr/bin:/bin", "LC_ALL=C.UTF-8"}};
-    if (getenv("SLURM_CONF")) {
-        snprintf(launch.slurm_conf, sizeof launch.slurm_conf, "SLURM_CONF=%s",
-                 getenv("SLURM_CONF"));
-        launch.environment[2] = launch.slurm_conf;
-    }
-    launch.groups = job_groups(spank);
+    struct launch launch;
+    prepare(spank, &launch);
     char text[PF_MESSAGE_MAX];
     const char *problem = start_and_await(&launch, text);
     /* An error also goes to the job's output. */
     void (*say)(const char *, ...) = step->is_asked ? slurm_error : slurm_info;
-    if (problem && step->preparation == PREPARED)
+    if (problem && pf_after(problem, SET_ASIDE))
+        say("perflow: the profile of step %u.%s is %s", step->job, step->name, problem);
+    else if (problem && step->preparation == PREPARED)
         say("perflow: the profile of step %u.%s is not in the store yet: %s It stays in %s "
             "until it is delivered, at the latest by `perflow collect` on that node.",
             step->job, step->name, problem, step->folder);
+}
+
+/*
+ * With contain_spank and namespace/linux, a task's hooks run in the job's pid namespace, whose
+ * processes die with the job. slurmstepd's last hook is outside it, and starts a second collector.
+ * That waits for the first, and takes over if it is killed.
+ */
+void collector_outlive_job(spank_t spank) {
+    struct launch launch;
+    char text[PF_MESSAGE_MAX];
+    if (!step || !step->may_lose_collector)
+        return;
+    prepare(spank, &launch);
+    launch.is_second = true;
+    run_apart(execute, &launch, -1, 0, COLLECTOR_LIFE_S, text);
 }

@@ -39,3 +39,9 @@ int slurm_spank_task_exit(spank_t spank, int argc, char **argv) {
         collector_run(spank);
     return ESPANK_SUCCESS;
 }
+
+int slurm_spank_exit(spank_t spank, int argc, char **argv) {
+    (void)argc, (void)argv;
+    collector_outlive_job(spank);
+    return ESPANK_SUCCESS;
+}

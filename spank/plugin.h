@@ -70,10 +70,11 @@ struct step {
     uid_t uid;
     gid_t gid;
     pid_t stepd;
-    uint64_t pid_namespace; /* of slurmstepd, by its inode. The tasks may be in another. */
-    uint32_t job, family;   /* the second is that of its array, if it is in one */
-    uint64_t gpu_minors;    /* a bit for each /dev/nvidiaN that a task may open */
-    bool are_gpus_confined; /* there is one that a task may not */
+    uint64_t pid_namespace;  /* of slurmstepd, by its inode. The tasks may be in another. */
+    bool may_lose_collector; /* it is in another too */
+    uint32_t job, family;    /* the second is that of its array, if it is in one */
+    uint64_t gpu_minors;     /* a bit for each /dev/nvidiaN that a task may open */
+    bool are_gpus_confined;  /* there is one that a task may not */
     uint32_t task_count, forked_count, begun_count, ended_count;
     struct task_record tasks[];
 };
@@ -107,10 +108,13 @@ bool step_is_profiled(const struct step *new);
 enum outcome policy_decide(struct step *new);
 bool policy_is_stopped(const struct pf_config *config);
 int spool_open_root(const struct pf_config *config, char error[PF_MESSAGE_MAX]);
+int spool_take_place(const struct pf_config *config); /* -1 if there is none */
 void spool_tally(const struct pf_config *config, enum outcome outcome);
 bool step_task_forked(spank_t spank); /* true for the node's last task */
 bool step_task_ended(spank_t spank);  /* true for the node's last task */
 void collector_run(spank_t spank);
+void collector_outlive_job(spank_t spank);
+uint64_t pid_namespace(void); /* the caller's, by its inode, or 0 */
 char *observer_path(void);
 void observer_prepare(void);
 void observer_start(spank_t spank);

@@ -41,3 +41,26 @@ void spool_tally(const struct pf_config *config, enum outcome outcome) {
     }
     close(root);
 }
+
+/*
+ * Each collector on the node locks a byte of one file for as long as it lives, so that they cannot
+ * pile up behind a store that hangs. perflow.collect.turns has the bytes for those that work.
+ */
+int spool_take_place(const struct pf_config *config) {
+    enum { PLACES_PER_COLLECTOR = 9 };
+    char error[PF_MESSAGE_MAX];
+    const int root = spool_open_root(config, error);
+    if (root < 0)
+        return -1;
+    const int fd = openat(root, "collectors.lock", O_RDWR | O_CREAT | O_NOFOLLOW, 0600);
+    close(root);
+    for (uint64_t place = 0; fd >= 0 && place < PLACES_PER_COLLECTOR * config->collectors;
+         place++) {
+        struct flock byte = {.l_type = F_WRLCK, .l_start = (off_t)place, .l_len = 1};
+        if (fcntl(fd, F_OFD_SETLK, &byte) == 0)
+            return fd;
+    }
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}

@@ -13,6 +13,11 @@
 struct step *step;
 char step_problem[PF_MESSAGE_MAX];
 
+uint64_t pid_namespace(void) {
+    struct stat namespace;
+    return stat("/proc/self/ns/pid", &namespace) == 0 ? namespace.st_ino : 0;
+}
+
 static const char *config_path(int argc, char **argv) {
     for (int i = 0; i < argc; i++)
         if (pf_after(argv[i], "config="))
@@ -75,8 +80,7 @@ static bool describe(spank_t spank, struct step *new, uint32_t step_id) {
     else
         snprintf(new->name, sizeof new->name, "%u", step_id);
     new->stepd = getpid();
-    struct stat namespace;
-    new->pid_namespace = stat("/proc/self/ns/pid", &namespace) == 0 ? namespace.st_ino : 0;
+    new->pid_namespace = pid_namespace();
     new->is_asked =
         read_variable(spank, SPEC_VARIABLE, new->spec, sizeof new->spec) || option_text();
     if (option_text())

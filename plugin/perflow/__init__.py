@@ -21,6 +21,9 @@ def connect(store: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyConne
     `store` defaults to the one that the commands use. The caller's new runs are processed first.
     The views show the store as it is now: connect again to see later runs.
     """
+    from perflow.imports import check_duckdb
+
+    check_duckdb()
     from perflow.on_demand import fresh_catalog
     from perflow.store.paths import Store
 

@@ -94,3 +94,10 @@ def probe_event(item: str) -> EventProbe:
     """Try to open one SPEC item's event, as the runtime would."""
     errno, encoding = _ask("perflow_probe_event", UsageError, item)[0].split("\t")
     return EventProbe(int(errno), encoding or None)
+
+
+def cpu_is_old() -> bool:
+    """It is an x86-64 without AVX or BMI2."""
+    function = _library().perflow_cpu_is_old
+    function.restype = ctypes.c_bool
+    return bool(function())

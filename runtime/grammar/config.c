@@ -15,6 +15,7 @@ enum { MOST_MB = 1 << 30, MOST_DAYS = 100000 };
 
 static const char *const modes[] = {"off", "request", "auto", NULL};
 static const char *const no_or_yes[] = {"no", "yes", NULL};
+static const char *const places[] = {"host", "slurm", NULL};
 static const char *const arguments_kept[] = {"no", "yes", "requested", NULL};
 
 const struct pf_config_key pf_config_keys[] = {
@@ -43,6 +44,10 @@ const struct pf_config_key pf_config_keys[] = {
     {KEY(keep_summaries_days, NUMBER, "0"), .most = MOST_DAYS},
     /* Slurm drains a node whose hook blocks for about 65 s. */
     {KEY(collect_seconds, NUMBER, "30"), .most = 50},
+    {KEY(collectors, NUMBER, "4"), .least = 1, .most = 256},
+    {KEY(collector_mb, NUMBER, "2048"), .least = 512, .most = MOST_MB},
+    {KEY(process_users, NUMBER, "4"), .least = 1, .most = 1024},
+    {KEY(process_on, CHOICE, "host"), .choices = places},
     {KEY(runtime, PATH, "")},
     {KEY(python, PATH, "")},
     {KEY(slurm_bin, PATH, "/usr/bin")},

@@ -47,6 +47,10 @@ struct pf_config {
     char keep_environment[PATH_MAX];
     uint64_t spool_mb;
     uint64_t collect_seconds;
+    uint64_t collectors;
+    uint64_t collector_mb;
+    uint64_t process_users;
+    uint64_t process_on;
     uint64_t binaries_mb;
 };
 

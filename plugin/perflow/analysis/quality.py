@@ -29,6 +29,8 @@ _OMISSIONS = {
     "sleeps have no stacks.",
     "gpus_unread": "Slurm gave it GPUs, and their driver did not answer, so some or all of their "
     "use is unknown. NVIDIA's libnvidia-ml.so.1 must be where slurmd's programs find it.",
+    "facts_lost": "Its node lost power before the step's facts had reached the disk. This is what "
+    "was saved of that node's part, without its job's name, account or limits.",
     "own_counters": "The job uses hardware counters itself, so PerFlow left them to it.",
     "observer_limit": "Some threads or processes were past the observer's limits, and are only in "
     "the totals. A higher `ulimit -l` on the node allows more.",

@@ -6,8 +6,6 @@ import click
 from perflow.cli.messages import tell
 from perflow.cli.options import all_users_option, begin_for_all_users
 
-_PUBLISHING_S = 60
-
 
 @click.command("collect")
 @all_users_option
@@ -18,18 +16,14 @@ def command(all_users: bool) -> None:
     """
     from perflow.collect.delivery import deliver_leftovers, own_spools
     from perflow.config import site_config
-    from perflow.site.sweep import deliver_for_everyone, run_as
-    from perflow.store import tally
+    from perflow.site.sweep import deliver_for_everyone, publish_tally
     from perflow.text import plural
 
     spool = site_config()["spool"]
     if all_users:
         begin_for_all_users()
         failures = deliver_for_everyone(Path(spool))
-        tally.remove_old(Path(spool))
-        if site_config()["store"]:
-            waiting = str(tally.count_waiting(Path(spool)))
-            run_as(tally.REPORTER, [tally.__name__, waiting], _PUBLISHING_S)
+        publish_tally(site_config())
     else:
         run_ids, failures = deliver_leftovers(own_spools(spool))
         tell(f"delivered this node's part of {plural(len(set(run_ids)), 'run')}.")

@@ -1,5 +1,4 @@
 import sys
-from pathlib import Path
 
 import click
 
@@ -15,7 +14,7 @@ def _for_all_users() -> None:
     begin_for_all_users()
     if not site_config()["store"]:
         raise UsageError("--all-users needs the site's store. Set `store` in perflow.conf.")
-    sys.exit(1 if process_for_everyone(Path(site_config()["store"])) else 0)
+    sys.exit(1 if process_for_everyone(site_config()) else 0)
 
 
 def _find_again(selector: str) -> None:

@@ -3,10 +3,12 @@
 import os
 import sys
 from contextlib import suppress
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from perflow.collect import turns
 from perflow.collect.tuning import tune_for_collecting
 from perflow.errors import PerFlowError
 
@@ -14,51 +16,84 @@ if TYPE_CHECKING:
     from perflow.collect.step import Step
 
 
+@dataclass(frozen=True)
+class Terms:
+    """The arguments after the folder, as spank/collector.c gives them."""
+
+    lock: int  # the descriptor of collectors.lock
+    collectors: int
+    memory_mb: int
+    wait_s: int  # for which the job waits
+    epilogue_s: int
+
+
 def _answer(text: str) -> None:
     """The plugin, and so srun, waits until standard output closes."""
     with suppress(OSError):  # it has stopped waiting
         os.write(1, text.encode(errors="replace"))
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    turns.yield_cpus()
 
 
-def _take_job_facts(step: "Step", *, has_epilogue: bool) -> None:
+def _prepare(step: "Step", terms: Terms) -> None:
+    """Takes the job's facts, which are soon gone, and waits for its turn."""
     from concurrent.futures import ThreadPoolExecutor
 
     from perflow.collect.job import job_facts
 
-    if step.is_automatic and not step.is_kept and not has_epilogue:
-        # Nobody is waiting for this profile, so the job waits only for what is soon gone.
+    if step.is_automatic and not step.is_kept and not terms.epilogue_s:
+        # Nobody is waiting for this profile, so the job waits only for those facts.
         job_facts(step)
         _answer("done")
-        os.nice(19)
+        turns.await_turn(terms.lock, terms.collectors)
         return
     with ThreadPoolExecutor(1) as pool:  # the controller answers while the libraries load
         pool.submit(job_facts, step)
+        turns.await_turn(terms.lock, terms.collectors)
         import_module("perflow.collect.node")
 
 
-def main(folder: Path, epilogue_s: int) -> None:
+def _collect(folder: Path, terms: Terms) -> bool:
+    """False if another collector was first."""
+    from perflow.collect.delivery import SetAsideError, deliver
+    from perflow.collect.epilogue import Epilogue
+    from perflow.collect.step import Step
+
+    epilogue = Epilogue(terms.epilogue_s) if terms.epilogue_s else None
+    try:
+        step = Step.read(folder)
+    except FileNotFoundError:
+        return False
+    _prepare(step, terms)
+    try:
+        deliver(folder)
+    except SetAsideError as error:
+        raise PerFlowError(f"not stored: {error}") from None
+    if epilogue:
+        epilogue.write(step)
+    return True
+
+
+def main(folder: Path, terms: Terms) -> None:
     os.chdir("/")
     tune_for_collecting()
+    turns.limit_memory(terms.memory_mb)
+    turns.yield_cpus_after(terms.wait_s)
     try:
-        from perflow.collect.delivery import deliver, deliver_leftovers
-        from perflow.collect.epilogue import Epilogue
-        from perflow.collect.step import Step
-
-        epilogue, step = Epilogue(epilogue_s) if epilogue_s else None, None
-        with suppress(FileNotFoundError):  # another collector was first
-            _take_job_facts(step := Step.read(folder), has_epilogue=bool(epilogue))
-        deliver(folder)
-        if epilogue and step:
-            epilogue.write(step)
+        has_turn = _collect(folder, terms)
     except PerFlowError as error:
         _answer(str(error))
+    except MemoryError:
+        _answer("it needs more memory than the site's collector_mb.")
     except Exception as error:
         _answer(f"the collector failed with {error!r}.")
     else:
         _answer("done")
-        deliver_leftovers([folder.parent])
+        if has_turn:
+            from perflow.collect.delivery import deliver_leftovers
+
+            deliver_leftovers([folder.parent])
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0)
+    main(Path(sys.argv[1]), Terms(*map(int, sys.argv[2:])))

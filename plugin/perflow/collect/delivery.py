@@ -13,13 +13,20 @@ from pathlib import Path
 
 from perflow.collect.groups import close_group
 from perflow.collect.step import FACTS, OWNER, SPARE_PREFIX, Step
-from perflow.errors import PerFlowError, explain
+from perflow.errors import DamagedFileError, PerFlowError, explain
 from perflow.proc import is_locked
-from perflow.store.paths import Store
+from perflow.store.paths import SquashedError, Store
+from perflow.store.tally import ASIDE
 
 logger = logging.getLogger(__name__)
 
 _REMAINS_S = 3600
+# These may be over by the next try. A thread that cannot start raises a RuntimeError.
+_PASSING = PerFlowError, OSError, MemoryError, RuntimeError, ImportError
+
+
+class SetAsideError(PerFlowError):
+    """The step can never be delivered, and no longer waits."""
 
 
 def local_spool() -> Path:
@@ -65,7 +72,18 @@ def deliver(folder: Path, *, wait: bool = True) -> list[str]:
             return []
         from perflow.collect.node import collect_step
 
-        run_ids = collect_step(step := Step.read(folder))
+        try:
+            run_ids = collect_step(step := Step.read(folder))
+        except Exception as error:
+            if isinstance(error, _PASSING) and not isinstance(error, SquashedError):
+                raise
+            from perflow.collect.salvage import set_aside
+
+            # Trying again would only fail again, every ten minutes for ever.
+            is_ours = isinstance(error, SquashedError)
+            reason = str(error) if is_ours else f"collecting it failed with {error!r}."
+            set_aside(folder, reason)
+            raise SetAsideError(reason) from None
         if (spare := Path(step.text("spare") or "")).name.startswith(SPARE_PREFIX):
             shutil.rmtree(spare, ignore_errors=True)  # of a `perflow run` that was killed
         # First, so that a half-removed folder is never delivered as a smaller run.
@@ -85,10 +103,24 @@ def deliver(folder: Path, *, wait: bool = True) -> list[str]:
 def _remove_remains(spool: Path) -> None:
     """A daemon that outlives its step can keep the folder from going, and so can a kill."""
     for folder in spool.glob("*/"):
+        if folder.name == ASIDE:
+            from perflow.collect.salvage import remove_old_asides
+
+            remove_old_asides(spool)
+            continue
         with suppress(OSError):
             is_old = folder.lstat().st_mtime < time.time() - _REMAINS_S
             if is_old and not (folder / FACTS).exists() and not is_locked(folder / OWNER):
                 shutil.rmtree(folder)
+
+
+def _read(folder: Path, store: Store | None) -> Step | None:
+    try:
+        return Step.read(folder)
+    except DamagedFileError:
+        from perflow.collect.salvage import restore_facts
+
+        return Step.read(folder) if restore_facts(folder, store) else None
 
 
 def _finished(step: Step) -> Path | None:
@@ -105,15 +137,14 @@ def deliver_leftovers(spools: Iterable[Path], store: Store | None = None) -> tup
         _remove_remains(spool)
         for facts in sorted(spool.glob(f"*/{FACTS}")):
             try:
-                step = Step.read(facts.parent)
-                if store in (None, step.store) and (folder := _finished(step)):
+                step = _read(facts.parent, store)
+                if step and store in (None, step.store) and (folder := _finished(step)):
                     logger.info("Delivering %s", folder)
                     run_ids += deliver(folder, wait=False)
-            except FileNotFoundError:
+            except (FileNotFoundError, SetAsideError):
                 continue
-            except PerFlowError as error:
-                with suppress(FileNotFoundError):
-                    if facts.stat().st_size:  # an empty one is about to be written
-                        logger.warning("%s stays in the spool: %s", facts.parent, error)
-                        failures += 1
+            except (PerFlowError, OSError) as error:
+                reason = explain(error) if isinstance(error, OSError) else error
+                logger.warning("%s stays in the spool: %s", facts.parent, reason)
+                failures += 1
     return run_ids, failures

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from perflow.collect.delivery import deliver
 from perflow.collect.step import Step
+from perflow.collect.turns import limit_memory
 from perflow.errors import PerFlowError
 
 # Of the plugin's wait, this much is kept for starting the collector and for writing.
@@ -29,6 +30,7 @@ class Epilogue:
             with suppress(OSError, PerFlowError):
                 if Step.read(other).is_over():
                     deliver(other)  # or wait for its own collector to do so
+        limit_memory(None)  # DuckDB reserves a stack for each of the node's CPUs
         arguments = [str(job_id), str(step.number("started_ns") or 0)]
         with suppress(OSError, subprocess.SubprocessError):
             return subprocess.check_output(

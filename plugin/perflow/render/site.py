@@ -28,6 +28,13 @@ def print_installation(site: Installation) -> None:
     say(f"Spool       {site.spool}", indent=2)
     say(f"Modulefile  {site.modulefile}", indent=2)
     heading("To turn it on")
+    if site.store_command:
+        say(
+            "0. The store cannot be made from here, as under root_squash. On its file server, with "
+            f"the path that it has there, run: {site.store_command}",
+            "yellow",
+            indent=2,
+        )
     say(f"1. On every node, add to Slurm's plugstack.conf: include {site.plugstack}", indent=2)
     say(f"2. On every compute node, for late profiles: {enable('collect')}", indent=2)
     say(f"3. On one host, for processing and retention: {enable('process')}", indent=2)
@@ -82,10 +89,8 @@ def _print_storage(status: Status) -> None:
             ["ALL", "TABLES", "SAMPLES", "BINARIES", "USER"], rows, right=range(4), indent=2
         )
     if status.unreadable_users:
-        say(
-            f"Left out: {plural(status.unreadable_users, 'user')} whose runs only staff can read.",
-            indent=2,
-        )
+        users = plural(status.unreadable_users, "user")
+        say(f"Left out: {users} whose runs you cannot read. Staff can.", indent=2)
 
 
 def print_status(status: Status) -> None:

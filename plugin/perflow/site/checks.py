@@ -14,8 +14,9 @@ from perflow.analysis.events import machine_events
 from perflow.config import config_path, is_stopped, plugin_line
 from perflow.errors import PerFlowError, explain
 from perflow.grammar import parse_config, parse_spec
+from perflow.imports import why_duckdb_cannot_run
 from perflow.resources import OBSERVER_NAME
-from perflow.site.install import is_open_to_all
+from perflow.site.install import is_open_to_all, store_command
 from perflow.site.plugin import built_for
 from perflow.site.sweep import owned_folders
 from perflow.store.paths import group_id, user_name
@@ -100,6 +101,14 @@ def _permissions(config: Config) -> Iterator[Check]:
             remedy = "Let all read it, and enter the folders above it."
             faults.append(Check("permissions", FAILED, f"Users cannot read {path}.", remedy))
     yield from faults or [Check("permissions", OK, "Users cannot change the installation.")]
+
+
+def _cpu(_: Config) -> Iterator[Check]:
+    """Only the hosts that read runs need DuckDB."""
+    if reason := why_duckdb_cannot_run():
+        yield Check(
+            "CPU", WARNING, reason, "Jobs are still profiled here. Read runs on another host."
+        )
 
 
 def _pmu(_: Config) -> Iterator[Check]:
@@ -194,7 +203,7 @@ def _store_access(store: Path, staff: str) -> Iterator[Check]:
             "store", WARNING, "New users cannot make their folders.", f"Run: chmod o+rwx,+t {store}"
         )
     if staff and not (status.st_mode & stat.S_ISGID and status.st_gid == group_id(staff)):
-        remedy = f"Run: chgrp {staff} {store}; chmod g+s {store}"
+        remedy = f"On the file server: chgrp {staff} {store}; chmod g+s {store}"
         yield Check(
             "store", FAILED, f"The group {staff} is not handed down to users' folders.", remedy
         )
@@ -223,6 +232,11 @@ def _store(config: Config) -> Iterator[Check]:
         yield Check("store", result, "Runs go to each user's home.", remedy)
         return
     store = Path(config["store"])
+    if not store.exists():
+        command = store_command(store, config["staff_group"])
+        remedy = f"Mount it on this node. To make it, run on its file server: {command}"
+        yield Check("store", FAILED, f"{store} does not exist.", remedy)
+        return
     faults = list(_store_access(store, config["staff_group"]))
     with tempfile.NamedTemporaryFile(dir=store, prefix=".check-") as file:
         os.link(file.name, f"{file.name}.link")  # as a commit does
@@ -241,6 +255,7 @@ _CHECKS: dict[str, tuple[Callable[[Config], Iterator[Check]], str]] = {
     "policy": (_policy, "Check the path of kill_switch."),
     "plugin": (_plugin, _REINSTALL),
     "permissions": (_permissions, _REINSTALL),
+    "CPU": (_cpu, _REINSTALL),
     "PMU": (_pmu, "`perflow events` shows more."),
     "observer": (_observer, _REINSTALL),
     "spool": (_spool, "Make its parent folder, on the node's own disk."),
@@ -270,7 +285,7 @@ def _in_time(name: str, config: Config) -> list[Check]:
 
 
 def run_checks(node: str | None, *, with_step: bool) -> Iterator[Check]:
-    from perflow.site.trial import try_a_step
+    from perflow.site.trial import try_a_step_as_anyone
 
     path = config_path()
     try:
@@ -289,4 +304,4 @@ def run_checks(node: str | None, *, with_step: bool) -> Iterator[Check]:
             is_sound &= check.result != FAILED
             yield check
     if with_step and is_sound:
-        yield Check("step", *try_a_step(config, node))
+        yield Check("step", *try_a_step_as_anyone(config, node))

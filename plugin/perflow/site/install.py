@@ -4,10 +4,10 @@ import logging
 import os
 import re
 import shlex
-import shutil
 import stat
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from string import Template
@@ -17,9 +17,12 @@ from perflow.grammar import parse_config
 from perflow.resources import OBSERVER_NAME, RUNTIME_NAME, library_names, packaged
 from perflow.site import platforms
 from perflow.site.plugin import PLUGIN_NAME, Slurm, compile_plugin
-from perflow.store.paths import STAFF_STORE_MODE
+from perflow.store.paths import STAFF_STORE_MODE, group_id
 
 logger = logging.getLogger(__name__)
+
+# Under the prefix.
+CONFIG, UNITS, COMMAND = "etc/perflow.conf", "lib/systemd/system", "lib/perflow/bin/perflow"
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Installation:
     units: Path
     store: str
     spool: str
+    store_command: str | None  # for the file server, if the store could not be made from here
 
 
 def _make_public_folder(path: Path, mode: int = 0o755) -> None:
@@ -41,7 +45,7 @@ def _make_public_folder(path: Path, mode: int = 0o755) -> None:
         path.chmod(mode)
 
 
-def _put(path: Path, content: bytes, mode: int = 0o644) -> None:
+def put(path: Path, content: bytes, mode: int = 0o644) -> None:
     """By renaming: jobs that are running have the old libraries mapped."""
     _make_public_folder(path.parent)
     partial = path.with_name(f".{path.name}.partial")
@@ -55,30 +59,40 @@ def _put_platforms(folder: Path) -> None:
         return
     for name in platforms.NARROW:
         for library in library_names():
-            _put(folder / name / library, platforms.empty_i386_library())
+            put(folder / name / library, platforms.empty_i386_library())
     for name in platforms.NATIVE:
         if not (folder / name).is_symlink():
             (folder / name).symlink_to(".")
 
 
-def _make_store(path: Path, staff_group: str) -> None:
-    _make_public_folder(path, 0o1777)
-    if not staff_group:
-        return
+def _make_store(path: Path, staff_group: str) -> str | None:
+    """Where it may not, as under root_squash, it returns the command that the file server needs."""
+    if (gid := group_id(staff_group) if staff_group else -1) is None:
+        raise UsageError(f'there is no group "{staff_group}". Make it, or correct staff_group.')
+    mode, is_new = STAFF_STORE_MODE if staff_group else 0o1777, False
     try:
-        shutil.chown(path, group=staff_group)
-        path.chmod(STAFF_STORE_MODE)
-    except LookupError:
-        raise UsageError(
-            f'there is no group "{staff_group}". Make it, or correct staff_group.'
-        ) from None
+        if is_new := not path.exists():
+            _make_public_folder(path, 0o1777)
+        status = path.stat()
+        if is_new and status.st_uid != os.geteuid():  # its owner could replace any user's folder
+            raise PermissionError
+        if staff_group and (status.st_gid, stat.S_IMODE(status.st_mode)) != (gid, mode):
+            os.chown(path, -1, gid)
+            path.chmod(mode)
     except PermissionError:
-        logger.warning(
-            "as the store's owner, run: chgrp %s %s; chmod 3777 %s", staff_group, path, path
-        )
+        if is_new:
+            with suppress(OSError):
+                path.rmdir()
+        return store_command(path, staff_group)
+    return None
 
 
-def _read(path: Path) -> str:
+def store_command(path: Path, staff_group: str) -> str:
+    mode = ["-m", "3777", "-g", staff_group] if staff_group else ["-m", "1777"]
+    return shlex.join(["install", "-d", "-o", "root", *mode, str(path)])
+
+
+def read_text(path: Path) -> str:
     return path.read_text("utf-8-sig", "surrogateescape")
 
 
@@ -109,6 +123,58 @@ def is_open_to_all(path: Path) -> bool:
     return all(part.stat().st_mode & stat.S_IXOTH for part in (path, *folders))
 
 
+def put_files(root: Path, prefix: Path, slurm: Slurm, python: str, config_text: str) -> None:
+    """All that is under `prefix` on a node. It is written below `root`, as for a package."""
+    base = root / prefix.relative_to("/")
+    libraries, plugin = base / "lib/perflow", prefix / "lib/perflow" / PLUGIN_NAME
+    with tempfile.TemporaryDirectory() as directory:
+        compile_plugin(slurm, Path(directory, PLUGIN_NAME))
+        put(libraries / PLUGIN_NAME, Path(directory, PLUGIN_NAME).read_bytes())
+    for name in library_names():
+        put(libraries / name, packaged(f"lib/{name}").read_bytes())
+    put(libraries / OBSERVER_NAME, packaged(f"lib/{OBSERVER_NAME}").read_bytes(), 0o755)
+    _put_platforms(libraries)
+    put(base / CONFIG, os.fsencode(config_text))
+    templates, plugstack = packaged("site-config"), base / "etc/plugstack.conf"
+
+    def filled(name: str) -> str:
+        return Template(read_text(templates / name)).substitute(
+            plugin=plugin, config=prefix / CONFIG, python=python, prefix=prefix
+        )
+
+    existing = read_text(plugstack) if plugstack.exists() else ""
+    put(plugstack, os.fsencode(_with_plugin(existing, filled(plugstack.name))))
+    put(base / "share/modulefiles/perflow", os.fsencode(filled("modulefile")))
+    for unit in sorted(templates.glob("perflow-*")):
+        put(base / UNITS / unit.name, os.fsencode(filled(unit.name)))
+    # The modulefile puts this on PATH, rather than a folder that has our Python in it too.
+    script = f'#!/bin/sh\nexec {shlex.quote(python)} -I -m perflow "$@"\n'
+    put(base / COMMAND, os.fsencode(script), 0o755)
+
+
+def checked_path(path: Path) -> Path:
+    path = Path(os.path.abspath(path))
+    if re.search(r"[\s:#$%{}\"'\\]", str(path)):
+        raise UsageError(
+            f"plugstack.conf and LD_PRELOAD cannot name {path}. "
+            "Choose a prefix without spaces, quotes or any of : # $ % { } \\."
+        )
+    return path
+
+
+def config_text(config: Path | None, prefix: Path, chosen: dict[str, object]) -> str:
+    """That of a file, or else the default one, with the settings in `chosen` that are not None."""
+    settings: dict[str, object] = {"runtime": prefix / "lib/perflow" / RUNTIME_NAME}
+    if not parse_config(config)["kill_switch"]:
+        settings["kill_switch"] = prefix / "etc/perflow.off"
+    for key, value in chosen.items():
+        if value:
+            settings[key] = os.path.abspath(value) if isinstance(value, Path) else value
+    if any(re.search(r"[\r\n]", str(value)) for value in settings.values()):
+        raise UsageError("perflow.conf cannot name a path with a line break in it. Choose another.")
+    return with_settings(read_text(config or packaged("site-config/perflow.conf")), settings)
+
+
 def install(
     prefix: Path,
     slurm: Slurm,
@@ -119,66 +185,22 @@ def install(
     shared: bool = True,
 ) -> Installation:
     """Run again, it keeps the administrator's settings. `shared` makes a store for all users."""
-    prefix = Path(os.path.abspath(prefix))
-    if re.search(r"[\s:#$%{}\"'\\]", str(prefix)):
-        raise UsageError(
-            f"plugstack.conf and LD_PRELOAD cannot name {prefix}. "
-            "Choose a prefix without spaces, quotes or any of : # $ % { } \\."
-        )
-    plugin, runtime = prefix / "lib/perflow" / PLUGIN_NAME, prefix / "lib/perflow" / RUNTIME_NAME
-    config, plugstack = prefix / "etc/perflow.conf", prefix / "etc/plugstack.conf"
-    settings: dict[str, object] = {
-        "runtime": runtime,
-        "python": sys.executable,
-        "slurm_bin": slurm.bin,
-    }
-    if not parse_config(config if config.exists() else None)["kill_switch"]:
-        settings["kill_switch"] = prefix / "etc/perflow.off"
+    prefix = checked_path(prefix)
+    config = prefix / CONFIG
     if not config.exists() and not spool and os.geteuid() != 0:
         spool = prefix / "var/spool"
-    if staff_group:
-        settings["staff_group"] = staff_group
-    chosen = {"store": store, "spool": spool}
-    settings |= {key: os.path.abspath(path) for key, path in chosen.items() if path}
-    if any(re.search(r"[\r\n]", str(value)) for value in settings.values()):
-        raise UsageError("perflow.conf cannot name a path with a line break in it. Choose another.")
+    chosen: dict[str, object] = {"python": sys.executable, "slurm_bin": slurm.bin}
+    chosen |= {"staff_group": staff_group, "store": store, "spool": spool}
+    text = config_text(config if config.exists() else None, prefix, chosen)
+    put_files(Path("/"), prefix, slurm, sys.executable, text)
 
-    with tempfile.TemporaryDirectory() as directory:
-        compile_plugin(slurm, Path(directory, PLUGIN_NAME))
-        _put(plugin, Path(directory, PLUGIN_NAME).read_bytes())
-    for name in library_names():
-        _put(runtime.with_name(name), packaged(f"lib/{name}").read_bytes())
-    _put(runtime.with_name(OBSERVER_NAME), packaged(f"lib/{OBSERVER_NAME}").read_bytes(), 0o755)
-    _put_platforms(runtime.parent)
-    templates = packaged("site-config")
-    text = _read(config if config.exists() else templates / config.name)
-    _put(config, os.fsencode(with_settings(text, settings)))
-
-    def filled(name: str) -> str:
-        return Template(_read(templates / name)).substitute(
-            plugin=plugin, config=config, python=sys.executable, bin=prefix / "lib/perflow/bin"
-        )
-
-    existing = _read(plugstack) if plugstack.exists() else ""
-    _put(plugstack, os.fsencode(_with_plugin(existing, filled(plugstack.name))))
-    modulefile, units = prefix / "share/modulefiles/perflow", prefix / "lib/systemd/system"
-    _put(modulefile, os.fsencode(filled("modulefile")))
-    for unit in sorted(templates.glob("perflow-*")):
-        _put(units / unit.name, os.fsencode(filled(unit.name)))
-    # The modulefile puts this on PATH, rather than a folder that has our Python in it too.
-    command = prefix / "lib/perflow/bin/perflow"
-    _put(
-        command, os.fsencode(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -I -m perflow "$@"\n')
-    )
-    command.chmod(0o755)
-
-    values = parse_config(config)
+    values, command = parse_config(config), None
     if os.geteuid() != 0:
         _make_public_folder(Path(values["spool"]).parent)
     if shared:
         if values["store"]:
-            _make_store(Path(values["store"]), values["staff_group"])
-        for path in (Path(sys.executable), Path(__file__).parent, runtime.parent):
+            command = _make_store(Path(values["store"]), values["staff_group"])
+        for path in (Path(sys.executable), Path(__file__).parent, prefix / "lib/perflow"):
             if not is_open_to_all(path):
                 logger.warning(
                     "other users cannot reach %s, so their jobs will not be profiled. "
@@ -187,10 +209,11 @@ def install(
                 )
     return Installation(
         slurm.release,
-        plugstack,
+        prefix / "etc/plugstack.conf",
         config,
-        modulefile,
-        units,
+        prefix / "share/modulefiles/perflow",
+        prefix / UNITS,
         values["store"],
         values["spool"],
+        command,
     )

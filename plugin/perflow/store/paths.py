@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import grp
+import logging
 import os
 import pwd
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import BinaryIO
 
 from perflow.errors import PerFlowError
 
 STAFF_STORE_MODE = 0o3777
+_NFS_GROUPS = 16  # of AUTH_SYS
+
+
+class SquashedError(PerFlowError):
+    """The file server makes the caller someone else, as NFS's root_squash does to root."""
 
 
 def user_name(uid: int) -> str:
@@ -78,6 +84,8 @@ class Store:
             ) from None
         folders = [UserFolder(path) for path in paths]
         readable = [folder for folder in folders if folder.can_be_read()]
+        if len(readable) < len(folders) and len(os.getgroups()) > _NFS_GROUPS:
+            _warn_staff(self.root)
         return [folder for folder in readable if folder.owner() is not None]
 
 
@@ -172,8 +180,20 @@ class UserFolder:
         if not self.check().path.exists():
             with suppress(FileExistsError):
                 self.path.mkdir(0o750 if _hands_down_staff(root, staff_group) else 0o700)
+                self._refuse_if_squashed()
         self.check().close_to_others(staff_group)
         return self
+
+    def _refuse_if_squashed(self) -> None:
+        """Of a folder that the caller has just made."""
+        if (owner := self.owner()) not in (None, os.geteuid()):
+            with suppress(OSError):
+                self.path.rmdir()
+            raise SquashedError(
+                f"what {own_name()} writes in {self.path.parent} belongs to "
+                f"{user_name(owner or 0)}, as under root_squash, so its runs cannot be kept there. "
+                "Profile as another user, or set PERFLOW_STORE to a folder on a local disk."
+            )
 
     def close_to_others(self, staff_group: str | None = None) -> None:
         """Take away any access that a group other than the staff's has to the folder."""
@@ -248,3 +268,22 @@ def whole_file(path: Path, *, exclusive: bool = False) -> Iterator[BinaryIO]:
             temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@cache
+def _warn_staff(root: Path) -> None:
+    """Once, if the caller is in the store's group and its folders are shut all the same."""
+    status, groups = root.stat(), sorted(os.getgroups())
+    is_left_out = status.st_gid in groups[_NFS_GROUPS:] and status.st_gid != os.getegid()
+    if not is_left_out or not status.st_mode & stat.S_ISGID:
+        return
+    with suppress(KeyError, OSError):
+        for_staff = (path for path in root.iterdir() if path.lstat().st_mode & stat.S_IRGRP)
+        if not all(os.access(path, os.R_OK) for path in for_staff):
+            name = grp.getgrgid(status.st_gid).gr_name
+            logging.getLogger(__name__).warning(
+                "other users' runs are left out. You are in %d groups, and NFS tells its server "
+                "only of the first %d, which %s is not among. Run `newgrp %s` first, or have the "
+                "server look groups up itself, with manage-gids.",
+                *(len(groups), _NFS_GROUPS, name, name),
+            )

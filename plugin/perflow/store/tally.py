@@ -32,6 +32,8 @@ OUTCOMES = {
     "c": "no room in the spool",
     "f": "failed to start",
 }
+# In a user's spool, the folder of the steps that can never be delivered.
+ASIDE = "aside"
 _PREFIX = "tally.1."
 _DAY_S = 24 * 3600
 
@@ -56,7 +58,7 @@ def _files(spool: Path) -> dict[int, Path]:
 def count_waiting(spool: Path) -> int | None:
     """By names alone. None if the caller may not list every user's folder."""
     with suppress(OSError):
-        return sum(len(os.listdir(path)) for path in spool.glob("[0-9]*"))
+        return sum(len(set(os.listdir(path)) - {ASIDE}) for path in spool.glob("[0-9]*"))
     return None
 
 
