@@ -62,3 +62,11 @@ target_link_options(perflow_heap PRIVATE LINKER:-z,nodelete)
 install(TARGETS perflow_early perflow_grammar perflow_heap perflow_io perflow_mpi_sampler
         LIBRARY DESTINATION perflow/lib)
 install(TARGETS perflow-observer RUNTIME DESTINATION perflow/lib)
+
+# The pages need one file of Plotly's package, which is some 70 MB.
+if(SKBUILD)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  execute_process(COMMAND "${Python_EXECUTABLE}" -c "import plotly; print(plotly.__path__[0], end='')"
+                  OUTPUT_VARIABLE plotly_package)
+  install(FILES "${plotly_package}/package_data/plotly.min.js" DESTINATION perflow/lib)
+endif()

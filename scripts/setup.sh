@@ -93,19 +93,30 @@ download_node_tools() {
     fi
 }
 
-# Debian's sshd, which a test runs over pipes. Installing its package would start a server.
-download_sshd() {
-    local folder=$root/.cache/sshd libraries
+# Unpacks Debian's packages, $2 and on, into .cache/$1. Installing them would start their servers.
+download_server() {
+    local folder=$root/.cache/$1 package libraries=()
+    shift
     command -v apt-get >/dev/null || return 0
-    if [ ! -x "$folder/usr/sbin/sshd" ]; then
-        say "Unpacking Debian's sshd into .cache/sshd"
+    if [ ! -d "$folder/usr" ]; then
+        say "Unpacking Debian's $* into $folder"
         mkdir -p "$folder"
         as_root apt-get update -qq
-        (cd "$folder" && apt-get -o APT::Sandbox::User=root download -qq openssh-server &&
-            mv openssh-server_*.deb package.deb && dpkg-deb -x package.deb .)
+        (cd "$folder" && apt-get -o APT::Sandbox::User=root download -qq "$@")
+        for package in "$folder"/*.deb; do dpkg-deb -x "$package" "$folder"; done
     fi
-    mapfile -t libraries < <(dpkg-deb -f "$folder/package.deb" Depends | grep -oE '\blib[a-z0-9.+-]+')
+    for package in "$folder"/*.deb; do
+        mapfile -t -O ${#libraries[@]} libraries < <(dpkg-deb -f "$package" Depends |
+            grep -oE '\blib[a-z0-9.+-]+' | grep -v ^libjs)
+    done
     install_packages "${libraries[@]}"
+}
+
+# Debian 13 has promtool in a package of its own.
+download_prometheus() {
+    local names=(prometheus)
+    [ -z "$(apt-cache search --names-only '^promtool$' 2>/dev/null)" ] || names+=(promtool)
+    download_server prometheus "${names[@]}"
 }
 
 # Installs conda-forge's package $2 into .cache/$1. The tests of one that cannot be had skip.

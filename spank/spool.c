@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -54,13 +55,14 @@ int spool_take_place(const struct pf_config *config) {
         return -1;
     const int fd = openat(root, "collectors.lock", O_RDWR | O_CREAT | O_NOFOLLOW, 0600);
     close(root);
-    for (uint64_t place = 0; fd >= 0 && place < PLACES_PER_COLLECTOR * config->collectors;
+    if (fd < 0) /* The disk is full. No step can start there until a collector has made room. */
+        return memfd_create("collectors.lock", 0);
+    for (uint64_t place = 0; place < PLACES_PER_COLLECTOR * config->collectors;
          place++) {
         struct flock byte = {.l_type = F_WRLCK, .l_start = (off_t)place, .l_len = 1};
         if (fcntl(fd, F_OFD_SETLK, &byte) == 0)
             return fd;
     }
-    if (fd >= 0)
-        close(fd);
+    close(fd);
     return -1;
 }

@@ -74,7 +74,7 @@ def test_a_spool_that_is_read_only_or_fills(auto, apps, options):
 
 
 @needs_root
-@pytest.mark.parametrize("key", ["spool", "runtime", "kill_switch"])
+@pytest.mark.parametrize("key", ["spool", "runtime", "kill_switch", "python"])
 def test_a_file_system_that_hangs_costs_a_deadline(auto, apps, key):
     with hung(auto.folder / "disk") as disk, auto.site_settings(**{key: disk / "x"}):
         began = time.monotonic()

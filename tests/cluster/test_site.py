@@ -44,7 +44,7 @@ def test_a_sound_node_passes_with_a_real_step(cluster):
         ({"runtime": "/gone.so"}, "permissions", "/gone.so is missing"),
         ({"spool": "/tmp"}, "spool", "Others can write"),
         ({"spool": "/no/such/place"}, "spool", "No such file"),
-        ({"store": "/no/such/place"}, "store", "No such file"),
+        ({"store": "/no/such/place"}, "store", "does not exist"),
         ({"store": "/tmp", "staff_group": "games"}, "store", "not handed down"),
     ],
     ids=str,

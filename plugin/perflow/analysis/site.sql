@@ -20,6 +20,14 @@ FROM (SELECT unnest(omissions) AS reason FROM runs WHERE epoch(stored_at) > epoc
 GROUP BY reason
 ORDER BY 2 DESC, 1;
 
+-- name: site_waste
+-- Two kinds may cover the same hours.
+SELECT findings.kind, user_name, sum(cost_s * cpus_allocated) / 3600 AS core_hours
+FROM findings JOIN runs USING (run_id)
+WHERE epoch(stored_at) > epoch(now()) - $days * 86400 AND cost_s * cpus_allocated > 0
+GROUP BY ALL
+ORDER BY core_hours DESC, findings.kind, user_name;
+
 -- name: node_bytes
 SELECT coalesce(sum(node_bytes), 0)::BIGINT AS bytes FROM runs WHERE user_name = $user AND epoch(stored_at) > $since;
 

@@ -160,6 +160,12 @@ def main() -> None:
     except PerFlowError as error:
         _tell(str(error))
         sys.exit(error.exit_code)
+    except ModuleNotFoundError as error:
+        _tell(
+            f"this installation lacks {error.name}. PerFlow's package for compute nodes only "
+            "collects, so run this on a login node. Otherwise install PerFlow again."
+        )
+        sys.exit(1)
     except OSError as error:
         if not isinstance(error, BrokenPipeError):
             _tell(f"{explain(error)}. Check that the path exists, is yours to use, and has room.")

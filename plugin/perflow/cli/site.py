@@ -1,3 +1,4 @@
+import re
 import sys
 from pathlib import Path
 
@@ -6,6 +7,27 @@ import click
 from perflow.cli.options import format_option, print_records, print_rows
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
+_store_option = click.option(
+    "--store",
+    type=_FOLDER,
+    metavar="DIR",
+    help="The store, on shared storage. [default: each user's own]",
+)
+_slurm_prefix_option = click.option(
+    "--slurm-prefix",
+    type=_FOLDER,
+    metavar="DIR",
+    help="Where Slurm is installed. [default: where srun is]",
+)
+_staff_group_option = click.option(
+    "--staff-group", metavar="GROUP", help="A group that may read everyone's runs."
+)
+
+
+def _manual() -> dict[str, str]:
+    from perflow.cli.manual import man_pages
+
+    return man_pages(click.get_current_context().find_root().command)
 
 
 @click.group("site")
@@ -21,25 +43,15 @@ def command() -> None:
     required=True,
     help="Where to install. Every node needs it at this path.",
 )
-@click.option(
-    "--store",
-    type=_FOLDER,
-    metavar="DIR",
-    help="The store, on shared storage. [default: each user's own]",
-)
+@_store_option
 @click.option(
     "--spool",
     type=_FOLDER,
     metavar="DIR",
     help="The spool, on each node's disk. [default: /var/spool/perflow]",
 )
-@click.option(
-    "--slurm-prefix",
-    type=_FOLDER,
-    metavar="DIR",
-    help="Where Slurm is installed. [default: where srun is]",
-)
-@click.option("--staff-group", metavar="GROUP", help="A group that may read everyone's runs.")
+@_slurm_prefix_option
+@_staff_group_option
 def install_command(
     prefix: Path,
     store: Path | None,
@@ -55,9 +67,88 @@ def install_command(
     from perflow.site.install import install
     from perflow.site.plugin import find_slurm
 
+    slurm = find_slurm(slurm_prefix)
     print_installation(
-        install(prefix, find_slurm(slurm_prefix), store, spool, staff_group=staff_group)
+        install(prefix, slurm, store, spool, staff_group=staff_group, manual=_manual())
     )
+
+
+def _package_names(_: click.Context, __: click.Parameter, names: str | None) -> list[str] | None:
+    if names is None or names == "none":
+        return None if names is None else []
+    if not re.fullmatch(r"\w[\w.+-]*(,\w[\w.+-]*)*", names, re.ASCII):
+        raise click.BadParameter("Give packages' names with commas between them, or none.")
+    return names.split(",")
+
+
+@command.command("package")
+@click.option("--to", type=click.Choice(["deb", "rpm"]), required=True, help="The kind of package.")
+@click.option(
+    "-o", "--output", type=_FOLDER, metavar="DIR", required=True, help="Where to put them."
+)
+@_store_option
+@_staff_group_option
+@click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Your own perflow.conf, to go in the packages.",
+)
+@click.option(
+    "--shared-python",
+    type=_FOLDER,
+    default="/shared/perflow-python",
+    show_default=True,
+    metavar="DIR",
+    help="Where diskless nodes find the collector, on shared storage.",
+)
+@_slurm_prefix_option
+@click.option(
+    "--slurm-packages",
+    callback=_package_names,
+    metavar="NAMES",
+    help="Depend on any of these, or on none if Slurm is no package. [default: the usual names]",
+)
+@click.option(
+    "--build",
+    type=click.IntRange(1, 10**6),
+    default=1,
+    show_default=True,
+    metavar="N",
+    help="Raise it so that these upgrade earlier packages of the same PerFlow and Slurm.",
+)
+def package_command(
+    to: str,
+    output: Path,
+    store: Path | None,
+    staff_group: str | None,
+    config: Path | None,
+    shared_python: Path,
+    slurm_prefix: Path | None,
+    slurm_packages: list[str] | None,
+    build: int,
+) -> None:
+    """Make packages for login nodes, compute nodes and diskless nodes.
+
+    Each has its own Python, and installs in /opt/perflow with no network. Making them needs
+    micromamba, and access to conda-forge and PyPI or to your mirrors of them.
+    """
+    from perflow.render.site import print_packages
+    from perflow.site.packages.build import Order, make_packages
+    from perflow.site.plugin import find_slurm
+
+    order = Order(
+        to=to,
+        slurm=find_slurm(slurm_prefix),
+        slurm_packages=slurm_packages,
+        build=build,
+        config=config,
+        store=store,
+        staff_group=staff_group,
+        shared_python=shared_python.absolute(),
+        manual=_manual(),
+    )
+    print_packages(make_packages(order, output), output)
 
 
 @command.command("check")
@@ -91,9 +182,17 @@ def check_command(node: str | None, no_step: bool, output: str) -> None:
     metavar="N",
     help="How far back to look.",
 )
-@format_option
-def status_command(days: int, output: str) -> None:
-    """Show coverage, lost data, overhead, backlog and storage.
+@click.option(
+    "--format",
+    "output",
+    type=click.Choice(["table", "json", "csv", "prometheus"], case_sensitive=False),
+    default="table",
+    show_default=True,
+    help="How to print the result.",
+)
+@click.option("--by-user", is_flag=True, help="Label Prometheus's metrics with users' names.")
+def status_command(days: int, output: str, by_user: bool) -> None:
+    """Show coverage, lost data, overhead, waste, backlog and storage.
 
     Run it as a member of the staff group to see every user. Its CSV is the table of steps.
     """
@@ -104,13 +203,22 @@ def status_command(days: int, output: str) -> None:
     from perflow.store.catalog import Catalog
     from perflow.store.paths import Store
 
+    if by_user and output != "prometheus":
+        raise click.UsageError("--by-user goes with --format prometheus.")
     store = Store.locate(site_config()["store"] or None)
     status = site_status(
-        Catalog(store).connect({"runs", "processes", "hosts"}), store, site_config(), days
+        Catalog(store).connect({"runs", "processes", "hosts", "findings"}),
+        store,
+        site_config(),
+        days,
     )
     if output == "table":
         print_status(status)
     elif output == "json":
         print_json(status)
+    elif output == "prometheus":
+        from perflow.render.metrics import metrics_text
+
+        click.echo(metrics_text(status, by_user=by_user), nl=False)
     else:
         print_rows(output, ["outcome", "steps"], status.steps.items())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,10 +13,12 @@ from perflow.text import percent, plural, seconds, size
 if TYPE_CHECKING:
     from perflow.site.checks import Check
     from perflow.site.install import Installation
+    from perflow.site.packages.build import Made
     from perflow.site.status import Status
 
 _STYLES = {"warning": "yellow", "failed": "bold red"}
 _USERS_SHOWN = 10
+_KINDS_SHOWN = 5
 
 
 def print_installation(site: Installation) -> None:
@@ -39,6 +42,14 @@ def print_installation(site: Installation) -> None:
     say(f"2. On every compute node, for late profiles: {enable('collect')}", indent=2)
     say(f"3. On one host, for processing and retention: {enable('process')}", indent=2)
     say(f"4. Run: {Path(sys.executable).with_name('perflow')} site check", indent=2)
+
+
+def print_packages(made: list[Made], folder: Path) -> None:
+    say(f"Made in {folder}", "bold")
+    for each in made:
+        say(each.path.name, indent=2)
+        needs = f"{each.installed_bytes / 1e6:,.1f} MB installed, for glibc {each.glibc} or later"
+        say(f"{each.summary}. {needs}.", indent=4)
 
 
 def print_check(check: Check) -> None:
@@ -72,6 +83,16 @@ def _print_coverage(status: Status) -> None:
         say(f"Runs with programs that have no stacks: {reasons}.", indent=2)
     if runs.brief_processes:
         say(f"Brief processes that were only counted: {runs.brief_processes:,}.", indent=2)
+
+
+def _print_waste(status: Status) -> None:
+    by_kind: dict[str, float] = defaultdict(float)
+    for each in status.waste:
+        by_kind[each.kind] += each.core_hours
+    if kinds := sorted(by_kind, key=lambda kind: -by_kind[kind])[:_KINDS_SHOWN]:
+        heading("Waste: two kinds may cover the same hours")
+        rows = [[f"{by_kind[kind]:,.3f}", kind] for kind in kinds]
+        print_table(["CORE-HOURS", "FINDING"], rows, right=[0], indent=2)
 
 
 def _print_storage(status: Status) -> None:
@@ -119,6 +140,7 @@ def print_status(status: Status) -> None:
         + ". The kernel's work for each sample comes on top.",
         indent=2,
     )
+    _print_waste(status)
     heading("Backlog")
     if status.steps_in_spools is not None:
         say(

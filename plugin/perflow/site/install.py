@@ -7,6 +7,7 @@ import shlex
 import stat
 import sys
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 # Under the prefix.
 CONFIG, UNITS, COMMAND = "etc/perflow.conf", "lib/systemd/system", "lib/perflow/bin/perflow"
+MANUAL = "share/man"
 
 
 @dataclass(frozen=True)
@@ -123,8 +125,13 @@ def is_open_to_all(path: Path) -> bool:
     return all(part.stat().st_mode & stat.S_IXOTH for part in (path, *folders))
 
 
-def put_files(root: Path, prefix: Path, slurm: Slurm, python: str, config_text: str) -> None:
-    """All that is under `prefix` on a node. It is written below `root`, as for a package."""
+def put_files(
+    root: Path, prefix: Path, slurm: Slurm, python: str, config_text: str, manual: Mapping[str, str]
+) -> None:
+    """All that is under `prefix` on a node. It is written below `root`, as for a package.
+
+    `manual` has the man pages, by their file names.
+    """
     base = root / prefix.relative_to("/")
     libraries, plugin = base / "lib/perflow", prefix / "lib/perflow" / PLUGIN_NAME
     with tempfile.TemporaryDirectory() as directory:
@@ -147,6 +154,8 @@ def put_files(root: Path, prefix: Path, slurm: Slurm, python: str, config_text: 
     put(base / "share/modulefiles/perflow", os.fsencode(filled("modulefile")))
     for unit in sorted(templates.glob("perflow-*")):
         put(base / UNITS / unit.name, os.fsencode(filled(unit.name)))
+    for name, page in manual.items():
+        put(base / MANUAL / f"man{name[-1]}" / name, page.encode())
     # The modulefile puts this on PATH, rather than a folder that has our Python in it too.
     script = f'#!/bin/sh\nexec {shlex.quote(python)} -I -m perflow "$@"\n'
     put(base / COMMAND, os.fsencode(script), 0o755)
@@ -183,6 +192,7 @@ def install(
     *,
     staff_group: str | None = None,
     shared: bool = True,
+    manual: Mapping[str, str] | None = None,
 ) -> Installation:
     """Run again, it keeps the administrator's settings. `shared` makes a store for all users."""
     prefix = checked_path(prefix)
@@ -192,7 +202,7 @@ def install(
     chosen: dict[str, object] = {"python": sys.executable, "slurm_bin": slurm.bin}
     chosen |= {"staff_group": staff_group, "store": store, "spool": spool}
     text = config_text(config if config.exists() else None, prefix, chosen)
-    put_files(Path("/"), prefix, slurm, sys.executable, text)
+    put_files(Path("/"), prefix, slurm, sys.executable, text, manual or {})
 
     values, command = parse_config(config), None
     if os.geteuid() != 0:

@@ -42,6 +42,13 @@ class Omission:
 
 
 @dataclass(frozen=True)
+class Waste:
+    kind: str  # of finding
+    user_name: str
+    core_hours: float
+
+
+@dataclass(frozen=True)
 class UserStorage:
     user_name: str
     tables_bytes: int
@@ -67,6 +74,7 @@ class Status:
     steps_in_spools: int | None
     runs: Runs
     omissions: list[Omission]
+    waste: list[Waste]
     storage: list[UserStorage]
     unreadable_users: int
 
@@ -123,6 +131,7 @@ def site_status(connection: Connection, store: Store, config: dict[str, str], da
         steps_in_spools=sum(waiting) if waiting else None,
         runs=fetch(connection, Runs, "site_runs", days=days)[0],
         omissions=fetch(connection, Omission, "site_omissions", days=days),
+        waste=fetch(connection, Waste, "site_waste", days=days),
         storage=sorted((each for each in storage if each.bytes), key=lambda each: -each.bytes),
         unreadable_users=unreadable,
     )

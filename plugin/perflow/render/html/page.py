@@ -6,7 +6,6 @@ import hashlib
 import json
 from collections.abc import Sequence
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from markupsafe import Markup
 
 from perflow import text
 from perflow.analysis.flame import Tree
-from perflow.errors import PerFlowError
+from perflow.resources import packaged
 from perflow.store.schema import FORMAT_VERSION
 from perflow.symbols.names import short_name
 from perflow.tables.verdicts import PARTS
@@ -41,14 +40,6 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters |= {"seconds": text.seconds, "percent": text.percent, "short": short_name}
     return environment
-
-
-def _plotly() -> bytes:
-    """From its makers' package, which is not imported: that takes a while."""
-    spec = find_spec("plotly")
-    if not spec or not spec.origin:
-        raise PerFlowError("pages need the package plotly. Install PerFlow again with pip.")
-    return (Path(spec.origin).parent / "package_data/plotly.min.js").read_bytes()
 
 
 def _packed(content: bytes) -> str:
@@ -86,7 +77,7 @@ def _style() -> str:
 def render_page(name: str, scripts: Sequence[str], data: object, **context: object) -> str:
     """Without `scripts` it runs nothing. With them, its policy lets no other in the page run."""
     script = "".join((_HERE / f"static/{each}.js").read_text() for each in scripts)
-    plotly = _plotly() if scripts else b""
+    plotly = packaged("lib/plotly.min.js").read_bytes() if scripts else b""
     allowed = f"{_allowed(script.encode())} blob:" if scripts else "'none'"
     return (
         _templates()

@@ -1,0 +1,1 @@
+"""`perflow site package`: deb and rpm packages that bring their own Python."""
