@@ -97,7 +97,7 @@ def probe_event(item: str) -> EventProbe:
 
 
 def cpu_is_old() -> bool:
-    """It is an x86-64 without AVX or BMI2."""
+    """It is an x86-64 without AVX2 or BMI2."""
     function = _library().perflow_cpu_is_old
     function.restype = ctypes.c_bool
     return bool(function())

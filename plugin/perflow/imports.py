@@ -32,7 +32,7 @@ def why_duckdb_cannot_run() -> str | None:
             os._exit(0)
     if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) != -signal.SIGILL:
         return None
-    return "This CPU lacks AVX or BMI2, and this build of DuckDB cannot run without them."
+    return "This CPU lacks AVX2 or BMI2, and this build of DuckDB cannot run without them."
 
 
 def check_duckdb() -> None:

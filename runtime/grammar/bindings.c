@@ -88,7 +88,7 @@ EXPORT bool perflow_probe_event(const char *text, char *answer, size_t size) {
 /* Whether it lacks instructions that DuckDB's wheels use. */
 EXPORT bool perflow_cpu_is_old(void) {
 #ifdef __x86_64__
-    return !__builtin_cpu_supports("avx") || !__builtin_cpu_supports("bmi2");
+    return !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2");
 #else
     return false;
 #endif

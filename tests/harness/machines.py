@@ -18,8 +18,6 @@ KERNEL_ARGUMENTS = (
     "root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off nowatchdog no_timer_check "
     "systemd.default_device_timeout_sec=600"
 )
-# QEMU 7.2 gets AVX2's gathers wrong, and numpy uses them.
-CPU = "max,-avx2"
 
 
 def free_ports(count):
@@ -35,7 +33,7 @@ def free_ports(count):
 class Machine:
     """`image` is make-image's folder, `kit` a disk to read, and `ports` the link's two ends."""
 
-    def __init__(self, name, number, folder, image, kit, ports):
+    def __init__(self, name, number, cpu, folder, image, kit, ports):
         self.name, self.number, self._image, self._kit, self._ports = (
             name,
             number,
@@ -46,7 +44,7 @@ class Machine:
         self._disk, self._agent, self.console = (
             folder / f"{name}.{kind}" for kind in ("qcow2", "sock", "log")
         )
-        self._process = None
+        self._cpu, self._process = cpu, None
 
     def power_on(self):
         if not self._disk.exists():
@@ -57,7 +55,7 @@ class Machine:
         own, other = (f"127.0.0.1:{port}" for port in self._ports)
         options = [
             ("-accel", "tcg,thread=multi"),
-            ("-cpu", CPU),
+            ("-cpu", self._cpu),
             ("-smp", "2"),
             ("-m", "2048"),
             ("-display", "none"),

@@ -37,7 +37,7 @@ _ON_NODES = "perflow", "numpy", "pyarrow", "click", "rich", "elftools", "pyelfto
 _NOT_ON_NODES = [
     "bin/patchelf",
     *_under(_LIBRARY, "asyncio sqlite3 unittest _pyrepl xml xmlrpc curses wsgiref"),
-    *_under(f"{_LIBRARY}/lib-dynload", "_sqlite3* _curses* readline* _codecs_* _asyncio* _ssl*"),
+    *_under(f"{_LIBRARY}/lib-dynload", "_sqlite3* _curses* readline* _codecs_* _asyncio*"),
     *_under(f"{_PACKAGES}/numpy", "random polynomial fft testing"),
     *_under(f"{_PACKAGES}/pyarrow", "_acero* _csv* _dataset* _feather* _json* _orc*"),
     *_under(
