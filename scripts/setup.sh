@@ -119,12 +119,19 @@ download_prometheus() {
     download_server prometheus "${names[@]}"
 }
 
-# Installs conda-forge's package $2 into .cache/$1. The tests of one that cannot be had skip.
+# Installs conda-forge's packages, $2 and on, into .cache/$1. The tests of one that cannot be had skip.
 download_from_conda_forge() {
-    [ -d "$root/.cache/$1/bin" ] && return
-    say "Installing $2 into .cache/$1"
-    micromamba create -q -y -p "$root/.cache/$1" -c conda-forge "$2" >/dev/null ||
-        say "micromamba could not install $2"
+    [ -d "$root/.cache/$1/lib" ] && return
+    say "Installing ${*:2} into .cache/$1"
+    micromamba create -q -y -p "$root/.cache/$1" -c conda-forge "${@:2}" >/dev/null ||
+        say "micromamba could not install ${*:2}"
+}
+
+# RHEL 8's C library, and a C++ library that is no newer than RHEL 8's.
+download_old_glibc() {
+    local machine=64
+    [ "$(uname -m)" = x86_64 ] || machine=$(uname -m)
+    download_from_conda_forge glibc-2.28 "sysroot_linux-$machine=2.28" 'libstdcxx-ng<9'
 }
 
 # Takes such as python-3.8, python-3.14t or openjdk-21.

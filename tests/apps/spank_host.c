@@ -1,7 +1,10 @@
 /*
  * spank_host CONFIG SPEC COMMAND...: calls the plugin's hooks as slurmstepd does, for a step of two
  * tasks. slurmstepd itself cannot load a plugin that is built with AddressSanitizer.
+ * With HOST_CONTAINS set, task_exit runs in a pid namespace that then ends, as under Slurm's
+ * namespace/linux with contain_spank.
  */
+#include <sched.h>
 #include <slurm/spank.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -84,6 +87,20 @@ void slurm_error(const char *format, ...) {
 
 void slurm_info(const char *format, ...) __attribute__((alias("slurm_error")));
 
+static void end_task_contained(char **arguments) {
+    const pid_t outer = fork();
+    if (outer == 0) {
+        if (unshare(CLONE_NEWPID) != 0)
+            _exit(1);
+        if (fork() == 0)
+            slurm_spank_task_exit(NULL, 1, arguments);
+        else
+            wait(NULL);
+        _exit(0);
+    }
+    waitpid(outer, NULL, 0);
+}
+
 int main(int argc, char **argv) {
     command = argv + 3;
     command_length = argc - 3;
@@ -102,7 +119,11 @@ int main(int argc, char **argv) {
     }
     for (task = 0; task < TASKS; task++) {
         waitpid(pids[task], &status, 0);
-        slurm_spank_task_exit(NULL, 1, argv + 1);
+        if (getenv("HOST_CONTAINS"))
+            end_task_contained(argv + 1);
+        else
+            slurm_spank_task_exit(NULL, 1, argv + 1);
     }
+    slurm_spank_exit(NULL, 1, argv + 1);
     return WEXITSTATUS(status);
 }

@@ -104,7 +104,8 @@ def test_status_has_coverage_gaps_and_backlog(user, apps):
     delivered = sorted(cluster.node_files(), key=lambda path: path.stat().st_mtime)[:3]
     assert storage["samples_bytes"] == sum(path.stat().st_size for path in delivered)
     headings = [line.partition(":")[0] for line in text.splitlines()[1:] if line[:1].isalpha()]
-    assert headings == ["Coverage", "Lost", "Overhead", "Backlog", "Storage"]
+    waste = ["Waste"] if status["waste"] else []
+    assert headings == ["Coverage", "Lost", "Overhead", *waste, "Backlog", "Storage"]
 
 
 def test_two_clusters_on_one_store(user):

@@ -54,7 +54,7 @@ class Cluster:
     def __init__(self, folder, kit):
         ports = free_ports(2)
         self.head = Machine("head", 1, "max,-vaes", folder, IMAGE, kit, ports)
-        self.n1 = Machine("n1", 2, "max,-vaes,-avx2", folder, IMAGE, kit, ports[::-1])
+        self.n1 = Machine("n1", 2, "Westmere", folder, IMAGE, kit, ports[::-1])
         self.machines = self.head, self.n1
         self.manual = from_the_manual
 

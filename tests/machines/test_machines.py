@@ -31,7 +31,7 @@ def settle(machine):
 def let_timer_fire(machine, job):
     """The timer itself starts its service, sooner than it would have."""
     unit = f"perflow-{job}"
-    show = f"systemctl show --value -p ActiveState -p InvocationID -p InactiveEnterTimestampMonotonic {unit}"
+    show = f"systemctl show -p ActiveState,InactiveEnterTimestampMonotonic {unit}"
     wait_until(lambda: "activating" not in machine.run(show), timeout=900)
     before = machine.run(show)
     sooner = "[Timer]\\nOnActiveSec=1\\nRandomizedDelaySec=0\\nAccuracySec=1\\n"

@@ -30,13 +30,15 @@ _NEVER_USED = [
     *_under(_LIBRARY, "config-* ensurepip idlelib pydoc_data test tkinter turtle* venv"),
     *_under(f"{_LIBRARY}/lib-dynload", "_tkinter* _test* _ctypes_test* xx* _xx*"),
     *_under(_PACKAGES, "pip pip-* numpy/f2py numpy/_core/include pyarrow/include pyarrow/src"),
-    *_under(f"{_PACKAGES}/pyarrow", "_azurefs* _flight* _gcsfs* _hdfs* _s3fs* _substrait*"),
+    *_under(
+        f"{_PACKAGES}/pyarrow", "_azurefs* _flight* _gcsfs* _hdfs* _s3fs* _substrait* *_tests*"
+    ),
 ]
-# The collector needs the first three. The others are small, and let `perflow site check` run.
-_ON_NODES = "perflow", "numpy", "pyarrow", "click", "rich", "elftools", "pyelftools"
+# The collector needs numpy and pyarrow. The others are small, and let `perflow site check` run.
+_ON_NODES = "perflow", "numpy", "numpy.libs", "pyarrow", "click", "rich", "elftools", "pyelftools"
 _NOT_ON_NODES = [
     "bin/patchelf",
-    *_under(_LIBRARY, "asyncio sqlite3 unittest _pyrepl xml xmlrpc curses wsgiref"),
+    *_under(_LIBRARY, "asyncio sqlite3 unittest _pyrepl xmlrpc curses wsgiref"),
     *_under(f"{_LIBRARY}/lib-dynload", "_sqlite3* _curses* readline* _codecs_* _asyncio*"),
     *_under(f"{_PACKAGES}/numpy", "random polynomial fft testing"),
     *_under(f"{_PACKAGES}/pyarrow", "_acero* _csv* _dataset* _feather* _json* _orc*"),

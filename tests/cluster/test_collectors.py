@@ -1,0 +1,130 @@
+"""A node's collectors stay within bounds, and no step keeps its timer failing."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from harness.apps import ROOT, need
+from harness.faults import hung
+from harness.user import needs_root, wait_until
+from perflow.resources import runtime_library
+from perflow.site.plugin import SHARED_SOURCES
+from perflow.site.sweep import take_turns
+
+
+def collectors(cluster):
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if b"perflow.collect\0" + bytes(cluster.spool) in (process / "cmdline").read_bytes():
+                found.append(process)
+    return found
+
+
+def left_step(cluster, *command):
+    with cluster.site_settings(python="/nonexistent"):
+        cluster.srun("--perflow", *command)
+    (facts,) = cluster.spool.glob("*/*/step.facts")
+    return facts.parent
+
+
+def zero(path):
+    """As ext4 leaves a file whose size reached the disk, and whose data did not."""
+    path.write_bytes(bytes(path.stat().st_size))
+
+
+@needs_root
+def test_behind_a_hung_store_collectors_are_few_and_no_step_is_lost(auto):
+    with auto.site_settings(collectors=1, collector_mb=600), hung(auto.store):
+        auto.execute("salloc", "-Q", "sh", "-c", "for i in $(seq 12); do srun true; done")
+        found = collectors(auto)
+        assert len(found) == 9
+        wait_until(lambda: any("libarrow" in (each / "maps").read_text() for each in found))
+        assert sum("libarrow" in (each / "maps").read_text() for each in found) == 1
+        assert {os.getpriority(os.PRIO_PROCESS, int(each.name)) for each in found} == {19}
+        limits = {resource.prlimit(int(each.name), resource.RLIMIT_DATA)[0] for each in found}
+        assert limits == {600 << 20}
+    wait_until(lambda: not collectors(auto))
+    auto.perflow("collect")
+    assert auto.row("select count(*), count(distinct step_id) from runs") == (12, 12)
+
+
+def test_a_step_whose_facts_read_as_zeros_keeps_its_samples(cluster, apps):
+    folder = left_step(cluster, apps.split, 0.5)
+    zero(folder / "step.facts")
+    cluster.perflow("collect")
+    assert not folder.exists()
+    job, omissions = cluster.row("select job_id, omissions from runs")
+    assert (job, omissions) == (int(folder.name.split(".")[0]), ["facts_lost"])
+    assert "three_quarters" in cluster.perflow("report").stdout
+
+
+def test_a_step_that_is_all_zeros_is_set_aside_and_then_removed(cluster, apps):
+    folder = left_step(cluster, apps.split, 0.1)
+    for path in folder.iterdir():
+        zero(path)
+    assert "set aside" in cluster.perflow("collect").stderr
+    aside = folder.parent / "aside" / folder.name
+    assert (aside / "step.facts").exists()
+    assert "set aside" not in cluster.perflow("collect").stderr
+    os.utime(aside, (0, 0))
+    cluster.perflow("collect")
+    assert list(folder.parent.iterdir()) == []
+
+
+@needs_root
+def test_a_collector_that_dies_with_the_jobs_pid_namespace_is_replaced(user, apps):
+    need("srun")
+    if subprocess.run(["unshare", "--pid", "--fork", "true"]).returncode:
+        pytest.skip("this machine allows no pid namespace")
+    sources = [*ROOT.glob("spank/*.c"), *(ROOT / "runtime" / name for name in SHARED_SOURCES)]
+    host = apps.build("plain_spank_host", "spank_host.c", f"-I{ROOT}/runtime", *sources)
+    (slow := user.folder / "python").write_text(f'#!/bin/sh\nsleep 2\nexec {sys.executable} "$@"')
+    slow.chmod(0o755)
+    (user.folder / "conf").write_text(
+        f"runtime = {runtime_library()}\npython = {slow}\nslurm_bin = /nonexistent\n"
+        f"spool = {user.folder}/spool\ncollect_seconds = 1\n"
+    )
+    user.execute(host, f"config={user.folder}/conf", "freq=100", "true", env={"HOST_CONTAINS": 1})
+    wait_until(lambda: not list(user.folder.glob("spool/*/*/step.facts")))
+    assert user.value("select count(*) from runs") == 1
+
+
+def test_one_users_slow_work_does_not_hold_up_the_others():
+    turns, others_are_served = [], threading.Event()
+
+    def work(user):
+        turns.append(user)
+        if user == 0:
+            return not others_are_served.wait(30)
+        if min(turns.count(other) for other in (1, 2, 3)) >= 3:
+            others_are_served.set()
+        return True
+
+    assert take_turns([0, 1, 2, 3], work, at_once=2, again_s=0.02) == 1
+    assert turns.count(0) == 1
+
+
+@pytest.mark.parametrize("cpu", ["Nehalem", "max,-avx2"])
+def test_a_cpu_that_duckdb_cannot_run_on_is_named(cluster, cpu):
+    if os.uname().machine != "x86_64":
+        pytest.skip("it is x86-64's assembly")
+    cluster.store.mkdir(mode=0o700)
+    emulated = "env", "-u", "OPENBLAS_CORETYPE", need("qemu-x86_64"), "-cpu", cpu, sys.executable
+    result = cluster.execute(*emulated, "-m", "perflow", "sql", "select 42", code=None)
+    if result.returncode == 0:  # a build for any CPU
+        assert "42" in result.stdout
+        return
+    assert (result.returncode, "lacks AVX2 or BMI2" in result.stderr) == (1, True)
+    options = "--no-step", "--format=json"
+    checks = cluster.execute(
+        *emulated, "-m", "perflow", "site", "check", *options, code=None
+    ).stdout
+    assert "lacks AVX2" in json.dumps(json.loads(checks))
