@@ -1,0 +1,3 @@
+repo:
+  namespace: perflow
+  api: v2.0
