@@ -86,9 +86,9 @@ def test_the_node_package_collects_every_source_and_serves_live(debs, cluster, a
     assert {"three_quarters", "<genexpr>"} <= names
     assert files_in(root) == before
     command = root / PYTHON, "-I", "-m", "perflow"
-    assert (
-        "It is built for this Slurm" in cluster.execute(*command, "site", "check", code=None).stdout
-    )
+    with cluster.site_settings(store=cluster.store):
+        cluster.leave_idle()
+        assert "A step on n" in cluster.execute(*command, "site", "check", code=None).stdout
     assert "run this on a login node" in cluster.execute(*command, "report", code=1).stderr
 
 

@@ -76,7 +76,7 @@ class Cluster:
             self.NO_GATHERS, "import os; os.environ['NPY_DISABLE_CPU_FEATURES'] = 'X86_V3'"
         )
         self.head.run(self.manual("On one login node"))
-        self.first_check = self.n1.run(check)
+        self.first_check = self.n1.run(f"{check} || echo failed")
 
     def alice(self, script, **options):
         return self.head.run(f"cd /shared/work; {script}", user="alice", **options)

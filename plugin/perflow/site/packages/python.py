@@ -38,8 +38,7 @@ _NEVER_USED = [
 _ON_NODES = "perflow", "numpy", "numpy.libs", "pyarrow", "click", "rich", "elftools", "pyelftools"
 _NOT_ON_NODES = [
     "bin/patchelf",
-    *_under(_LIBRARY, "asyncio sqlite3 unittest _pyrepl xmlrpc curses wsgiref"),
-    *_under(f"{_LIBRARY}/lib-dynload", "_sqlite3* _curses* readline* _codecs_* _asyncio*"),
+    *_under(f"{_LIBRARY}/lib-dynload", "_sqlite3* _curses* readline*"),
     *_under(f"{_PACKAGES}/numpy", "random polynomial fft testing"),
     *_under(f"{_PACKAGES}/pyarrow", "_acero* _csv* _dataset* _feather* _json* _orc*"),
     *_under(
