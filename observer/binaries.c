@@ -191,6 +191,12 @@ static void record(struct binary *binary, const struct proc_mapping *first,
     PF_STORE(module->path, pf_spool_text(binary->path, strlen(binary->path)));
 }
 
+/* Slurm may delete these before the collector has read them. */
+static bool is_in_private_folder(const char *path) {
+    return pf_getenv_number((const char *const[]){"PERFLOW_IN_JOB_MOUNTS", NULL}) == 1 &&
+           (pf_after(path, "/tmp/") || pf_after(path, "/var/tmp/") || pf_after(path, "/dev/shm/"));
+}
+
 static struct binary *add(struct binary described, const struct stat *status) {
     struct binary *binary = count < MOST_BINARIES ? malloc(sizeof *binary) : NULL;
     described.path = binary ? strdup(described.path) : NULL;
@@ -200,7 +206,7 @@ static struct binary *add(struct binary described, const struct stat *status) {
     }
     struct stat ours;
     *binary = described;
-    binary->is_reachable = status &&
+    binary->is_reachable = status && !is_in_private_folder(binary->path) &&
                            pf_syscall(newfstatat, AT_FDCWD, binary->path, &ours, 0) == 0 &&
                            ours.st_dev == status->st_dev && ours.st_ino == status->st_ino;
     /* Root owns the system's files, and does not rebuild them for that. */

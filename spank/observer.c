@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 enum {
-    VARIABLES = 6,
+    VARIABLES = 7,
     LONGEST_VARIABLE = PATH_MAX + 32,
     PREPARING_MS = 1000 * (DEADLINE_S + 1),
     HIGHEST_FD = 4096,
@@ -89,8 +89,11 @@ static void execute(void *data) {
     snprintf(texts[3], LONGEST_VARIABLE, "PERFLOW_KEEP_ENVIRONMENT=%s", config->keep_environment);
     snprintf(texts[4], LONGEST_VARIABLE, "PERFLOW_STEP_SESSION=%d", step->stepd);
     snprintf(texts[5], LONGEST_VARIABLE, "PERFLOW_LAUNCH=%s", step->launch);
-    char *environment[VARIABLES + GPU_VARIABLES + 1] = {texts[0], texts[1], texts[2],
-                                                        texts[3], texts[4], texts[5]};
+    /* With contain_spank, it sees the job's private /tmp, which is deleted as the job ends. */
+    snprintf(texts[6], LONGEST_VARIABLE, "PERFLOW_IN_JOB_MOUNTS=%d",
+             mount_namespace() != step->mount_namespace);
+    char *environment[VARIABLES + GPU_VARIABLES + 1] = {texts[0], texts[1], texts[2], texts[3],
+                                                        texts[4], texts[5], texts[6]};
     leave_slurmstepd();
     umask(077);
     if (!become_user(launch->groups) || chdir("/") != 0 || !await_folder())

@@ -70,11 +70,12 @@ struct step {
     uid_t uid;
     gid_t gid;
     pid_t stepd;
-    uint64_t pid_namespace;  /* of slurmstepd, by its inode. The tasks may be in another. */
-    bool may_lose_collector; /* it is in another too */
-    uint32_t job, family;    /* the second is that of its array, if it is in one */
-    uint64_t gpu_minors;     /* a bit for each /dev/nvidiaN that a task may open */
-    bool are_gpus_confined;  /* there is one that a task may not */
+    uint64_t pid_namespace;   /* of slurmstepd, by its inode. The tasks may be in another. */
+    bool may_lose_collector;  /* it is in another too */
+    uint64_t mount_namespace; /* of slurmstepd */
+    uint32_t job, family;     /* the second is that of its array, if it is in one */
+    uint64_t gpu_minors;      /* a bit for each /dev/nvidiaN that a task may open */
+    bool are_gpus_confined;   /* there is one that a task may not */
     uint32_t task_count, forked_count, begun_count, ended_count;
     struct task_record tasks[];
 };
@@ -115,6 +116,7 @@ bool step_task_ended(spank_t spank);  /* true for the node's last task */
 void collector_run(spank_t spank);
 void collector_outlive_job(spank_t spank);
 uint64_t pid_namespace(void); /* the caller's, by its inode, or 0 */
+uint64_t mount_namespace(void);
 char *observer_path(void);
 void observer_prepare(void);
 void observer_start(spank_t spank);

@@ -57,8 +57,7 @@ int spool_take_place(const struct pf_config *config) {
     close(root);
     if (fd < 0) /* The disk is full. No step can start there until a collector has made room. */
         return memfd_create("collectors.lock", 0);
-    for (uint64_t place = 0; place < PLACES_PER_COLLECTOR * config->collectors;
-         place++) {
+    for (uint64_t place = 0; place < PLACES_PER_COLLECTOR * config->collectors; place++) {
         struct flock byte = {.l_type = F_WRLCK, .l_start = (off_t)place, .l_len = 1};
         if (fcntl(fd, F_OFD_SETLK, &byte) == 0)
             return fd;

@@ -13,9 +13,17 @@
 struct step *step;
 char step_problem[PF_MESSAGE_MAX];
 
+static uint64_t inode_of(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
 uint64_t pid_namespace(void) {
-    struct stat namespace;
-    return stat("/proc/self/ns/pid", &namespace) == 0 ? namespace.st_ino : 0;
+    return inode_of("/proc/self/ns/pid");
+}
+
+uint64_t mount_namespace(void) {
+    return inode_of("/proc/self/ns/mnt");
 }
 
 static const char *config_path(int argc, char **argv) {
@@ -81,6 +89,7 @@ static bool describe(spank_t spank, struct step *new, uint32_t step_id) {
         snprintf(new->name, sizeof new->name, "%u", step_id);
     new->stepd = getpid();
     new->pid_namespace = pid_namespace();
+    new->mount_namespace = mount_namespace();
     new->is_asked =
         read_variable(spank, SPEC_VARIABLE, new->spec, sizeof new->spec) || option_text();
     if (option_text())

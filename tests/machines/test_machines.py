@@ -239,7 +239,7 @@ def test_removal_leaves_nothing_and_jobs_go_on(machines):
     n1.run(machines.manual("On each compute node, to remove"))
     head.run(machines.manual("On each login node, to remove"))
     for machine in machines.machines:
-        assert machine.run("find /etc /opt /usr /var/lib /var/spool -ipath '*perflow*'") == ""
+        assert machine.run("find / -xdev -path /export -prune -o -ipath '*perflow*' -print") == ""
         assert machine.run("systemctl list-units --all --no-legend 'perflow*'") == ""
     assert machines.alice("srun hostname") == "n1\n"
     assert head.run("find /export/perflow/alice -name '*.parquet'")
