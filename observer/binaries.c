@@ -1,5 +1,6 @@
 #include "binaries.h"
 
+#include "base/environment.h"
 #include "maps.h"
 #include "unwind/elf_image.h"
 
