@@ -20,7 +20,13 @@ def test_a_job_is_judged_by_its_allocation_and_not_by_its_step(cluster, apps):
     script = f"srun -n1 --exact {apps.crowd} 1 0.6 300"
     job = cluster.sbatch(script, "--perflow", "-n4", "--mem=7G", "--time=10:00:00")
     (result,) = efficiency(cluster, job)
-    assert result["requested"] == {"nodes": 1, "cpus": 4, "memory_bytes": 7 << 30, "time_s": 36000}
+    assert result["requested"] == {
+        "nodes": 1,
+        "cpus": 4,
+        "memory_bytes": 7 << 30,
+        "time_s": 36000,
+        "gpus": None,
+    }
     assert result["used"]["memory_bytes"] == pytest.approx(310 * MIB, abs=15 * MIB)
     threads = cluster.value("select max(threads_per_core) from hosts")
     options = ["--ntasks=1", f"--cpus-per-task={threads}", "--mem=512M", "--time=00:05:00"]

@@ -45,7 +45,7 @@ def test_each_user_reads_their_own_runs_and_staff_read_all(site):
         None,
     )
     assert {each["user_name"] for each in status["storage"]} == {"nobody", "daemon"}
-    assert "1 user whose runs only staff" in first.perflow("site", "status").stdout
+    assert "1 user whose runs you cannot read" in first.perflow("site", "status").stdout
     assert list(site.store.glob("nobody/tallies/*.json"))
 
 

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from harness.apps import ROOT
+from perflow.resources import packaged
 from perflow.store.paths import Store
 
 EXAMPLE = ROOT / "tests/example_source"
@@ -43,6 +44,7 @@ def extended(tmp_path_factory):
         ["--install", "build", "--prefix", "plugin"],
     ):
         subprocess.run(["cmake", *arguments], cwd=tree, check=True, capture_output=True)
+    shutil.copy(packaged("lib/plotly.min.js"), tree / "plugin/perflow/lib")  # as pip's build does
     return tree
 
 

@@ -68,7 +68,9 @@ def _phase_table(phases: list[Phase], elapsed_s: float, cpus: int | None) -> Tab
         for each in notable
     ]
     columns = ["FROM", "TOOK", "CPUS BUSY", "PROGRAMS"]
-    return Table("Phases", columns, rows if rows[1:] else [], range(3), [3], leads=True)
+    # The wait for one program to start does not make its job a script.
+    has_several = sum(bool(each.programs) for each in notable) > 1
+    return Table("Phases", columns, rows if has_several else [], range(3), [3], leads=True)
 
 
 def _stage_table(stages: list[Stage], elapsed_s: float) -> Table:
