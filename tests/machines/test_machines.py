@@ -56,7 +56,8 @@ def test_site_check_passes_as_a_squashed_root_and_leaves_no_folder_of_its_own(ma
     assert "A step on n1 delivered" in machines.first_check
     assert "failed" not in machines.first_check
     assert "root" not in machines.head.run("ls /export/perflow").split()
-    assert "collector_mb" in machines.n1.run("man perflow.conf")
+    # By its path, or man would keep a copy in its own cache.
+    assert "collector_mb" in machines.n1.run("man -l $(man -w perflow.conf)")
 
 
 def test_a_step_on_two_kernels_is_one_run(machines):
