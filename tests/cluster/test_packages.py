@@ -37,7 +37,10 @@ def make(folder, to):
         pytest.skip("conda-forge's Python is not installed")
     need("srun")
     command = "perflow", "site", "package", "--to", to, "-o", "made", "--store", "/shared/a store"
-    User(folder).execute(*command, timeout=900, umask=0o077)
+    result = User(folder).execute(*command, timeout=900, umask=0o077, code=None)
+    if "micromamba failed" in result.stderr and os.uname().machine != "x86_64":
+        pytest.skip("conda-forge's Python is not installed")  # a mirror may have little for Arm
+    assert result.returncode == 0, result.stderr
     return folder / "made"
 
 
