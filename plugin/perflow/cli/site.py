@@ -74,8 +74,10 @@ def install_command(
 
 
 def _package_names(_: click.Context, __: click.Parameter, names: str | None) -> list[str] | None:
-    if names is None or names == "none":
-        return None if names is None else []
+    if names is None:
+        return None
+    if names == "none":
+        return []
     if not re.fullmatch(r"\w[\w.+-]*(,\w[\w.+-]*)*", names, re.ASCII):
         raise click.BadParameter("Give packages' names with commas between them, or none.")
     return names.split(",")

@@ -80,7 +80,7 @@ def main(folder: Path, terms: Terms) -> None:
     turns.limit_memory(terms.memory_mb)
     turns.yield_cpus_after(terms.wait_s)
     try:
-        has_turn = _collect(folder, terms)
+        was_ours = _collect(folder, terms)
     except PerFlowError as error:
         _answer(str(error))
     except MemoryError:
@@ -89,7 +89,7 @@ def main(folder: Path, terms: Terms) -> None:
         _answer(f"the collector failed with {error!r}.")
     else:
         _answer("done")
-        if has_turn:
+        if was_ours:
             from perflow.collect.delivery import deliver_leftovers
 
             deliver_leftovers([folder.parent])

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 _REMAINS_S = 3600
 # These may be over by the next try. A thread that cannot start raises a RuntimeError.
-_PASSING = PerFlowError, OSError, MemoryError, RuntimeError, ImportError
+_TEMPORARY = PerFlowError, OSError, MemoryError, RuntimeError, ImportError
 
 
 class SetAsideError(PerFlowError):
@@ -75,13 +75,13 @@ def deliver(folder: Path, *, wait: bool = True) -> list[str]:
         try:
             run_ids = collect_step(step := Step.read(folder))
         except Exception as error:
-            if isinstance(error, _PASSING) and not isinstance(error, SquashedError):
+            if isinstance(error, _TEMPORARY) and not isinstance(error, SquashedError):
                 raise
             from perflow.collect.salvage import set_aside
 
             # Trying again would only fail again, every ten minutes for ever.
-            is_ours = isinstance(error, SquashedError)
-            reason = str(error) if is_ours else f"collecting it failed with {error!r}."
+            is_squashed = isinstance(error, SquashedError)
+            reason = str(error) if is_squashed else f"collecting it failed with {error!r}."
             set_aside(folder, reason)
             raise SetAsideError(reason) from None
         if (spare := Path(step.text("spare") or "")).name.startswith(SPARE_PREFIX):

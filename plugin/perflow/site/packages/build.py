@@ -5,8 +5,8 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perflow.site import install
@@ -68,9 +68,9 @@ def _in(root: Path, path: Path | str) -> Path:
     return root / Path(path).relative_to("/")
 
 
-def _put_common_files(root: Path, order: Order) -> None:
+def _put_common_files(root: Path, order: Order, config_text: str) -> None:
     python = str(_PYTHON / PROGRAM)
-    install.put_files(root, PREFIX, order.slurm, python, _config_text(order), order.manual)
+    install.put_files(root, PREFIX, order.slurm, python, config_text, order.manual)
     for ours, systems in (
         (install.UNITS, "/usr/lib/systemd/system"),
         (install.MANUAL, "/usr/share/man"),
@@ -108,10 +108,12 @@ def _package(name: str, root: Path, order: Order) -> Package:
     )
 
 
-def _write_all(work: Path, order: Order) -> Iterator[Made]:
-    _put_common_files(work / "common", order)
+def _write_all(work: Path, order: Order, config_text: str) -> list[Made]:
+    _put_common_files(work / "common", order, config_text)
     logger.info("Fetching Python, and the packages in the lock file")
     fetch_python(work / "python", _PYTHON)
+    _, write = _WRITERS[order.to]
+    made: dict[str, Made] = {}
     for name in _SUMMARIES:
         logger.info("Making %s", name)
         root = Path(shutil.copytree(work / "common", work / name, symlinks=True))
@@ -120,22 +122,23 @@ def _write_all(work: Path, order: Order) -> Iterator[Made]:
         else:
             copy_python(work / "python", _in(root, _PYTHON), _PYTHON, for_nodes=name == _NODE)
         package = _package(name, root, order)
-        size = package.bytes
-        yield Made(_WRITERS[order.to][1](package, work), size, package.summary, package.glibc)
+        size = package.bytes  # before a deb's control files are added
+        made[name] = Made(write(package, work), size, package.summary, package.glibc)
     archive = work / f"perflow-python-{VERSION}-{os.uname().machine}.tar.gz"
     options = "--owner=0", "--group=0", "--use-compress-program=gzip -1"
     run_tool("tar", "-cf", archive, *options, "-C", _in(work / _FULL, _PYTHON), ".")
-    yield Made(archive, size, f"For {_DISKLESS}: unpack it in {order.shared_python}", package.glibc)
+    summary = f"For {_DISKLESS}: unpack it in {order.shared_python}"
+    return [*made.values(), replace(made[_FULL], path=archive, summary=summary)]
 
 
 def make_packages(order: Order, output: Path) -> list[Made]:
     """None reaches `output` unless all can be made."""
     require(_WRITERS[order.to][0], "micromamba", "strip", "tar")
-    _config_text(order)
+    config_text = _config_text(order)
     output.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=output).close()
+    tempfile.TemporaryFile(dir=output).close()  # so that it fails now if it cannot write there
     with tempfile.TemporaryDirectory(prefix="perflow-package-") as work:
-        made = list(_write_all(Path(work), order))
+        made = _write_all(Path(work), order, config_text)
         for each in made:
             shutil.move(each.path, output / each.path.name)
     return made

@@ -111,15 +111,6 @@ def copy_python(folder: Path, target: Path, final_place: Path, *, for_nodes: boo
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.hardlink_to(file.resolve())
     # With all bytecode in the package, root's commands leave nothing behind when it is removed.
-    run_tool(
-        *(
-            folder / PROGRAM,
-            "-I",
-            "-B",
-            "-m",
-            "compileall",
-            "-qq",
-            "-j0",
-        ),
-        *("--invalidation-mode=unchecked-hash", "-s", target, "-p", final_place, target / "lib"),
-    )
+    compileall = folder / PROGRAM, "-I", "-B", "-m", "compileall", "-qq", "-j0"
+    paths = "-s", target, "-p", final_place, target / "lib"
+    run_tool(*compileall, "--invalidation-mode=unchecked-hash", *paths)
