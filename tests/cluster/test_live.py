@@ -35,7 +35,13 @@ def test_the_rank_that_waits_for_something_else_is_pointed_out(cluster, apps):
     cluster.wait_for(job)
     query = "select rank, call from mpi_operations where unfinished > 0 and wall_s > 2 order by 1"
     assert cluster.sql(query) == [(0, "MPI_Barrier"), (1, "MPI_Recv"), (2, "MPI_Barrier")]
-    assert cluster.value("select parallel_efficiency from verdicts") < 0.1
+    # The start-up is useful time, and how long it takes depends on the host. The hang is not.
+    overlaps = cluster.sql("""
+        select useful_s + wall_s - elapsed_s
+        from rank_verdicts join mpi_operations using (run_id, rank) join verdicts using (run_id)
+        where unfinished > 0 and wall_s > 2""")
+    assert len(overlaps) == 3
+    assert max(overlaps) < (0.5,)
 
 
 def test_the_rank_that_never_arrives_is_pointed_out_with_its_function(cluster, apps):

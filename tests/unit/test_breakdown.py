@@ -1,5 +1,7 @@
 """The split of a rank's time, the sharing of pauses, and whom to blame."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -22,6 +24,24 @@ def one_thread(elapsed_s, sampled, **row):
     row = dict.fromkeys([*TIMES, "user_s", "system_s", "waiting_for_cpu_s"], 0.0) | row
     thread = thread_time(row, ThreadSeconds(zeros | sampled, zeros | sampled, zeros))
     return rank_time({"rank": 0, "elapsed_s": elapsed_s}, [thread], elapsed_s, 1, 0)
+
+
+@pytest.mark.parametrize("slowdown", [1, 3])
+def test_workers_that_wait_for_each_other_do_not_fill_their_cores(slowdown):
+    """On two cores, one works for 6 s, and three for 1 s each. Others may take the cores too."""
+    zeros = dict.fromkeys(CATEGORIES, 0.0)
+
+    def worker(work_s, share_s, waiting_s):
+        row = dict.fromkeys(TIMES, 0.0) | {"user_s": work_s, "system_s": 0.0}
+        row["waiting_for_cpu_s"] = (work_s + waiting_s) * slowdown - work_s
+        seconds = ThreadSeconds(zeros | {"compute": work_s}, zeros | {"compute": share_s}, zeros)
+        return thread_time(row, seconds)
+
+    workers = [worker(6, 5.5, 1), *[worker(1, 0.5, 1)] * 3]
+    rank = rank_time({"rank": 0, "elapsed_s": 7 * slowdown}, workers, 7 * slowdown, 2, 0)
+    assert replace(rank, cores=2, is_crowded=True).useful_s == approx(
+        (4.5 * slowdown, 6 * slowdown)
+    )
 
 
 def test_each_part_of_a_known_thread():

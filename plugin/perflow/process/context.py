@@ -40,6 +40,7 @@ class RankNotes:
     mpi_s: float = 0
     setup_s: float = 0  # in starting and ending MPI, which efficiencies leave out
     largest_team: int = 0  # of the threads or workers that share a notable part of its work
+    is_crowded: bool = False  # it has a pool with more workers than CPUs
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ _NOTABLE = 0.1
 class Pool:
     rank: int
     workers: list[Row]
-    cores: int  # that its workers could have kept busy
+    together: int  # the most workers that were alive at a time
+    cpus: int | None  # that they might run on
 
 
 def _parent_pid(row: Row, processes: list[Row]) -> int | None:
@@ -54,4 +55,4 @@ def find_pools(processes: list[Row], threads: dict[int, list[Row]]) -> Iterator[
         is_notable = sum(map(cpu_seconds, workers)) >= _NOTABLE * rank_s[rank]
         if together > 1 and is_notable and _is_busy(busiest, threads[busiest["process_id"]]):
             cpus = {cpu for row in workers for cpu in row["cpus"] or ()}
-            yield Pool(rank, workers, min(together, len(cpus) or together))
+            yield Pool(rank, workers, together, len(cpus) or None)

@@ -123,6 +123,7 @@ class RankTime:
     asleep_s: float  # blocked anywhere, not started yet, or over
     absent_s: float  # not started yet, or over
     stolen_s: float  # of its waiting for a CPU, what a virtual machine's host took
+    is_crowded: bool = False  # its own workers take turns on its cores
 
     @property
     def kernel_s(self) -> float:
@@ -146,7 +147,13 @@ class RankTime:
     @property
     def useful_s(self) -> tuple[float, float]:
         """Outside MPI and not spinning: the mean of its cores, and the most."""
-        return self._over_cores([thread.work_s + thread.delayed_s for thread in self.threads])
+        if not self.is_crowded:
+            return self._over_cores([thread.work_s + thread.delayed_s for thread in self.threads])
+        # A core is counted already while one worker waits for another. So only the moments in
+        # which none had a CPU make their work longer.
+        awake_s = self.life_s + self.absent_s - self.asleep_s
+        stretch = _ratio(awake_s, awake_s - self.parts["waiting_for_cpu_s"])
+        return self._over_cores([thread.work_s * stretch for thread in self.threads])
 
     @property
     def work_s(self) -> float:

@@ -1,6 +1,7 @@
 """A run's time by part, and the POP efficiencies."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from statistics import fmean
 
 from perflow.process.context import RunContext
@@ -51,9 +52,8 @@ def _rank_times(
         notes = run.ranks[row["rank"]]
         cores = max(notes.largest_team, shares.ranks[row["rank"]].sustained_threads)
         own = threads[row["rank"]]
-        times.append(
-            rank_time(row, own, elapsed_s, cores, notes.setup_s, stolen.get(row["host"], 0))
-        )
+        time = rank_time(row, own, elapsed_s, cores, notes.setup_s, stolen.get(row["host"], 0))
+        times.append(replace(time, cores=cores, is_crowded=True) if notes.is_crowded else time)
     return times
 
 

@@ -66,8 +66,9 @@ class ObserverSummarizer(Summarizer):
             for row in pool.workers:
                 row["pool"] = number
             notes = self.run.ranks[pool.rank]
-            cores = min(pool.cores, cpus[pool.workers[0]["host"]] or pool.cores)
+            cores = min(filter(None, (pool.together, pool.cpus, cpus[pool.workers[0]["host"]])))
             notes.largest_team = max(notes.largest_team, cores)
+            notes.is_crowded |= cores < pool.together
 
     def _add_programs(self) -> None:
         facts, by_program = self.run.facts, defaultdict(list)
