@@ -39,6 +39,7 @@ add_executable(perflow-observer ${observer_sources} runtime/sampling/plan.c runt
 target_link_options(perflow-observer PRIVATE LINKER:--wrap=__libc_start_main LINKER:--no-as-needed)
 target_link_libraries(perflow-observer PRIVATE -l:libdl.so.2) # where dlopen is, before glibc 2.34
 
+add_subdirectory(tools/memory_sampler)
 add_subdirectory(tools/trace)
 
 # A probe saves only the general registers, so it must call no helper of the compiler's.

@@ -38,10 +38,11 @@ static void ring(char **arguments) {
                                         .data_head = 8UL * START + sizeof words};
     struct pf_access_sample sample;
     uint64_t lost = 0;
-    REQUIRE(pf_ring_next(&page, (char *)data, sizeof data, &sample, &lost) && lost == 5);
+    REQUIRE(pf_ring_next(&page, (char *)data, sizeof data, &sample, sizeof sample, &lost) &&
+            lost == 5);
     REQUIRE(sample.ip == 0x401000 && sample.time_ns == 77 && sample.address == 0x7f00);
     REQUIRE(sample.cpu == 3 && sample.latency == 250 && sample.source == 0x68100142);
-    REQUIRE(!pf_ring_next(&page, (char *)data, sizeof data, &sample, &lost));
+    REQUIRE(!pf_ring_next(&page, (char *)data, sizeof data, &sample, sizeof sample, &lost));
     REQUIRE(page.data_tail == page.data_head);
 }
 

@@ -64,14 +64,22 @@ bool pf_load_latency_event(const char *pmu, uint64_t period, uint64_t least_cycl
     return true;
 }
 
+bool pf_own_load_latency_event(uint64_t period, uint64_t least_cycles, struct perf_event_attr *attr,
+                               struct perf_event_attr *leader) {
+    return pf_load_latency_event("/sys/bus/event_source/devices/cpu", period, least_cycles, attr,
+                                 leader) ||
+           pf_load_latency_event("/sys/bus/event_source/devices/cpu_core", period, least_cycles,
+                                 attr, leader);
+}
+
 static void copy_out(void *to, const char *data, size_t bytes, uint64_t at, size_t length) {
     const size_t first = pf_min(length, bytes - at % bytes);
     memcpy(to, data + at % bytes, first);
     memcpy((char *)to + first, data, length - first);
 }
 
-bool pf_ring_next(struct perf_event_mmap_page *page, const char *data, size_t bytes,
-                  struct pf_access_sample *sample, uint64_t *lost) {
+bool pf_ring_next(struct perf_event_mmap_page *page, const char *data, size_t bytes, void *sample,
+                  size_t sample_bytes, uint64_t *lost) {
     const uint64_t head = PF_LOAD(page->data_head);
     uint64_t tail = page->data_tail;
     bool is_sample = false;
@@ -79,9 +87,9 @@ bool pf_ring_next(struct perf_event_mmap_page *page, const char *data, size_t by
         struct perf_event_header header;
         copy_out(&header, data, bytes, tail, sizeof header);
         is_sample =
-            header.type == PERF_RECORD_SAMPLE && header.size >= sizeof header + sizeof *sample;
+            header.type == PERF_RECORD_SAMPLE && header.size >= sizeof header + sample_bytes;
         if (is_sample) {
-            copy_out(sample, data, bytes, tail + sizeof header, sizeof *sample);
+            copy_out(sample, data, bytes, tail + sizeof header, sample_bytes);
         } else if (header.type == PERF_RECORD_LOST) {
             uint64_t id_and_count[2];
             copy_out(id_and_count, data, bytes, tail + sizeof header, sizeof id_and_count);

@@ -10,8 +10,6 @@
 #include "spool/spool.h"
 
 enum {
-    DEFAULT_PERIOD = 4000,
-    DEFAULT_CYCLES = 10,
     DEFAULT_BUFFERED = 4096,
     /* As for samples: after the first few parts of the section, each doubles the period. */
     PARTS = 32,
@@ -41,14 +39,10 @@ static bool can_open(void) {
 }
 
 void pf_accesses_configure(void) {
-    const uint64_t period = setting("PERFLOW_MEM_PERIOD", DEFAULT_PERIOD);
-    const uint64_t cycles = setting("PERFLOW_MEM_LATENCY", DEFAULT_CYCLES);
+    const uint64_t period = setting("PERFLOW_MEM_PERIOD", PF_DEFAULT_LOAD_PERIOD);
+    const uint64_t cycles = setting("PERFLOW_MEM_LATENCY", PF_DEFAULT_LOAD_CYCLES);
     enum pf_access_kind kind = PF_ACCESS_LOAD;
-    if (!(pf_load_latency_event("/sys/bus/event_source/devices/cpu", period, cycles, &event,
-                                &leader) ||
-          pf_load_latency_event("/sys/bus/event_source/devices/cpu_core", period, cycles, &event,
-                                &leader)) ||
-        !can_open()) {
+    if (!pf_own_load_latency_event(period, cycles, &event, &leader) || !can_open()) {
         event = pf_page_fault_event();
         leader.size = 0;
         kind = can_open() ? PF_ACCESS_PAGE_FAULT : PF_ACCESS_NONE;
@@ -112,8 +106,8 @@ void pf_accesses_drain(struct pf_sampler *sampler) {
     uint64_t lost = 0;
     /* No more than a ring's worth: writing to the spool makes page faults of its own. */
     const uint64_t until = PF_LOAD(page->data_head);
-    while (page->data_tail < until &&
-           pf_ring_next(page, (char *)page + pf_page_bytes(), accesses->bytes, &sample, &lost))
+    while (page->data_tail < until && pf_ring_next(page, (char *)page + pf_page_bytes(),
+                                                   accesses->bytes, &sample, sizeof sample, &lost))
         if (!pf_spool_holds(sample.address))
             record(sampler, &sample);
     pf_heap_unlock();
