@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 import pytest
 from pytest import approx
 
-from harness.apps import line_of
+from harness.apps import line_of, need
 from harness.instrument import APPS, C_CALLS, EVERYTHING, Lab, only
 from harness.mpi import mpirun, on_each_mpi
 from harness.steal import timed
@@ -229,3 +229,20 @@ def test_a_program_whose_tmpdir_is_emptied_keeps_its_run(lab):
     copy = lab.instrument(lab.build("lives.c", "-lm"), EVERYTHING)
     lab.execute(copy.path, "tidies")
     assert (calls_by_name(lab)["step"], spooled(lab)) == (12, [])
+
+
+def test_genhtml_reads_the_coverage(lab):
+    copy = lab.instrument(lab.build("calls.c"), "--mode=coverage")
+    lab.execute(copy.path, code=3)
+    lab.perflow("export", "--to=lcov", "-o", "coverage.info")
+    lines = (lab.folder / "coverage.info").read_text().splitlines()
+    counts = (line.removeprefix("FNDA:").split(",") for line in lines if line.startswith("FNDA:"))
+    ran = {name: count == "1" for count, name in counts}
+    assert only(ran, C_CALLS) == {name: bool(calls) for name, calls in C_CALLS.items()}
+    said = lab.execute(need("genhtml"), "coverage.info", "-o", "html")
+    assert f"({sum(ran.values())} of {len(ran)} functions)" in said.stdout
+    assert "WARNING" not in said.stderr
+    lab.profile("true")
+    refusal = lab.perflow("export", "--to=lcov", "-o", "coverage.info", code=1).stderr
+    assert "--mode coverage" in refusal
+    assert (lab.folder / "coverage.info").read_text().splitlines() == lines

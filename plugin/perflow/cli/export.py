@@ -16,13 +16,14 @@ from perflow.cli.options import (
     run_argument,
     time_option,
 )
-from perflow.errors import UsageError
+from perflow.errors import PerFlowError, UsageError
 
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import BinaryIO
 
     from perflow.analysis.query import Connection
+    from perflow.analysis.regions import Instrumented
     from perflow.analysis.scope import Scope
     from perflow.analysis.stacks import Stacks
 
@@ -36,6 +37,7 @@ _FORMATS = {
     "chrome": "Perfetto",
     "hatchet": "hatchet.GraphFrame.from_literal",
     "memaxes": "MemAxes",
+    "lcov": "genhtml",
     "perflow": "perflow import",
 }
 
@@ -63,6 +65,23 @@ def _export_memaxes(store: Connection, scope: Scope, folder: Path) -> None:
     found, accesses = sampled_accesses(store, scope)
     write_memaxes(accesses, found.topology or topology("unknown", found.cpus or [0]), folder)
     tell(f"wrote the folder {folder}, for MemAxes.")
+
+
+def _coverage(store: Connection, run_id: str) -> tuple[list[Instrumented], list[Instrumented]]:
+    from perflow.analysis.regions import coverage
+
+    ran, idle = ([f for f in side if f.kind == "function"] for side in coverage(store, run_id))
+    lineless = sum(not (each.file and each.line) for each in ran + idle)
+    if lineless == len(ran + idle):
+        raise PerFlowError(
+            f"run {run_id} has no instrumented function with a source line. Build with -g, and run "
+            "the copy that `perflow instrument --mode coverage` writes."
+        )
+    if lineless:
+        tell(
+            f"{lineless:,} of {len(ran + idle):,} functions have no source line, and are left out."
+        )
+    return ran, idle
 
 
 @click.command("export", epilog=RUN_HELP)
@@ -96,9 +115,9 @@ def command(
     from perflow.analysis.stacks import Stacks
     from perflow.output import written
 
-    if kind == "perflow" and (rank, thread) != (None, None):
-        raise UsageError("--to perflow writes a whole run. Leave out --rank and --thread.")
-    if native and (kind in ("perflow", "chrome", "memaxes") or time == "wall"):
+    if kind in ("perflow", "lcov") and (rank, thread) != (None, None):
+        raise UsageError(f"--to {kind} writes a whole run. Leave out --rank and --thread.")
+    if native and (kind in ("perflow", "chrome", "memaxes", "lcov") or time == "wall"):
         raise UsageError(
             "--native has only CPU time by stack. Leave it out, or use --to speedscope."
         )
@@ -115,6 +134,10 @@ def command(
             from perflow.formats.bundle import write_bundle
 
             write_bundle(store, run, file)
+        elif kind == "lcov":
+            from perflow.formats.lcov import write_lcov
+
+            write_lcov(*_coverage(store, run.run_id), file)
         else:
             _stack_writer(kind)(Stacks(store, run, Scope(run.run_id, rank, thread), time), file)
     if str(path) != "-":
