@@ -49,6 +49,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "ranks": scale.ranks,
     "tenfold": scale.samples_and_threads,
     "trace": traces.figures,
+    "trace-reader": traces.reader,
     "page": scale.page,
     "bytes": scale.bytes_of_a_sample,
 }

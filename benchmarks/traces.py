@@ -14,12 +14,13 @@ from pathlib import Path
 
 from isal import igzip_lib
 
-from bench import Bench
+from bench import Bench, said
 from figures import HERE, Figure, ratios
 from perflow.trace import records
-from perflow.trace.engine import BLOCK_BYTES, Pass, Tallies
+from perflow.trace.engine import BLOCK_BYTES, Pass
 from perflow.trace.records import RECORD
 from perflow.trace.settings import AnalysisSettings
+from perflow.trace.tallies import Tallies
 
 _RECORDED = 2_500_000
 _THREADS = 2
@@ -31,7 +32,7 @@ _PAIRS = 6
 
 def _recorded_body(bench: Bench, folder: Path) -> bytes:
     """Python's start-up, whose code is large and irregular. It is packed as DynamoRIO packs."""
-    limits = "--skip-records", 500_000, "--max-records", _RECORDED
+    limits = "--skip-records", 500_000, "--max-records", _RECORDED, "--stop-at-limit"
     program = sys.executable, "-c", "pass"
     bench.perflow(folder / "store", "trace", "record", "-o", folder, *limits, "--", *program)
     (path,) = folder.glob("*.gz")
@@ -162,12 +163,48 @@ def _balancing(bench: Bench, files: list[Path]) -> Iterator[Figure]:
         yield Figure("  wall time added to whole threads", added, "%", target)
 
 
-def figures(bench: Bench) -> Iterator[Figure]:
+_READ = """
+import sys, time, perflow, pyarrow
+began = time.perf_counter()
+rows = sum(len(batch) for batch in perflow.read_trace(sys.argv[1], int(sys.argv[2]) or None))
+print("rate", rows / (time.perf_counter() - began) / 1e6)
+print("peak", next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
+"""
+
+
+def _reader(bench: Bench, short: list[Path], long: list[Path]) -> Iterator[Figure]:
+    """`perflow.read_trace` in a process of its own, so that its peak is its own too."""
+    seen: dict[str, list[float]] = defaultdict(list)
+    for _ in range(bench.rounds):
+        seen["isal"].append(
+            _THREADS * _SHORT * _RECORDED / _wall_s(_inflate_with_isal, short) / 1e6
+        )
+        for name, files, cores in (("short", short, 0), ("cores", short, 2), ("long", long, 0)):
+            output = bench.cost(sys.executable, "-c", _READ, files[0].parent, cores).output
+            seen[name] += said("rate", output)
+            seen[f"{name} peak"] += [kib * 1024 / 1e6 for kib in said("peak", output)]
+    yield Figure("the Arrow reader: million records a second", seen["short"], "", at_least=20)
+    yield Figure("  on 2 simulated cores", seen["cores"], "", at_least=20)
+    yield Figure("  its time / ISA-L alone", ratios(seen["isal"], seen["short"]), "")
+    yield Figure("  peak memory at 100 M records", seen["short peak"], "MB")
+    growth = ratios(seen["long peak"], seen["short peak"])
+    yield Figure("  at 600 M / at 100 M", growth, "", at_most=1.1)
+
+
+def _traces(bench: Bench) -> tuple[list[Path], list[Path]]:
     if not shutil.which("valgrind"):
         raise FileNotFoundError("valgrind")
     folder = bench.empty("traces")
     body = _recorded_body(bench, folder)
-    short, long = _repeat(body, _SHORT, folder / "short"), _repeat(body, _LONG, folder / "long")
+    return _repeat(body, _SHORT, folder / "short"), _repeat(body, _LONG, folder / "long")
+
+
+def reader(bench: Bench) -> Iterator[Figure]:
+    yield from _reader(bench, *_traces(bench))
+
+
+def figures(bench: Bench) -> Iterator[Figure]:
+    short, long = _traces(bench)
     yield from _speed(bench, short, long)
-    shutil.rmtree(folder / "long")
+    shutil.rmtree(long[0].parent)
     yield from _balancing(bench, short)

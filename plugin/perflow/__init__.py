@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     import os
 
     import duckdb
+    import pyarrow
 
-__all__ = ["PerFlowError", "connect", "region", "snapshot"]
+__all__ = ["PerFlowError", "connect", "read_trace", "region", "snapshot"]
 
 
 def connect(store: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyConnection:
@@ -28,3 +29,17 @@ def connect(store: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyConne
     from perflow.store.paths import Store
 
     return fresh_catalog(Store.locate(store)).connect()
+
+
+def read_trace(path: str | os.PathLike[str], cores: int | None = None) -> pyarrow.RecordBatchReader:
+    """Return a memory trace's instructions and accesses, as Arrow batches to read once.
+
+    `path` is as for `perflow trace analyze`. Each batch has one thread's next records, and the
+    threads come one after the other. With `cores`, it has the next of one simulated core instead.
+    The columns are core, pid, tid, kind, pc, address and size.
+    """
+    from pathlib import Path
+
+    from perflow.trace import reader
+
+    return reader.read_trace(Path(path), cores)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from perflow.errors import PerFlowError
 
-_FORWARDED = {
+FORWARDED = {
     signal.SIGTERM,
     signal.SIGHUP,
     signal.SIGINT,
@@ -82,7 +82,7 @@ def run_in_foreground(
     on_start: Callable[[int], None] | None = None,
 ) -> Ended:
     """`on_start` is given the command's pid."""
-    awaited = {signal.SIGCHLD, *_FORWARDED}
+    awaited = {signal.SIGCHLD, *FORWARDED}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # ignored, it would discard the exit status
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     try:
@@ -93,11 +93,11 @@ def run_in_foreground(
         while not (waited := os.wait4(pid, os.WNOHANG))[0]:
             received = signal.sigtimedwait(awaited, 1)
             # What the terminal sends has reached the command too.
-            if received and received.si_signo in _FORWARDED and received.si_code != _SI_KERNEL:
+            if received and received.si_signo in FORWARDED and received.si_code != _SI_KERNEL:
                 with suppress(ProcessLookupError):
                     os.kill(pid, received.si_signo)
         ended_ns = time.time_ns()
-        while signal.sigtimedwait(_FORWARDED, 0):
+        while signal.sigtimedwait(FORWARDED, 0):
             pass  # meant for the command
         moved = (max(0, b - a) for a, b in zip(before, _bytes_of_children(), strict=True))
         times = waited[2].ru_utime, waited[2].ru_stime

@@ -47,3 +47,12 @@ def test_memcheck_on_chosen_ranks_is_one_run_with_errors_merged(cluster, apps):
     ]
     assert own == [("overrun", [0, 2], 6, None), ("forgotten", [0, 2], 2, 8000)]
     assert len(list(cluster.folder.glob("valgrind.r*/memcheck.out.rank[02].*"))) == 2
+
+
+def test_each_rank_is_analyzed_as_it_runs(cluster, apps):
+    need("valgrind")
+    cluster.execute("srun", "-N2", "-n2", "perflow", "trace", "analyze", "--", "true")
+    assert cluster.sql("select rank, instructions > 50000 from trace_analyses order by 1") == [
+        (0, True),
+        (1, True),
+    ]

@@ -4,10 +4,11 @@ import gzip
 import io
 import struct
 import zipfile
+from pathlib import Path
 
 import pytest
 
-from harness.apps import ROOT
+from harness.apps import ROOT, compile_app, need
 from perflow.store.paths import Store
 from perflow.trace.analyze import analyze
 from perflow.trace.settings import TOOLS, AnalysisSettings
@@ -47,7 +48,7 @@ class Traces:
         return folder
 
     def analyze(self, path, tools=TOOLS, binaries=(), **settings):
-        return analyze(path, AnalysisSettings(tools, **settings), self.own, binaries)[0]
+        return analyze(path, AnalysisSettings(tools, **settings), self.own, binaries)
 
 
 @pytest.fixture(scope="session")
@@ -60,3 +61,10 @@ def real():
     if not REAL.is_dir():
         pytest.skip("../shared/data has no DynamoRIO traces")
     return lambda name: next(REAL.glob(f"drmemtrace.{name}*"))
+
+
+@pytest.fixture(scope="session")
+def walks(tmp_path_factory):
+    need("valgrind")
+    source = Path(__file__).with_name("walks.c")
+    return compile_app(source, tmp_path_factory.mktemp("walks") / "walks", "-fPIE", "-pie")

@@ -13,26 +13,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from harness.apps import compile_app, line_of, need
+from harness.apps import line_of
 from harness.user import User
 from perflow.errors import PerFlowError, UsageError
 from perflow.store.catalog import Catalog
 from perflow.store.paths import Store
 from perflow.trace.analyze import analyze
 from perflow.trace.blocks import Blocks
-from perflow.trace.lackey import Converter
 from perflow.trace.modules import given_module
+from perflow.trace.programs import Program, Recording
 from perflow.trace.records import RECORD
-from perflow.trace.settings import AnalysisSettings, Geometry
+from perflow.trace.settings import AnalysisSettings, Extent, Geometry
+from perflow.trace.writer import ThreadFile
 
 SOURCE = Path(__file__).with_name("walks.c")
 CELLS = 128 * 256
-
-
-@pytest.fixture(scope="module")
-def walks(tmp_path_factory):
-    need("valgrind")
-    return compile_app(SOURCE, tmp_path_factory.mktemp("walks") / "walks", "-fPIE", "-pie")
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +55,10 @@ def test_the_cache_model_agrees_with_cachegrind(matrix, traces):
             strict=True,
         )
     )
-    ours = misses | {"Ir": found.counts.instructions, "Dr": found.counts.loads}
+    ours = misses | {
+        "Ir": found.counts.instructions + found.counts.unfetched_instructions,
+        "Dr": found.counts.loads,
+    }
     # Cachegrind counts an instruction that reads and writes one place as a read alone.
     del theirs["Dw"]
     assert ours == approx(theirs, rel=0.02)
@@ -118,21 +116,32 @@ def test_each_thread_has_its_file_and_a_sleep_blocks(user, walks):
     done = user.perflow("trace", "record", "-o", "out", walks, "threads", "fail", code=7)
     assert done.stdout == "walked\n"
     settings = AnalysisSettings(("counts", "schedule"), on_cores=True, block_threshold_us=40_000)
-    found, command = analyze(user.folder / "out", settings, Store.locate(user.store).own)
+    found = analyze(user.folder / "out", settings, Store.locate(user.store).own)
     _, *threads = found.counts.per_thread
     assert sorted(round(thread.stores, -3) for thread in threads) == [5000, 10_000, 15_000]
     assert found.schedule.idle > 2_000_000
-    assert command == [str(walks), "threads", "fail"]
+    assert found.traced.command == [str(walks), "threads", "fail"]
     assert "has a trace already" in user.perflow("trace", "record", "-oout", walks, code=2).stderr
 
 
-def test_the_limit_ends_a_program_that_would_not_end(user, walks, traces):
-    limits = "--skip-records=1000", "--max-records=30000"
+def records_in(counts):
+    return counts.instructions + counts.unfetched_instructions + counts.loads + counts.stores
+
+
+def test_past_the_limit_the_program_finishes_with_its_own_code(user, walks, traces):
+    words = "trace", "record", "-o", "out", "--max-records=30000", walks, "fork"
+    done = user.perflow(*words, code=7)
+    assert (done.stdout, "The program goes on" in done.stderr) == ("walked\n", True)
+    assert records_in(traces.analyze(user.folder / "out").counts) in (29_999, 30_000)
+
+
+@pytest.mark.parametrize("children", [[], ["--no-children"]])
+def test_the_limit_can_end_a_program_that_would_not_end(user, walks, traces, children):
+    limits = "--skip-records=1000", "--max-records=30000", "--stop-at-limit", *children
     ranks = {"OMPI_COMM_WORLD_SIZE": 2, "OMPI_COMM_WORLD_RANK": 1}
     done = user.perflow("trace", "record", "-o", "out", *limits, walks, "forever", env=ranks)
     assert "stops at its limit" in done.stderr
-    counts = traces.analyze(user.folder / "out/rank1").counts
-    assert counts.instructions + counts.loads + counts.stores in (29_999, 30_000)
+    assert records_in(traces.analyze(user.folder / "out/rank1").counts) in (29_999, 30_000)
 
 
 def test_a_signal_ends_the_program_and_leaves_a_whole_trace(user, walks, traces):
@@ -145,10 +154,53 @@ def test_a_signal_ends_the_program_and_leaves_a_whole_trace(user, walks, traces)
     assert traces.analyze(user.folder / "out").counts.threads == 1
 
 
-def test_what_is_not_traced_is_said(user, walks):
-    said = user.perflow("trace", "record", "-o", "out", walks, "fork").stderr
-    assert "started other processes" in said
-    assert "ran another program in its place" in said
+def walked(traces, folder):
+    """The stores to the matrix, by process and function."""
+    rows = traces.analyze(folder, ("branches",)).branches.branches
+    inner = [row for row in rows if row.function in ("by_rows", "by_columns") and row.taken > 1000]
+    assert all((row.taken + row.not_taken) % CELLS == 0 for row in inner)
+    return sorted((row.pid, row.function, (row.taken + row.not_taken) // CELLS) for row in inner)
+
+
+def test_children_and_exec_are_followed(user, walks, traces):
+    assert user.perflow("trace", "record", "-oout", walks, "fork", code=7).stdout == "walked\n"
+    found = walked(traces, user.folder / "out")
+    (after_exec,) = {pid for pid, *_ in found if pid > 10_000_000}
+    parent = after_exec - 10_000_000
+    (child,) = {pid for pid, *_ in found} - {parent, after_exec}
+    assert set(found) == {
+        (parent, "by_columns", 1), (child, "by_rows", 1),
+        (after_exec, "by_rows", 1), (after_exec, "by_columns", 1),
+    }  # fmt: skip
+    user.perflow("trace", "record", "-oalone", "--no-children", walks, "fork", code=7)
+    assert [row[1:] for row in walked(traces, user.folder / "alone")] == [("by_columns", 1)]
+
+
+def test_a_child_that_outlives_its_parent_is_traced_to_its_end(user, walks, traces):
+    user.perflow("trace", "record", "-oout", walks, "orphan")
+    assert [row[1:] for row in walked(traces, user.folder / "out")] == [("by_columns", 1)]
+
+
+def test_a_signal_reaches_a_child_that_is_waited_for(user, walks, traces):
+    script = f"{walks} forever &"
+    with user.start("perflow", "trace", "record", "-oout", "sh", "-c", script) as process:
+        try:
+            assert "waiting for what the program left running" in process.stderr.readline()
+        finally:
+            process.terminate()
+        assert process.wait(60) == 0
+    assert traces.analyze(user.folder / "out").counts.threads == 3
+
+
+def test_a_region_limits_the_trace_in_all_threads(user, walks, traces):
+    user.perflow("trace", "record", "-oout", "--region=solve", walks, "regions")
+    assert [row[1:] for row in walked(traces, user.folder / "out")] == [("by_rows", 2)]
+    assert traces.analyze(user.folder / "out").counts.stores < 2 * CELLS + 3000
+    words = "trace", "record", "-onone", "--region=solv", walks, "regions"
+    assert 'never entered the region "solv"' in user.perflow(*words, code=1).stderr
+
+
+def test_what_cannot_be_traced_is_said(user, walks):
     assert "traced nothing" in user.perflow("trace", "record", "-oa", "./none", code=127).stderr
     assert "itself" in user.perflow("trace", "record", "-ob", "mpirun", walks, code=2).stderr
 
@@ -159,7 +211,9 @@ def test_a_full_disk_ends_the_program_and_leaves_no_part_of_a_trace(user, walks)
     assert not list((user.folder / "out").iterdir())
 
 
-LINES = st.tuples(st.sampled_from("ILSM"), st.integers(0, 2**64 - 1), st.integers(1, 512))
+LINES = st.tuples(
+    st.sampled_from("ILSM"), st.just(16) | st.integers(0, 2**64 - 1), st.integers(1, 512)
+)
 NOISE = st.sampled_from(["", " L zz,4", "I  12", " S 10,99999", "SYSCALL[7,1](1) ... [async]"])
 
 
@@ -172,12 +226,19 @@ def test_lackey_s_lines_become_records_however_they_arrive(traces, lines, piece)
         if isinstance(line, tuple):
             letter, address, size = line
             types = {"I": [10], "L": [0], "S": [1], "M": [0, 1]}[letter]
+            fetched = [record[2] for record in expected if record[0] >= 10]
+            if letter == "I" and address == fetched[-1] and expected[-1][0] < 10:
+                types = [29]
             expected += [(kind, size, address) for kind in types]
             line = f"{'I ' if letter == 'I' else ' ' + letter} {address:08x},{size}"
         text += f"{line}\n"
-    converter = Converter(folder := traces.folder(), "app", 0, 10**6)
+    folder = traces.folder()
+    recording = Recording(["app"], Extent(), lambda name: ThreadFile(folder / name))
+    converter = Program(recording, 7, None)
     for start in range(0, len(text), piece):
         converter.feed(text[start : start + piece].encode())
     converter.finish()
     data = b"".join(Blocks(folder / "drmemtrace.app.7.trace.gz", 4096))
-    assert [record for record in RECORD.iter_unpack(data) if record[0] <= 10] == expected
+    assert [
+        record for record in RECORD.iter_unpack(data) if record[0] in (0, 1, 10, 29)
+    ] == expected

@@ -1,7 +1,9 @@
-/* Programs whose accesses are known: `walks matrix`, `threads`, `forever` and `fork`. */
+/* Programs whose accesses are known: `walks matrix`, `threads`, `forever`, `fork` and so on. */
+#include <perflow.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -41,6 +43,37 @@ static void threads(void) {
     pthread_join(started[THREADS - 1], NULL);
 }
 
+/* Only by_rows is in "solve": once in this thread, and once in another. */
+static void *rows_in_thread(void *unused) {
+    by_rows();
+    return unused;
+}
+
+static void regions(void) {
+    pthread_t thread;
+    perflow_region_begin("solve");
+    by_rows();
+    perflow_region_end("solve");
+    perflow_region_begin("step");
+    by_columns();
+    perflow_region_begin("solve");
+    pthread_create(&thread, NULL, rows_in_thread, NULL);
+    pthread_join(thread, NULL);
+    perflow_region_end("step");
+    by_columns();
+}
+
+/* Two processes work at once. Then one closes all that it has, as daemons do, and runs `matrix`. */
+static void fork_and_exec(const char *self) {
+    const pid_t child = fork();
+    (child ? by_columns : by_rows)();
+    if (!child)
+        _exit(0);
+    waitpid(child, NULL, 0);
+    closefrom(3);
+    execl(self, self, "matrix", "fail", NULL);
+}
+
 int main(int count, char **words) {
     const char *mode = count > 1 ? words[1] : "";
     if (!strcmp(mode, "threads"))
@@ -49,10 +82,14 @@ int main(int count, char **words) {
         by_rows();
         by_columns();
     }
-    if (!strcmp(mode, "fork") && fork() == 0)
-        _exit(0);
+    if (!strcmp(mode, "regions"))
+        regions();
     if (!strcmp(mode, "fork"))
-        execl(words[0], words[0], NULL);
+        fork_and_exec(words[0]);
+    if (!strcmp(mode, "orphan") && fork() == 0) {
+        by_columns();
+        _exit(0);
+    }
     puts("walked");
     fflush(stdout);
     while (!strcmp(mode, "forever"))

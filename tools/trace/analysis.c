@@ -15,8 +15,23 @@ static bool create_caches(struct pf_analysis *analysis) {
     return is_made;
 }
 
-struct pf_analysis *perflow_trace_create(const struct pf_options *options,
-                                         pf_read_block read_block) {
+static bool create_columns(struct pf_analysis *analysis) {
+    for (size_t i = 0; i < analysis->options.workers; i++) {
+        analysis->workers[i].columns = calloc(1, sizeof(struct pf_columns));
+        if (!analysis->workers[i].columns)
+            return false;
+    }
+    return true;
+}
+
+struct pf_input *pf_add_input(struct pf_analysis *analysis) {
+    struct pf_input *input = &analysis->inputs[analysis->threads++];
+    *input = (struct pf_input){.space = {UINT64_MAX, 1ULL << 63}};
+    return input;
+}
+
+struct pf_analysis *perflow_trace_create(const struct pf_options *options, pf_read_block read_block,
+                                         pf_take_columns take_columns) {
     struct pf_analysis *analysis = calloc(1, sizeof *analysis);
     struct pf_input *inputs =
         aligned_alloc(_Alignof(struct pf_input), options->threads * sizeof *inputs);
@@ -30,19 +45,21 @@ struct pf_analysis *perflow_trace_create(const struct pf_options *options,
     }
     analysis->options = *options;
     analysis->read_block = read_block;
+    analysis->take_columns = take_columns;
     analysis->inputs = inputs;
     analysis->workers = workers;
-    for (size_t i = 0; i < options->threads; i++)
-        inputs[i] = (struct pf_input){.space = {UINT64_MAX, 1ULL << 63}};
+    while (read_block && analysis->threads < options->threads)
+        pf_add_input(analysis);
     for (size_t i = 0; i < options->workers; i++)
         workers[i] = (struct pf_worker){.analysis = analysis, .number = i};
     if (!pf_balance_create(&analysis->balance, options->workers, options->max_load_imbalance) ||
         !pf_schedule_create(&analysis->schedule, options->workers, &analysis->balance) ||
-        (options->with_cache && !create_caches(analysis))) {
+        (options->with_cache && !create_caches(analysis)) ||
+        (take_columns && !create_columns(analysis))) {
         perflow_trace_free(analysis);
         return NULL;
     }
-    for (size_t i = 0; options->quantum && i < options->threads; i++)
+    for (size_t i = 0; options->quantum && i < analysis->threads; i++)
         pf_schedule_add(&analysis->schedule, &inputs[i].task);
     return analysis;
 }
@@ -59,6 +76,14 @@ void pf_fail(struct pf_analysis *analysis, struct pf_failure failure) {
     perflow_trace_stop(analysis);
 }
 
+void pf_flush_columns(struct pf_worker *worker) {
+    if (!worker->columns || !worker->columns->rows)
+        return;
+    if (!worker->analysis->take_columns(worker->number, worker->columns))
+        perflow_trace_stop(worker->analysis);
+    worker->columns->rows = 0;
+}
+
 static void forget_reuse(struct pf_worker *worker) {
     if (!pf_reuse_forget(&worker->reuse))
         pf_fail(worker->analysis, (struct pf_failure){.fault = PF_NO_MEMORY});
@@ -67,10 +92,11 @@ static void forget_reuse(struct pf_worker *worker) {
 /* Each thread starts afresh, so its results do not depend on which worker takes it. */
 static void take_whole_threads(struct pf_worker *worker, struct pf_core *core) {
     struct pf_analysis *analysis = worker->analysis;
-    for (size_t taken = 0, i; (i = analysis->taken++) < analysis->options.threads; taken++) {
+    for (size_t taken = 0, i; (i = analysis->taken++) < analysis->threads; taken++) {
         core->switches = taken;
         if (pf_advance(worker, &analysis->inputs[i], UINT64_MAX) != PF_ENDED)
             return;
+        pf_flush_columns(worker);
         forget_reuse(worker);
         if (analysis->options.with_cache)
             pf_caches_forget(&worker->caches);
@@ -118,6 +144,7 @@ static void simulate_core(struct pf_worker *worker, struct pf_core *core) {
             quantum_left = 0;
         }
     }
+    pf_flush_columns(worker);
     forget_reuse(worker);
 }
 
@@ -127,12 +154,18 @@ void perflow_trace_work(struct pf_analysis *analysis, uint64_t worker) {
 }
 
 void perflow_trace_free(struct pf_analysis *analysis) {
-    for (size_t i = 0; i < analysis->options.threads; i++)
+    for (size_t i = 0; i < analysis->threads; i++) {
         pf_map_free(&analysis->inputs[i].addresses);
+        pf_uses_free(&analysis->inputs[i].uses);
+        pf_private_free(analysis->inputs[i].own);
+    }
     for (size_t i = 0; i < analysis->options.workers; i++) {
         pf_map_free(&analysis->workers[i].addresses);
         pf_reuse_free(&analysis->workers[i].reuse);
         pf_caches_free(&analysis->workers[i].caches);
+        pf_executions_free(&analysis->workers[i].executions);
+        pf_list_free(&analysis->workers[i].uses);
+        free(analysis->workers[i].columns);
     }
     pf_cache_free(&analysis->last_level);
     pf_schedule_free(&analysis->schedule);

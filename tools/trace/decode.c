@@ -6,6 +6,27 @@ static uint64_t counted(uint64_t sum, uint64_t weight) {
     return sum / weight & PF_MOST_RECORDS;
 }
 
+/* The tools that look at each record. False without memory. */
+static bool feed_tools(struct pf_worker *worker, struct pf_input *input,
+                       const struct pf_record *records, size_t count) {
+    const struct pf_options *options = &worker->analysis->options;
+    const unsigned line_bits = (unsigned)options->line_bits;
+    const struct pf_origin origin = {input->space, input->row.pid, input->row.tid, input->pc};
+    const struct pf_accessor accessor = {origin.space, origin.pid, origin.pc, &input->row.misses};
+    if (worker->columns) {
+        if (worker->columns->rows + count > PF_BATCH_ROWS)
+            pf_flush_columns(worker);
+        pf_columns_feed(worker->columns, records, count, &origin);
+    }
+    return (!options->with_cache || pf_caches_feed(&worker->caches, records, count, &accessor)) &&
+           (!options->with_reuse ||
+            pf_reuse_feed(&worker->reuse, records, count, origin.space, line_bits)) &&
+           (!options->with_executions ||
+            pf_executions_feed(&worker->executions, records, count, &origin, &input->flow)) &&
+           (!options->with_sharing ||
+            pf_uses_feed(&input->uses, records, count, &origin, line_bits));
+}
+
 ptrdiff_t pf_take(struct pf_worker *worker, struct pf_input *input, const struct pf_record *records,
                   size_t count) {
     const struct pf_options *options = &worker->analysis->options;
@@ -24,11 +45,7 @@ ptrdiff_t pf_take(struct pf_worker *worker, struct pf_input *input, const struct
     row->prefetches += counted(sum, PF_PREFETCH);
     row->unfetched_instructions += counted(sum, PF_UNFETCHED);
 
-    struct pf_accessor accessor = {input->space, row->pid, input->pc, &row->misses};
-    if (options->with_cache && !pf_caches_feed(&worker->caches, records, plain, &accessor))
-        return -1;
-    if (options->with_reuse &&
-        !pf_reuse_feed(&worker->reuse, records, plain, input->space, (unsigned)options->line_bits))
+    if (!feed_tools(worker, input, records, plain))
         return -1;
     for (size_t i = plain; i-- > 0;)
         if (pf_weights[records[i].type] & (PF_FETCH | PF_UNFETCHED)) {
@@ -84,6 +101,7 @@ static enum pf_outcome take_marker(const struct pf_options *options, struct pf_i
         uint64_t before = input->timestamp;
         bool ends_call = input->is_in_call && input->call_at == input->row.instructions;
         input->timestamp = record.address;
+        pf_uses_set_time(&input->uses, record.address);
         input->is_in_call = false;
         if (ends_call && before && record.address >= before)
             return block(options, input, record.address - before);

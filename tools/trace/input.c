@@ -15,9 +15,11 @@ static enum pf_outcome end(struct pf_worker *worker, struct pf_input *input, siz
     if (left_over || !input->is_closed)
         return pf_refuse(worker, input, left_over ? PF_CUT_RECORD : PF_NO_FOOTER, 0);
     input->row.unique_instructions = pf_set_count(&input->addresses);
-    if (!pf_set_merge(&worker->addresses, &input->addresses))
+    if (!pf_set_merge(&worker->addresses, &input->addresses) ||
+        !pf_uses_keep(&input->uses, worker->analysis->options.least_shared_accesses, &worker->uses))
         return pf_refuse(worker, input, PF_NO_MEMORY, 0);
     pf_map_free(&input->addresses);
+    pf_uses_free(&input->uses);
     return PF_ENDED;
 }
 
@@ -25,6 +27,8 @@ static enum pf_outcome end(struct pf_worker *worker, struct pf_input *input, siz
 static enum pf_outcome refill(struct pf_worker *worker, struct pf_input *input) {
     struct pf_analysis *analysis = worker->analysis;
     const size_t whole = sizeof(struct pf_record);
+    if (!analysis->read_block)
+        return input->is_closed ? end(worker, input, 0) : PF_STARVED;
     for (size_t have = 0; have < whole;) {
         if (!input->rest_size) {
             uint64_t thread = (uint64_t)(input - analysis->inputs);

@@ -4,8 +4,12 @@
 
 #include "trace/record.h"
 
+/* One thread's. */
 struct parsed {
+    /* By the latest call. */
     uint64_t bytes, records, instructions;
+    /* The latest instruction, and whether it has accessed memory. */
+    uint64_t pc, has_accessed;
 };
 
 /* Reads digits up to `last`, and passes it. False if something else comes first. */
@@ -30,7 +34,8 @@ PF_TRACE_API void perflow_trace_lackey(const char *text, uint64_t start, uint64_
                                        struct pf_record *records, uint64_t room,
                                        struct parsed *parsed) {
     const char *line = text + start, *end = text + size;
-    uint64_t count = 0, instructions = 0;
+    uint64_t count = 0, instructions = 0, pc = parsed->pc;
+    bool has_accessed = parsed->has_accessed;
     while (end - line > 3 && line[2] == ' ') {
         bool fetches = line[0] == 'I' && line[1] == ' ';
         bool loads = line[0] == ' ' && (line[1] == 'L' || line[1] == 'M');
@@ -40,8 +45,13 @@ PF_TRACE_API void perflow_trace_lackey(const char *text, uint64_t start, uint64_
         if (!needed || count + needed > room || !read_number(&at, end, 16, ',', &address) ||
             !read_number(&at, end, 10, '\n', &bytes) || bytes > UINT16_MAX)
             break;
-        if (fetches)
-            records[count++] = (struct pf_record){PF_TYPE_INSTRUCTION, (uint16_t)bytes, address};
+        if (fetches) {
+            /* Lackey lists a `rep` instruction again for each repeat, and a CPU fetches it once. */
+            uint16_t type = address == pc && has_accessed ? PF_TYPE_UNFETCHED : PF_TYPE_INSTRUCTION;
+            records[count++] = (struct pf_record){type, (uint16_t)bytes, address};
+            pc = address;
+        }
+        has_accessed = !fetches;
         if (loads)
             records[count++] = (struct pf_record){PF_TYPE_LOAD, (uint16_t)bytes, address};
         if (stores)
@@ -49,5 +59,6 @@ PF_TRACE_API void perflow_trace_lackey(const char *text, uint64_t start, uint64_
         instructions += fetches;
         line = at;
     }
-    *parsed = (struct parsed){(uint64_t)(line - text) - start, count, instructions};
+    *parsed =
+        (struct parsed){(uint64_t)(line - text) - start, count, instructions, pc, has_accessed};
 }

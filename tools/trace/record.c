@@ -13,5 +13,5 @@ const uint64_t pf_weights[PF_TYPES] = {
     [35 ... 40] = PF_PREFETCH | PF_OF_CODE,
     [41 ... 46] = PF_PREFETCH,
     [PF_TYPE_ENCODING] = PF_IGNORED,
-    [48 ... 49] = PF_FETCH,
+    [PF_TYPE_TAKEN... PF_TYPE_NOT_TAKEN] = PF_FETCH,
 };

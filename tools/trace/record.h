@@ -28,11 +28,20 @@ enum pf_type {
     PF_TYPE_UNFETCHED = 29,
     PF_TYPE_MAYBE_FETCHED = 30,
     PF_TYPE_ENCODING = 47,
+    PF_TYPE_TAKEN = 48,
+    PF_TYPE_NOT_TAKEN = 49,
     PF_TYPES = 64,
 };
 
 /* A marker has its kind in `size`. */
-enum pf_marker { PF_MARKER_TIMESTAMP = 2, PF_MARKER_FILE_TYPE = 9, PF_MARKER_MAY_BLOCK = 26 };
+enum pf_marker {
+    PF_MARKER_KERNEL_EVENT = 0,
+    PF_MARKER_KERNEL_TRANSFER = 1,
+    PF_MARKER_TIMESTAMP = 2,
+    PF_MARKER_FILE_TYPE = 9,
+    PF_MARKER_WINDOW = 14,
+    PF_MARKER_MAY_BLOCK = 26,
+};
 
 /*
  * What a type of record adds to five counters that share one word, so that counting takes no
@@ -57,4 +66,10 @@ struct pf_space {
     uint64_t mask;
     /* Keeps processes apart. Its top bit is set, so that no line's name is 0. */
     uint64_t salt;
+};
+
+/* The thread that some records come from. `pc` is its latest instruction before them. */
+struct pf_origin {
+    struct pf_space space;
+    uint64_t pid, tid, pc;
 };

@@ -62,6 +62,19 @@ PF_TRACE_API const struct pf_site *perflow_trace_sites(const struct pf_analysis 
     return analysis->workers[worker].caches.sites;
 }
 
+/* An instruction has rows on each worker where it ran. */
+PF_TRACE_API const struct pf_instruction *
+perflow_trace_instructions(const struct pf_analysis *analysis, uint64_t worker, uint64_t *count) {
+    *count = analysis->workers[worker].executions.rows.count;
+    return analysis->workers[worker].executions.rows.items;
+}
+
+PF_TRACE_API const struct pf_use *perflow_trace_uses(const struct pf_analysis *analysis,
+                                                     uint64_t worker, uint64_t *count) {
+    *count = analysis->workers[worker].uses.count;
+    return analysis->workers[worker].uses.items;
+}
+
 /* At any time: what a simulated core last published, and whether it is running now. */
 PF_TRACE_API bool perflow_trace_activity(struct pf_analysis *analysis, uint64_t worker,
                                          uint64_t *activity) {

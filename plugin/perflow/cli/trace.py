@@ -1,7 +1,9 @@
+import dataclasses
 import os
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,9 @@ from perflow.cli.options import (
 from perflow.errors import UsageError
 from perflow.trace.settings import (
     MOST_WORKERS,
+    TOOLS,
     AnalysisSettings,
+    Extent,
     Geometry,
     parse_caches,
     parse_tools,
@@ -37,6 +41,7 @@ def command() -> None:
     \b
     perflow trace record -o app.trace -- ./app
     perflow trace analyze app.trace --tool cache --tool reuse
+    perflow trace analyze --tool sharing -- ./app
     """
 
 
@@ -73,14 +78,94 @@ def _settings(
     return settings
 
 
-@command.command("analyze")
-@click.argument("path", type=click.Path(path_type=Path))
+_EXTENT_OPTIONS = (
+    click.option(
+        "--max-records",
+        "--limit",
+        "most_records",
+        type=Count(1, _MOST),
+        metavar="N",
+        help=f"Trace so many instructions, loads and stores.  [default: {Extent.most_records}]",
+    ),
+    click.option(
+        "--stop-at-limit",
+        "stops_at_limit",
+        flag_value=True,
+        default=None,
+        help="Then end the program too, and exit with 0.",
+    ),
+    click.option(
+        "--skip-records",
+        "skipped_records",
+        type=Count(0, _MOST),
+        metavar="N",
+        help="Leave out the first so many, such as the start-up.",
+    ),
+    click.option("--region", metavar="NAME", help="Only inside this region, marked by perflow.h."),
+    click.option(
+        "--no-children",
+        "has_children",
+        flag_value=False,
+        default=None,
+        help="Only the first process, up to its first exec. It is three times as fast.",
+    ),
+)
+
+
+def _extent_options(function: Command) -> Command:
+    for option in reversed(_EXTENT_OPTIONS):
+        function = option(function)
+    return function
+
+
+def _extent(options: dict[str, Any]) -> Extent:
+    """Takes its own out of `options`."""
+    given = {field.name: options.pop(field.name) for field in dataclasses.fields(Extent)}
+    if given["region"] == "":
+        raise UsageError("--region is empty. Give the name that perflow_region_begin has.")
+    return Extent(**{name: value for name, value in given.items() if value is not None})
+
+
+class _PathOrCommand(click.Command):
+    """Notes whether `--` was there, which click forgets."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["has_dashes"] = "--" in args
+        return super().parse_args(ctx, args)
+
+
+def _trace_path(words: tuple[str, ...]) -> Path | None:
+    """None if the words are a command. A path may follow `--` too."""
+    from perflow.trace.files import is_trace_or_folder
+
+    has_dashes = click.get_current_context().meta["has_dashes"]
+    if len(words) == 1 and (not has_dashes or is_trace_or_folder(Path(words[0]))):
+        return Path(words[0])
+    if not has_dashes:
+        raise UsageError("give one trace. To analyze a program as it runs, put -- before it.")
+    return None
+
+
+@contextmanager
+def _output_on_stderr() -> Iterator[None]:
+    """So that ours can be parsed, whatever the program prints."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+@command.command("analyze", cls=_PathOrCommand)
+@click.argument("words", nargs=-1, required=True, metavar="PATH | -- COMMAND...")
 @click.option(
     "--tool",
     "tools",
     multiple=True,
     metavar="TOOL",
-    help="counts, reuse, cache, schedule or all. Repeat it, or use commas.  [default: counts]",
+    help=f"{', '.join(TOOLS)} or all. Repeat it, or use commas.  [default: counts]",
 )
 @click.option(
     "-j",
@@ -107,7 +192,7 @@ def _settings(
     "--line-size",
     type=int,
     metavar="BYTES",
-    help=f"For cache and reuse.  [default: {AnalysisSettings.line_bytes}]",
+    help=f"For cache, reuse and sharing.  [default: {AnalysisSettings.line_bytes}]",
 )
 @click.option(
     "--binary",
@@ -116,12 +201,13 @@ def _settings(
     metavar="FILE[@ADDRESS]",
     help="A traced binary and where it was loaded, if the trace does not say.",
 )
+@_extent_options
 @click.option("--tag", metavar="TEXT", help="A label to select the run by.")
 @click.option("--no-store", is_flag=True, help="Only print the results.")
 @top_option(10, "How many rows in each table.")
 @format_option
 def analyze_command(
-    path: Path,
+    words: tuple[str, ...],
     tools: tuple[str, ...],
     workers: int | None,
     cores: int | None,
@@ -135,12 +221,19 @@ def analyze_command(
     """Analyze a trace in one pass, and store the results as a run.
 
     PATH is a thread's file or a folder of them, in the format of DynamoRIO's drmemtrace: raw, gzip
-    or zip.
+    or zip. A COMMAND is analyzed as it runs, with no trace on disk.
     """
     from perflow.grammar import MAX_TAG_BYTES
     from perflow.store.paths import Store
 
+    extent, path = _extent(options), _trace_path(words)
     settings, tag = _settings(tools, cores, workers, options), (tag or "").strip() or None
+    if path and extent != Extent():
+        raise UsageError(
+            f"{path} is recorded already. --max-records and its like are for `trace record`."
+        )
+    if cores and not path:
+        raise UsageError("--cores needs all threads from the start. Record the trace first.")
     if output == "csv" and len(settings.tools) > 1:
         raise UsageError("CSV holds one tool's table. Ask for one tool, or for --format json.")
     if len(os.fsencode(tag or "")) > MAX_TAG_BYTES:
@@ -150,19 +243,27 @@ def analyze_command(
     from perflow.trace.analyze import analyze
     from perflow.trace.modules import given_module
 
-    own, run_id = Store.locate().own, None
-    analysis, traced = analyze(path, settings, own, [given_module(each) for each in binaries])
+    own, run_id, code = Store.locate().own, None, 0
+    modules = [given_module(each) for each in binaries]
+    if path:
+        analysis = analyze(path, settings, own, modules)
+    else:
+        from perflow.trace.live import analyze_live
+
+        with nullcontext() if output == "table" else _output_on_stderr():
+            analysis, code = analyze_live(list(words), settings, extent, own, modules)
     try:
         if not no_store:
             from perflow.trace.store import store_analysis
 
-            run_id = store_analysis(own, analysis, traced, tag)
+            run_id = store_analysis(own, analysis, tag)
     finally:  # a store that is full must not lose an hour's results
         end_progress()
         print_analysis(analysis, run_id, output, top)
         sys.stdout.flush()
     if run_id:
         tell(f"stored as run {run_id}, for `perflow trace report` and `perflow sql`.")
+    sys.exit(code)
 
 
 @command.command("report", epilog=RUN_HELP)
@@ -193,36 +294,17 @@ def report_command(selector: str, top: int, output: str) -> None:
     metavar="DIR",
     help="Where the threads' files go.",
 )
-@click.option(
-    "--max-records",
-    "--limit",
-    type=Count(1, _MOST),
-    default=100_000_000,
-    show_default=True,
-    metavar="N",
-    help="End the program after so many instructions, loads and stores.",
-)
-@click.option(
-    "--skip-records",
-    type=Count(0, _MOST),
-    default=0,
-    metavar="N",
-    help="Leave out the first so many, such as the start-up.",
-)
+@_extent_options
 @click.argument("words", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
-def record_command(
-    folder: Path, max_records: int, skip_records: int, words: tuple[str, ...]
-) -> None:
-    """Trace a program's threads with Valgrind's Lackey.
+def record_command(folder: Path, words: tuple[str, ...], **options: Any) -> None:
+    """Trace a program's threads and children with Valgrind's Lackey.
 
     It writes about a million records a second.
     """
     from perflow.text import plural
     from perflow.trace.record import record
 
-    made = record(folder, list(words), skip_records, max_records)
-    if made.is_cut:
-        tell("the trace stops at its limit, and so does the program. --max-records raises it.")
+    made = record(folder, list(words), _extent(options))
     tell(
         f"recorded {plural(made.records, 'record')} of {plural(made.threads, 'thread')}. "
         f"See `perflow trace analyze {shlex.quote(str(made.folder))} --tool all`."

@@ -12,28 +12,29 @@ import numpy as np
 from perflow.render.data import plain, print_csv
 from perflow.render.table import Table
 from perflow.render.terminal import heading, say, show
+from perflow.render.trace_code import (
+    numbers,
+    print_branches,
+    print_opcodes,
+    print_sharing,
+    say_rest,
+    source_line,
+)
 from perflow.text import bar, percent, plural, seconds, size
 from perflow.trace.analyze import Analysis
-from perflow.trace.engine import HISTOGRAM
-from perflow.trace.misses import Cache, InstructionMisses, LineMisses, Misses
+from perflow.trace.executions import Branch, FunctionOpcode
+from perflow.trace.misses import Cache, InstructionMisses, Misses
 from perflow.trace.results import Core, Counts, Reuse, Schedule, ThreadCounts
+from perflow.trace.sharing import SharedUse
+from perflow.trace.tallies import HISTOGRAM
 
 _EXACT_DISTANCES = 8
-
-
-def _numbers(*values: int) -> list[str]:
-    return [f"{value:,}" for value in values]
-
-
-def _rest(total: int, top: int, noun: str) -> None:
-    if total > top:
-        say(f"and {plural(total - top, f'more {noun}')}. --top shows them.", indent=2)
 
 
 def _print_counts(counts: Counts, top: int) -> None:
     def cells(name: str, c: Counts | ThreadCounts) -> list[str]:
         values = c.instructions, c.unique_instructions, c.loads, c.stores, c.prefetches
-        return [name, *_numbers(*values)]
+        return [name, *numbers(*values)]
 
     busiest = sorted(counts.per_thread, key=lambda thread: -thread.instructions)[:top]
     rows = ([cells("all", counts)] if counts.threads > 1 else []) + [
@@ -41,7 +42,7 @@ def _print_counts(counts: Counts, top: int) -> None:
     ]
     columns = ["Thread", "Instructions", "Unique", "Loads", "Stores", "Prefetches"]
     show(Table("Counts", columns, rows, range(1, len(columns))))
-    _rest(counts.threads, top, "thread")
+    say_rest(counts.threads, top, "thread")
 
 
 def _print_reuse(reuse: Reuse, on_cores: bool) -> None:
@@ -62,23 +63,19 @@ def _print_reuse(reuse: Reuse, on_cores: bool) -> None:
         span = f"{low:,}" + (f"-{high - 1:,}" if high > low + 1 else "")
         shares = percent(count, reuses), percent(so_far, reuses)
         fits = size(high * reuse.line_bytes)
-        rows.append([span, fits, *_numbers(count, data), *shares, bar(count, reuses, 20)])
+        rows.append([span, fits, *numbers(count, data), *shares, bar(count, reuses, 20)])
         low = high
     columns = ["Distance", "Fits in", "Reuses", "Of data", "Share", "So far", ""]
     show(Table("", columns, rows, range(6)))
 
 
-def _line(place: InstructionMisses | LineMisses) -> str:
-    return f"{os.path.basename(place.file or '?')}:{place.line}" if place.line else ""
-
-
 def _print_misses(
     noun: str, columns: list[str], rows: Iterable[tuple[Misses, list[str]]], total: int, top: int
 ) -> None:
-    cells = [[*_numbers(m.l1i_misses, m.l1d_misses, m.ll_misses), *where] for m, where in rows]
+    cells = [[*numbers(m.l1i_misses, m.l1d_misses, m.ll_misses), *where] for m, where in rows]
     cut = [3 + columns.index("Function")] if "Function" in columns else []
     show(Table(f"Misses by {noun}", ["L1i", "L1d", "LL", *columns], cells, range(3), cut))
-    _rest(total, top, noun)
+    say_rest(total, top, noun)
 
 
 def _rate(rate: float | None) -> str:
@@ -88,18 +85,26 @@ def _rate(rate: float | None) -> str:
 def _print_cache(cache: Cache, top: int) -> None:
     levels = {"L1i": cache.l1i, "L1d": cache.l1d, "LL": cache.ll}
     rows = [
-        [name, size(c.size_bytes), *_numbers(c.ways, c.accesses, c.misses), _rate(c.miss_rate)]
+        [name, size(c.size_bytes), *numbers(c.ways, c.accesses, c.misses), _rate(c.miss_rate)]
         for name, c in levels.items()
     ]
     columns = ["Cache", "Size", "Ways", "Accesses", "Misses", "Rate"]
     show(Table(f"Caches, with lines of {cache.line_bytes} bytes", columns, rows, range(1, 6)))
     functions = [(f, [f.module or "?", f.function or "?"]) for f in cache.by_function[:top]]
     _print_misses("function", ["Module", "Function"], functions, len(cache.by_function), top)
-    lines = [(each, [_line(each), each.function or "?"]) for each in cache.by_line[:top]]
+    lines = [
+        (each, [source_line(each.file, each.line), each.function or "?"])
+        for each in cache.by_line[:top]
+    ]
     _print_misses("line", ["Line", "Function"], lines, len(cache.by_line), top)
     columns = ["Address", "Line", "Function"][: 3 if functions else 1]
     instructions = [
-        (each, [f"{each.address:#x}", _line(each), each.function or "?"][: len(columns)])
+        (
+            each,
+            [f"{each.address:#x}", source_line(each.file, each.line), each.function or "?"][
+                : len(columns)
+            ],
+        )
         for each in cache.by_instruction[:top]
     ]
     _print_misses("instruction", columns, instructions, len(cache.by_instruction), top)
@@ -110,7 +115,7 @@ def _print_cache(cache: Cache, top: int) -> None:
 def _print_schedule(schedule: Schedule) -> None:
     rows = [
         [
-            *_numbers(c.core, c.instructions, c.idle, c.switches, c.migrations, c.balancing_waits),
+            *numbers(c.core, c.instructions, c.idle, c.switches, c.migrations, c.balancing_waits),
             seconds(c.balancing_wait_s),
         ]
         for c in schedule.per_core
@@ -131,8 +136,11 @@ def _print_schedule(schedule: Schedule) -> None:
 def _print_tables(analysis: Analysis, top: int) -> None:
     tallies, settings = analysis.tallies, analysis.tallies.settings
     workers = plural(settings.workers, "simulated core" if settings.on_cores else "worker")
+    traced = analysis.traced
+    name = traced.path or os.path.basename(traced.command[0])
     say(
-        f"{analysis.path}: {plural(len(tallies.threads), 'thread')}, {analysis.records:,} records, "
+        f"{name}{f', rank {traced.rank}' if traced.rank else ''}: "
+        f"{plural(len(tallies.threads), 'thread')}, {analysis.records:,} records, "
         f"in {seconds(tallies.wall_s)} on {workers}",
         "bold",
     )
@@ -144,6 +152,12 @@ def _print_tables(analysis: Analysis, top: int) -> None:
         _print_cache(analysis.cache, top)
     if analysis.schedule:
         _print_schedule(analysis.schedule)
+    if analysis.opcodes:
+        print_opcodes(analysis.opcodes, top)
+    if analysis.branches:
+        print_branches(analysis.branches, top)
+    if analysis.sharing:
+        print_sharing(analysis.sharing, top)
 
 
 def _json_pieces(value: Any, margin: str) -> Iterator[str]:
@@ -168,7 +182,8 @@ def _json_pieces(value: Any, margin: str) -> Iterator[str]:
 def _print_json(analysis: Analysis, run_id: str | None) -> None:
     result: dict[str, Any] = {
         "run_id": run_id,
-        "path": analysis.path,
+        "path": analysis.traced.path,
+        "rank": analysis.traced.rank,
         "architecture": analysis.architecture,
         "records": analysis.records,
         "workers": analysis.tallies.settings.workers,
@@ -197,6 +212,13 @@ def _print_csv(analysis: Analysis) -> None:
         _print_records(InstructionMisses, analysis.cache.by_instruction)
     if analysis.schedule:
         _print_records(Core, analysis.schedule.per_core)
+    if analysis.opcodes:
+        rows = sorted(analysis.rows.opcodes, key=lambda row: (-row.count, repr(row)))
+        _print_records(FunctionOpcode, rows)
+    if analysis.branches:
+        _print_records(Branch, analysis.branches.branches)
+    if analysis.sharing:
+        _print_records(SharedUse, analysis.sharing.uses)
 
 
 def print_analysis(analysis: Analysis, run_id: str | None, output: str, top: int) -> None:

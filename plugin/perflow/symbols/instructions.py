@@ -82,7 +82,7 @@ class Instruction:
 
 
 @cache
-def _decoder(machine: Machine, *, has_details: bool = False) -> Any:
+def decoder_for(machine: Machine, *, has_details: bool = False) -> Any:
     import capstone  # it takes as long as symbolizing a small run, so only when it is needed
 
     decoder = capstone.Cs(*(getattr(capstone, name) for name in machine.capstone))
@@ -109,7 +109,7 @@ class MachineCode:
 
     def decode(self, addresses: range, most: int = 0) -> Iterator[Instruction]:
         code = self.binary.read_at(addresses.start, len(addresses))
-        found = _decoder(self.machine).disasm_lite(code, addresses.start, most) if code else ()
+        found = decoder_for(self.machine).disasm_lite(code, addresses.start, most) if code else ()
         for address, size, mnemonic, operands in found:
             yield Instruction(address, address + size, f"{mnemonic} {operands}")
 
@@ -134,7 +134,9 @@ class MachineCode:
     def registers_of(self, instruction: Instruction) -> tuple[set[str], set[str]]:
         """Those that it reads, and those that it writes."""
         code = self.binary.read_at(instruction.address, instruction.end - instruction.address)
-        decoded = next(_decoder(self.machine, has_details=True).disasm(code, instruction.address))
+        decoded = next(
+            decoder_for(self.machine, has_details=True).disasm(code, instruction.address)
+        )
         read, written = (
             {_whole_register(decoded.reg_name(number)) for number in numbers}
             for numbers in decoded.regs_access()

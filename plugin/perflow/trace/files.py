@@ -21,17 +21,29 @@ _NAMED_AS_TRACE = re.compile(r".*\.(trace|raw|gz|zip|lz4|sz)|.*\.trace\.\w+")
 _SNIFFED_BYTES = 4096
 
 
+def _has_header(path: Path) -> bool:
+    try:
+        return bool(next(iter(Blocks(path, _SNIFFED_BYTES))))
+    except DamagedFileError:
+        return False
+
+
 def _is_trace(path: Path) -> bool:
     """One that is named as a trace must be one: leaving it out would lose a thread unnoticed."""
     if _BESIDE.fullmatch(path.name) or path.is_dir():
         return False
     if _NAMED_AS_TRACE.fullmatch(path.name):
         return True
-    try:
-        return path.is_file() and bool(next(iter(Blocks(path, _SNIFFED_BYTES))))
-    except DamagedFileError:
-        logger.warning("%s is no trace, and is left out.", path)
+    if not path.is_file():
         return False
+    if not (is_trace := _has_header(path)):
+        logger.warning("%s is no trace, and is left out.", path)
+    return is_trace
+
+
+def is_trace_or_folder(path: Path) -> bool:
+    """As against a program."""
+    return path.is_dir() or (path.is_file() and os.access(path, os.R_OK) and _has_header(path))
 
 
 def _in_folder(folder: Path) -> list[Path]:

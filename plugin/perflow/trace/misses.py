@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from perflow.trace.engine import Rows, Tallies
 from perflow.trace.native import MISSES
 from perflow.trace.results import pick, summed
 from perflow.trace.settings import Geometry
 from perflow.trace.source_locations import Namer, Place
+from perflow.trace.tallies import Rows, Tallies
 
 # Lists are in the order of a rough cost, in which a miss of the last level is ten of the first's.
 _LL_COST = 10
@@ -119,12 +119,7 @@ def named_misses(sites: Rows, namer: Namer) -> list[InstructionMisses]:
     keys, positions = np.unique(sites[:, :2], axis=0, return_inverse=True)
     sums = np.zeros((len(keys), len(MISSES)), np.uint64)
     np.add.at(sums, positions.reshape(-1), sites[:, 2:])
-    pids, starts = np.unique(keys[:, 0], return_index=True)
-    places = [
-        place
-        for pid, addresses in zip(pids.tolist(), np.split(keys[:, 1], starts[1:]), strict=False)
-        for place in namer.places(pid, addresses)
-    ]
+    places = namer.places(keys)
     return [
         InstructionMisses(pid, address, at.function, at.module, at.file, at.line, *misses)
         for (pid, address), at, misses in zip(keys.tolist(), places, sums.tolist(), strict=True)

@@ -5,7 +5,8 @@ import struct
 # A type, a size and an address. A marker has its kind for a size, and its value for an address.
 RECORD = struct.Struct("<HHQ")
 THREAD, THREAD_EXIT, PID, HEADER, FOOTER, MARKER = 22, 23, 24, 25, 26, 28
-TIMESTAMP, CPU, FILE_TYPE, VERSION, SYSTEM_CALL, MAY_BLOCK = 2, 3, 9, 12, 25, 26
+TIMESTAMP, CPU, FILE_TYPE, VERSION, WINDOW, SYSTEM_CALL, MAY_BLOCK = 2, 3, 9, 12, 14, 25, 26
+CONDITIONAL_BRANCHES = 13, 48, 49
 NEWEST_VERSION = 7
 # Flags of a file's type.
 ARCHITECTURES = {"aarch64": 0x08, "x86_64": 0x40}

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from perflow.trace.engine import Rows, Tallies
+from perflow.trace.tallies import Rows, Tallies
 
 Result = TypeVar("Result")
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from perflow.errors import UsageError
 
-TOOLS = ("counts", "reuse", "cache", "schedule")
+TOOLS = ("counts", "reuse", "cache", "schedule", "opcodes", "branches", "sharing")
+# A line with fewer contended accesses is left out: handing data to another thread takes a few.
+LEAST_SHARED_ACCESSES = 100
 MOST_WORKERS = 1024
 MOST_WAYS = 1024
 MOST_L1_LINES = 1 << 18
@@ -73,6 +75,17 @@ class AnalysisSettings:
                 f"{option} is {cache.size_bytes:,} bytes, which is no whole number of sets of "
                 f"{cache.ways} lines. Give a multiple of {cache.ways * self.line_bytes:,}."
             )
+
+
+@dataclass(frozen=True)
+class Extent:
+    """How much of a running program is traced. Records are instructions, loads and stores."""
+
+    most_records: int = 100_000_000
+    skipped_records: int = 0
+    region: str | None = None
+    has_children: bool = True
+    stops_at_limit: bool = False
 
 
 def parse_tools(words: Iterable[str]) -> tuple[str, ...]:

@@ -9,11 +9,15 @@ from perflow.analysis.query import Connection
 from perflow.analysis.runs import Run
 from perflow.errors import DamagedFileError, PerFlowError
 from perflow.store.schema import Row
-from perflow.trace.analyze import Analysis
-from perflow.trace.engine import Tallies
+from perflow.trace.analyze import Analysis, NamedRows, Traced
+from perflow.trace.executions import Branch, FunctionOpcode
 from perflow.trace.misses import InstructionMisses
-from perflow.trace.results import pick
+from perflow.trace.results import Result, pick
 from perflow.trace.settings import AnalysisSettings, Geometry
+from perflow.trace.sharing import SharedUse
+from perflow.trace.tallies import Tallies
+
+_UNNAMED = dict.fromkeys(("function", "module", "file", "line", "variable", "variable_offset"))
 
 
 def _rows(connection: Connection, view: str, run: Run, order: str) -> list[Row]:
@@ -54,12 +58,19 @@ def _read(connection: Connection, run: Run, summary: Row) -> Analysis:
         summary.get("peak_imbalance", 1),
         summary["analysis_s"],
     )
-    unnamed = dict.fromkeys(("function", "module", "file", "line"))
-    misses = [
-        pick(InstructionMisses, unnamed | row)
-        for row in _rows(connection, "trace_misses", run, "pid, address < 0, address")
-    ]
-    return Analysis.of(Path(summary["path"]), summary.get("architecture"), tallies, misses)
+
+    def named(kind: type[Result], view: str, order: str = "ALL") -> list[Result]:
+        return [pick(kind, _UNNAMED | row) for row in _rows(connection, view, run, order)]
+
+    rows = NamedRows(
+        named(InstructionMisses, "trace_misses", "pid, address < 0, address"),
+        named(FunctionOpcode, "trace_opcodes"),
+        named(Branch, "trace_branches"),
+        named(SharedUse, "trace_sharing"),
+    )
+    path = Path(summary["path"]) if "path" in summary else None
+    traced = Traced(path, [run.app or "?"], summary["rank"])
+    return Analysis.of(traced, summary.get("architecture"), tallies, rows)
 
 
 def stored_analysis(connection: Connection, run: Run) -> Analysis:
