@@ -17,6 +17,7 @@ import mpi
 import probes
 import samples
 import scale
+import served
 import starts
 import traces
 import workloads
@@ -45,6 +46,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "heap": heap.figures,
     "probes": probes.figures,
     "history": scale.history,
+    "serve": served.figures,
     "growth": scale.growth,
     "ranks": scale.ranks,
     "tenfold": scale.samples_and_threads,

@@ -1,7 +1,6 @@
 """What the store costs at scale: a long history, a wide run, and the bytes of a sample."""
 
 import math
-import os
 import random
 import shutil
 import time
@@ -17,23 +16,21 @@ from figures import Figure, ratios
 from perflow.grammar import probe_event
 from perflow.resources import runtime_library
 from perflow.store import log
-from perflow.store.paths import Store, UserFolder
+from perflow.store.paths import Store
+from site_history import Shape, add_user
 from synthetic import Model
 from workloads import build_small_ones
 
-_USERS, _RUNS_EACH = 500, 200
-_FIRST_UID = 200_000
 _model = cache(Model)
 
 
-def _add_user(model: Model, store: Store, number: int) -> None:
-    """The first is the caller. Only root can give the others owners of their own."""
-    uid = _FIRST_UID + number
-    folder = UserFolder(store.root / str(uid)) if number else store.own
-    model.add_history(folder, _RUNS_EACH, 2 + number % 5)
-    if number and os.geteuid() == 0:
-        for path in (folder.path, *folder.path.rglob("*")):
-            os.chown(path, uid, -1)
+def site_store(bench: Bench, shape: Shape) -> Store:
+    store = Store(bench.folder / f"site{shape.runs}")
+    if not store.root.exists():
+        with ProcessPoolExecutor() as pool:
+            add = partial(add_user, _model(bench), store, shape)
+            list(pool.map(add, range(shape.users), chunksize=5))
+    return store
 
 
 def _commands(bench: Bench, store: Store, label: str, *more: tuple[str, float]) -> Iterator[Figure]:
@@ -52,10 +49,7 @@ def _tenfold(
 
 
 def history(bench: Bench) -> Iterator[Figure]:
-    store = Store(bench.folder / "history")
-    if not store.root.exists():
-        with ProcessPoolExecutor() as pool:
-            list(pool.map(partial(_add_user, _model(bench), store), range(_USERS), chunksize=25))
+    store = site_store(bench, Shape(500, 100_000, 30))
     with perflow.connect(store.root) as connection:
         query = "SELECT count(DISTINCT run_id), count(*), max(run_id) FROM functions"
         ((runs, functions, stranger),) = connection.execute(query).fetchall()

@@ -28,7 +28,7 @@ FUNCTIONS = 200
 _HISTORY_S = 29 * 86400
 
 
-def _with(table: pa.Table, **columns: Any) -> pa.Table:
+def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
     for name, values in columns.items():
         field = table.schema.field(name)
         column = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
@@ -36,7 +36,7 @@ def _with(table: pa.Table, **columns: Any) -> pa.Table:
     return table
 
 
-def _repeated(table: pa.Table, times: int) -> tuple[pa.Table, Any]:
+def repeated(table: pa.Table, times: int) -> tuple[pa.Table, Any]:
     """With the copy that each row belongs to."""
     rows = np.arange(len(table))
     return table.take(np.tile(rows, times)), np.repeat(np.arange(times), len(table))
@@ -53,21 +53,21 @@ class Model:
         symbolize(batch, folder / "names")
         summarize(batch, folder / "names", folder / "summary")
         self._folder = store.own
-        self._summary = {
+        self.summary = {
             path.stem: pa.concat_tables(read_table(path))
             for path in folder.glob("summary/*.parquet")
         }
         ((path,),) = batch.runs.values()
         self._node = {name: NodeFile(path).table(name) for name in NODE_TABLES}
         # MPI's start-up has as many again.
-        functions = self._summary["functions"].sort_by([("self_s", "descending")])
-        self._summary["functions"] = functions.slice(0, FUNCTIONS)
+        functions = self.summary["functions"].sort_by([("self_s", "descending")])
+        self.summary["functions"] = functions.slice(0, FUNCTIONS)
 
     def _runs(self, run_ids: list[str], apps: list[int], first_s: float) -> dict[str, pa.Table]:
         chance = np.random.default_rng(int(run_ids[0][1:], 16))
         tables = {}
-        for name, model in self._summary.items():
-            table, copy = _repeated(model, len(run_ids))
+        for name, model in self.summary.items():
+            table, copy = repeated(model, len(run_ids))
             columns: dict[str, Any] = {"run_id": pa.array(run_ids).take(copy)}
             # Times differ from run to run as real ones do, or they would compress to nothing.
             for column in {"self_s", "total_s", "cpu_s", "elapsed_s"} & set(table.column_names):
@@ -81,7 +81,7 @@ class Model:
                 own = pa.array([f"app{app}" for app in apps]).take(copy)
                 is_own = pc.equal(table["module"], pa.scalar("wide"))
                 columns["module"] = pc.if_else(is_own, own, table["module"])
-            tables[name] = _with(table, **columns)
+            tables[name] = with_columns(table, **columns)
         return tables
 
     def publish(self, folder: UserFolder, count: int, chance: random.Random, at_s: float) -> float:
@@ -130,16 +130,16 @@ class Model:
 def _as_ranks(
     name: str, model: pa.Table, first: int, ranks: int, chance: np.random.Generator
 ) -> pa.Table:
-    table, copy = _repeated(model, RANKS_PER_NODE)
-    table = _with(table, process=copy)
+    table, copy = repeated(model, RANKS_PER_NODE)
+    table = with_columns(table, process=copy)
     if name == "process":
         sizes = np.full(len(copy), ranks)
-        table = _with(table, rank=first + copy, pid=1000 + copy, parent=pa.nulls(len(copy)))
-        return _with(table, mpi_size=sizes, world_size=sizes, cpus=[[cpu] for cpu in copy])
+        table = with_columns(table, rank=first + copy, pid=1000 + copy, parent=pa.nulls(len(copy)))
+        return with_columns(table, mpi_size=sizes, world_size=sizes, cpus=[[cpu] for cpu in copy])
     if name == "sample":  # so that no two ranks have the same timeline
-        return _with(table, frame=table["frame"].take(chance.permutation(len(table))))
+        return with_columns(table, frame=table["frame"].take(chance.permutation(len(table))))
     if name == "mpi":
         shift = np.where(np.array(table["operation"].to_pylist()) == "send", 1, -1)
         alone = table["peer"].is_null().to_numpy(zero_copy_only=False)
-        return _with(table, peer=pa.array((first + copy + shift) % ranks, mask=alone))
+        return with_columns(table, peer=pa.array((first + copy + shift) % ranks, mask=alone))
     return table

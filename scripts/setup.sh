@@ -40,7 +40,7 @@ install_packages() {
 
 # A checksum of what the build depends on. Python files count by name, since they are used in place.
 build_inputs() {
-    { find plugin -name '*.py' | sort; find observer runtime tools/trace CMakeLists.txt pyproject.toml -type f -print0 |
+    { find plugin -name '*.py' | sort; find observer runtime tools/{memory_sampler,trace} CMakeLists.txt pyproject.toml -type f -print0 |
         sort -z | xargs -0 cat; } | cksum
 }
 

@@ -68,10 +68,8 @@ def gather(store: Store, *, thorough: bool = False) -> list[str]:
     return pending.pending_runs(folder)
 
 
-def fresh_catalog(store: Store, user: str | None = None, *, redact: bool = False) -> Catalog:
-    """With the caller's newest runs in it. A store that is read-only still opens."""
-    from perflow.store.catalog import Catalog
-
+def process_new_runs(store: Store) -> None:
+    """The caller's newest. A failure is only a warning, so that a read-only store still opens."""
     try:
         waiting = gather(store)
         if waiting:
@@ -86,4 +84,11 @@ def fresh_catalog(store: Store, user: str | None = None, *, redact: bool = False
     except (OSError, PerFlowError) as error:
         reason = explain(error) if isinstance(error, OSError) else str(error).rstrip(".")
         logger.warning("your newest runs are not shown, as they cannot be processed: %s.", reason)
+
+
+def fresh_catalog(store: Store, user: str | None = None, *, redact: bool = False) -> Catalog:
+    """With the caller's newest runs in it."""
+    from perflow.store.catalog import Catalog
+
+    process_new_runs(store)
     return Catalog(store, user, redact=redact)

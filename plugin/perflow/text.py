@@ -32,9 +32,13 @@ def seconds(value: float | None) -> str:
     )
 
 
-def hours(value: float) -> str:
-    """Such as of cores or GPUs, without the unit."""
-    return f"{value:.2g}" if 1e-4 <= value < 10 else f"{value:,.0f}" if value >= 10 else "0"
+def hours(value: float | None) -> str:
+    """Such as of cores or GPUs, without the unit. Only none at all reads as 0."""
+    if value is None:
+        return "?"
+    if value >= 9.95 or value <= 0:
+        return f"{value:z,.0f}"
+    return f"{value:.2g}" if value >= 1e-4 else "under 0.0001"
 
 
 def percent(part: float, whole: float) -> str:

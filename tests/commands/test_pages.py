@@ -15,6 +15,7 @@ from harness.nodefiles import make_slowdown
 from perflow.analysis import cube
 from perflow.analysis.scope import Scope
 from perflow.tables.verdicts import PART_COLUMNS
+from perflow.text import seconds
 
 HOTTEST = "kernel_aaaa"
 
@@ -74,7 +75,7 @@ def check_flame_graph(page, ring):
     own_s = ring.self_seconds()[HOTTEST]
     page.fill("#search", HOTTEST.upper())
     share = 100 * own_s / ring.value("select cpu_s from runs")
-    assert page.inner_text("#matched") == f"{share:.1f} % matches"
+    assert page.inner_text("#matched") == f"{share:.1f} % matches: {seconds(own_s)}"
     page.fill("#search", "")
 
     page.click("#flame [data-name=main]")
@@ -168,7 +169,7 @@ def test_source_text_on_request_and_sections_without_data(user, apps):
     text = all_text(page_of(user, "report", "--source"))
     assert re.search(rf"split.c:{line_of('split.c', 'the heavy line')}</span> <code>.*heavy", text)
     assert "--perflow=io" in text
-    assert "nompi" in text
+    assert "MPI" not in text.partition("<main>")[2].partition("</main>")[0]
 
 
 def test_a_run_without_samples(browser, user):
@@ -192,6 +193,7 @@ def test_the_pages_of_a_slowdown(browser, user, apps):
         causes = json.loads(user.perflow("diff", "r0004", "r0003", "--format=json").stdout)[
             "causes"
         ]
+        assert page.inner_text("h1").startswith("frames · B - A: +")
         a, *changes, b = traces(page, "waterfall")[0]["x"]
         assert (a, b, sum(changes)) == approx((times[2], times[3], times[3] - times[2]))
         assert changes == approx([cause["delta_s"] for cause in causes])
@@ -211,3 +213,5 @@ def test_the_pages_of_a_slowdown(browser, user, apps):
     with opened(browser, page_of(user, "digest")) as page:
         assert page.locator(".tiles b").all_inner_texts()[::3] == ["6", "1"]
         assert "frames has taken 900 % longer" in page.inner_text(".finding")
+        assert page.inner_text(".finding code").startswith("perflow history frames")
+        assert not re.search(r"`|\b0(\.0+)? core-hours", page.inner_text("main"))

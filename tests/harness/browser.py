@@ -10,7 +10,7 @@ from harness.apps import need
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        unresolved = "--host-resolver-rules=MAP * ~NOTFOUND"
+        unresolved = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         browser = playwright.chromium.launch(executable_path=need("chromium"), args=[unresolved])
         yield browser
         browser.close()
@@ -20,7 +20,7 @@ def chromium():
 def opened(browser, path, **options):
     """It fails the test if the page logs anything, throws, or asks for anything but itself."""
     faults, requests = [], []
-    page = browser.new_page(offline=True, viewport={"width": 1280, "height": 900}, **options)
+    page = browser.new_page(offline=True, **{"viewport": {"width": 1280, "height": 900}} | options)
     page.set_default_timeout(90_000)
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error.message))
@@ -33,7 +33,7 @@ def opened(browser, path, **options):
     finally:
         page.close()
         assert faults == []
-    assert [url for url in requests if not url.startswith(("blob:", "data:"))] == [path.as_uri()]
+    assert {url for url in requests if not url.startswith(("blob:", "data:"))} == {path.as_uri()}
 
 
 def traces(page, chart):

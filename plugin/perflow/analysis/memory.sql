@@ -53,8 +53,8 @@ ORDER BY owner != 'program', owner;
 -- What MPI and the runtimes never free is theirs to keep, and is only in `owners`.
 SELECT * EXCLUDE (weight)
 FROM (
-    SELECT frames, function, file, line, kind, owner, count(DISTINCT rank) AS ranks,
-        sum(allocations)::BIGINT AS allocations, sum(allocated_bytes)::BIGINT AS allocated_bytes,
+    SELECT arg_max(frames, (allocated_bytes, frames)) AS frames, function, file, line, kind, owner,
+        count(DISTINCT rank) AS ranks, sum(allocations)::BIGINT AS allocations, sum(allocated_bytes)::BIGINT AS allocated_bytes,
         sum(peak_bytes)::BIGINT AS peak_bytes, sum(leaked_bytes)::BIGINT AS leaked_bytes,
         sum(leaked_blocks)::BIGINT AS leaked_blocks, sum(brief_allocations)::BIGINT AS brief_allocations,
         sum(bytes_read)::BIGINT AS bytes_read, sum(bytes_written)::BIGINT AS bytes_written,
@@ -67,7 +67,7 @@ FROM (
         END) AS weight
     FROM heap_sites
     WHERE run_id = $run AND rank = coalesce($rank, rank)
-    GROUP BY frames, function, file, line, kind, owner)
+    GROUP BY nearest_callers(frames, function), function, file, line, kind, owner)
 WHERE weight > 0
 QUALIFY weight >= max(weight) OVER () / 1000
 ORDER BY weight DESC, function, line
@@ -90,12 +90,12 @@ WITH shares AS (FROM heap_snapshots WHERE run_id = $run AND rank = coalesce($ran
 )
 SELECT * RENAME (after_bytes AS bytes)
 FROM (
-    SELECT frames, function, file, line, kind, owner,
+    SELECT arg_max(frames, (bytes, frames)) AS frames, function, file, line, kind, owner,
         coalesce(sum(bytes) FILTER (snapshot = a), 0)::BIGINT AS before_bytes,
         coalesce(sum(bytes) FILTER (snapshot = b), 0)::BIGINT AS after_bytes
     FROM shares JOIN chosen USING (process_id)
     WHERE frames IS NOT NULL AND b IS NOT NULL AND (a IS NOT NULL OR $first IS NULL)
-    GROUP BY frames, function, file, line, kind, owner
+    GROUP BY nearest_callers(frames, function), function, file, line, kind, owner
     HAVING after_bytes != before_bytes)
 ORDER BY abs(after_bytes - before_bytes) DESC, function, line
 LIMIT $top;

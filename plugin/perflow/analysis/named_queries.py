@@ -10,10 +10,10 @@ from perflow.analysis.query import Connection, fetch
 from perflow.errors import UsageError
 from perflow.store import tally
 from perflow.store.paths import Store
-from perflow.text import percent, plural
+from perflow.text import hours, percent, plural
 
 DEFAULTS = {"days": "30", "top": "20"}
-_RECENT = """WITH recent AS (
+RECENT = """WITH recent AS (
     FROM runs WHERE NOT only_launched AND kind != 'shared'
         AND epoch(started_at) > epoch(now()) - $days::DOUBLE * 86400)
 """
@@ -41,7 +41,7 @@ def named_queries() -> dict[str, NamedQuery]:
     for name, meaning, body in re.findall(r"-- name: (\S+)\n-- (.*?)\n(.*?);", text, re.DOTALL):
         own = re.findall(r"-- \$(\w+: .*)", body)
         shared = [f"{key}={value}" for key, value in DEFAULTS.items()]
-        queries[name] = NamedQuery(name, meaning, [*own, *shared], _RECENT + body)
+        queries[name] = NamedQuery(name, meaning, [*own, *shared], RECENT + body)
     return queries
 
 
@@ -64,16 +64,16 @@ def days_of(parameters: dict[str, str]) -> float:
 def prepare(connection: Connection, query: NamedQuery, days: float) -> None:
     """Computes what the query reads that is no view."""
     if query.name == "regressions":
-        from perflow.analysis.compare.regressions import define_slowdowns  # it needs numpy
+        from perflow.analysis.compare.regressions import define_slowdowns
 
         define_slowdowns(connection, days)
 
 
-def coverage(connection: Connection, store: Store, days: float) -> str:
+def coverage(connection: Connection, store: Store, days: float, period: str = "") -> str:
     (seen,) = fetch(connection, _Coverage, "coverage", days=days)
     text = (
         f"this covers the {plural(seen.runs, 'run')} of {plural(seen.users, 'user')} that you may "
-        f"read, with {seen.core_hours:,.1f} core-hours in {days:g} days."
+        f"read, with {hours(seen.core_hours)} core-hours {period or f'in {days:g} days'}."
     )
     counts = [
         node.since(int(min(days, tally.KEPT_DAYS)) + 1) for node in tally.read_published(store)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
@@ -31,24 +31,36 @@ class Rows:
     rows: Iterator[tuple[Any, ...]]
 
 
+def queries_in(path: Path) -> dict[str, str]:
+    """Of a file in which each follows a line `-- name: NAME`."""
+    _, *parts = re.split(r"^-- name: (\w+)$", path.read_text(), flags=re.MULTILINE)
+    queries = dict(zip(parts[::2], parts[1::2], strict=True))
+    if 2 * len(queries) < len(parts):
+        raise ValueError(f"two queries in {path} have one name")
+    return queries
+
+
 @cache
 def _named_queries() -> dict[str, str]:
     queries: dict[str, str] = {}
     for path in Path(__file__).parent.glob("**/*.sql"):
         if path.name == "named.sql":  # the users' own, which named_queries.py reads
             continue
-        _, *parts = re.split(r"^-- name: (\w+)$", path.read_text(), flags=re.MULTILINE)
-        for name, query in zip(parts[::2], parts[1::2], strict=True):
+        for name, query in queries_in(path).items():
             if queries.setdefault(name, query) is not query:
                 raise ValueError(f"two queries in perflow/analysis are named {name}")
     return queries
 
 
+def bound(query: str, parameters: Mapping[str, object]) -> dict[str, object]:
+    """Those of the parameters that the query has. DuckDB refuses any other."""
+    return {key: value for key, value in parameters.items() if re.search(rf"\${key}\b", query)}
+
+
 def execute(connection: Connection, name: str, **parameters: object) -> Connection:
-    """Run a query of the .sql files, with those of the parameters that it has."""
+    """Run a query of the .sql files."""
     query = _named_queries()[name]
-    used = {key: value for key, value in parameters.items() if re.search(rf"\${key}\b", query)}
-    return connection.execute(query, used)
+    return connection.execute(query, bound(query, parameters))
 
 
 def typed_rows(result: Connection, kind: type[T]) -> Iterator[T]:

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from perflow.analysis.query import Connection, select
 from perflow.errors import PerFlowError, UsageError
+from perflow.store.catalog import Catalog
 from perflow.store.paths import own_name
 from perflow.store.schema import storable
 
@@ -99,6 +100,15 @@ class Run:
 def is_own(selector: str) -> bool:
     """Whether it can name only the caller's runs."""
     return selector.strip().lower().startswith(("last", "tag:"))
+
+
+def open_views(catalog: Catalog, *selectors: str) -> tuple[Connection, list[list[Run]]]:
+    """The runs that each selector names, and views that have them."""
+    connection = catalog.connect({"runs"})
+    found = [find_runs(connection, selector) for selector in selectors]
+    runs = [run for each in found for run in each]
+    catalog.narrow(connection, {run.user_name for run in runs}, (run.run_id for run in runs))
+    return connection, found
 
 
 def list_runs(connection: Connection, limit: int | None, *, everything: bool) -> list[Run]:

@@ -3,7 +3,6 @@ import dataclasses
 import click
 
 from perflow.cli.options import format_option, print_rows, top_option
-from perflow.errors import PerFlowError
 
 
 @click.command("live")
@@ -26,26 +25,11 @@ def command(selector: str | None, window_s: int, top: int, output: str) -> None:
     else your only running job.
     """
     from perflow.analysis.hangs import RankState
-    from perflow.analysis.live import live_runs
-    from perflow.collect.delivery import local_spools
-    from perflow.collect.live_probe import probe, running_steps
+    from perflow.analysis.running import look_at
     from perflow.render.data import print_json
     from perflow.render.live import print_live
-    from perflow.slurm.live import ask_nodes, find_job, split_job
-    from perflow.store.paths import Store
 
-    name, step = split_job(selector) if selector is not None else (None, None)
-    if name is None and (local := running_steps(local_spools(), None, None)):
-        answers = [probe(local, window_s)]
-    else:
-        job = find_job(name)
-        name, answers = job.name, ask_nodes(job, "live_probe", str(window_s))
-    for answer in answers:
-        answer["processes"] = [p for p in answer["processes"] if step in (None, p["step"])]
-    runs = live_runs(Store.locate().own, answers, window_s, top)
-    if not runs:
-        what = f"job {selector or name}" if name else "your `perflow run`"
-        raise PerFlowError(f"no profiled process is running in {what}. A job needs --perflow.")
+    name, runs = look_at(selector, window_s, top)
     if output == "table":
         for number, run in enumerate(runs):
             if number:

@@ -28,6 +28,7 @@ SECTIONS = {
         "memory": "Show size over time, who holds the heap, and what leaks.",
         "regions": "Show the calls and time of marked or instrumented code.",
         "live": "Show what a running or hung job is doing.",
+        "serve": "Browse your runs in a web browser.",
         "export": "Write a run for another viewer, or for a colleague.",
     },
     "Compare runs": {

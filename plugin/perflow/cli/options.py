@@ -107,18 +107,15 @@ def open_runs(
     *selectors: str, redact: bool = False, native: bool = False
 ) -> tuple[Connection, list[list[Run]]]:
     """The runs that each selector names, and views that have them."""
-    from perflow.analysis.runs import find_runs, is_own
+    from perflow.analysis.runs import is_own, open_views
     from perflow.store.paths import own_name
 
     catalog = open_catalog(own_name() if all(map(is_own, selectors)) else None, redact=redact)
-    connection = catalog.connect({"runs"})
-    found = [find_runs(connection, selector) for selector in selectors]
-    runs = [run for each in found for run in each]
-    catalog.narrow(connection, {run.user_name for run in runs}, (run.run_id for run in runs))
+    connection, found = open_views(catalog, *selectors)
     if native:
         from perflow.analysis.native import unfold
 
-        unfold(connection, runs)
+        unfold(connection, [run for runs in found for run in runs])
     return connection, found
 
 

@@ -1,3 +1,6 @@
+import os
+import sys
+
 import click
 
 from perflow.resources import RUNTIME_NAME, packaged, source_libraries
@@ -6,6 +9,7 @@ _PACKAGED = {
     "runtime": f"lib/{RUNTIME_NAME}",
     **{source: f"lib/{name}" for source, name in source_libraries().items()},
     "include": "runtime/include",
+    "ondemand": "site-config/ondemand",
     "pkgconfig": "lib/pkgconfig",
     "workflow": "workflows/Snakefile",
     "slurm-profile": "workflows/profiles/slurm",
@@ -13,9 +17,12 @@ _PACKAGED = {
 
 
 @click.command("path")
-@click.argument("what", type=click.Choice([*_PACKAGED, "store"], case_sensitive=False))
+@click.argument("what", type=click.Choice([*_PACKAGED, "python", "store"], case_sensitive=False))
 def command(what: str) -> None:
-    """Print where the store, a library, the headers, the pkg-config file or the workflow is."""
+    """Print where the store is, or a part of this installation."""
     from perflow.store.paths import Store
 
-    click.echo(bytes(Store.locate().root if what == "store" else packaged(_PACKAGED[what])))
+    if what == "python":
+        click.echo(os.fsencode(sys.executable))
+    else:
+        click.echo(bytes(Store.locate().root if what == "store" else packaged(_PACKAGED[what])))

@@ -80,17 +80,6 @@ def _job_of(store: Connection, runs: list[Run]) -> tuple[list[Run], float | None
     return job, time_outside_steps_s(job) if set(runs) <= set(job) else None
 
 
-def _request_of(runs: list[Run], scope: Scope, *, redact: bool) -> Efficiency | None:
-    """If the report is of whole runs, and they are all of one of Slurm's jobs or arrays."""
-    from perflow.analysis.efficiency.result import efficiency_of
-
-    jobs = {run.array_job_id or run.job_id for run in runs}
-    if len(jobs) > 1 or None in jobs or not scope.is_whole:
-        return None
-    found = efficiency_of(runs, redact=redact)
-    return found[0] if len(found) == 1 else None
-
-
 def _show_memory(store: Connection, report: Report) -> None:
     from perflow.analysis.memory import build_memory
     from perflow.render.memory import print_memory
@@ -166,17 +155,6 @@ def _show_data(
         print_json({"outside_steps_s": outside_s, "efficiency": request, "reports": reports})
 
 
-def _write_html(
-    store: Connection, report: Report, path: Path, *, source: bool, redact: bool
-) -> None:
-    from perflow.analysis.page_details import build_details
-    from perflow.render.html.run import run_page
-
-    details = build_details(store, report, with_source=source)
-    request = _request_of([report.run], report.scope, redact=redact)
-    write_page(path, run_page(report, details, request, with_source=source, is_redacted=redact))
-
-
 @click.command("report", epilog=RUN_HELP)
 @run_argument
 @click.option("--tree", is_flag=True, help="Show the call tree.")
@@ -226,6 +204,7 @@ def command(
 ) -> None:
     """Show where a run's time went, and what to try. RUN is `last` by default."""
     from perflow.analysis import call_tree
+    from perflow.analysis.efficiency.result import request_of
     from perflow.analysis.report import build_report
     from perflow.analysis.runs import only_run, refuse_trace
     from perflow.analysis.scope import Scope
@@ -247,9 +226,11 @@ def command(
     if html or by or tree or callers is not None or thread is not None:
         refuse_trace(store, only_run(selector, runs))
     if html:
+        from perflow.render.html.run import run_page
+
         run = only_run(selector, runs)
         report = build_report(store, run, Scope(run.run_id, rank, thread), 2 * top)
-        return _write_html(store, report, html, source=source, redact=redact)
+        return write_page(html, run_page(store, report, with_source=source, is_redacted=redact))
     if by or tree or callers is not None or rank is not None or thread is not None:
         scope = Scope(only_run(selector, runs).run_id, rank, thread)
         if by:
@@ -265,7 +246,7 @@ def command(
     longest = sorted(runs, key=lambda run: -(run.elapsed_s or 0))[:_MOST_DETAILED]
     detailed = [run for run in runs if run in longest or output != "table"]
     reports = [build_report(store, run, Scope(run.run_id, rank, thread), top) for run in detailed]
-    request = None if output == "csv" else _request_of(runs, reports[0].scope, redact=redact)
+    request = None if output == "csv" else request_of(runs, reports[0].scope, redact=redact)
     if output == "table":
         return _show_table(store, selector, runs, reports, request, top)
     return _show_data(store, runs, reports, request, output)

@@ -9,15 +9,9 @@ from perflow.render.diff import describe
 from perflow.render.table import Table
 from perflow.render.terminal import heading, say, show
 from perflow.store.paths import own_name
-from perflow.text import percent, plural, seconds
+from perflow.text import hours, percent, plural, seconds
 
 _REGRESSIONS_SHOWN = 10
-
-
-def hours(core_hours: float | None) -> str:
-    if core_hours is None:
-        return "?"
-    return f"{core_hours:,.0f}" if core_hours >= 100 else f"{core_hours:.{2 + (core_hours < 1)}f}"
 
 
 def chief_cause(regression: Regression) -> str | None:

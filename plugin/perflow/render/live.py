@@ -5,7 +5,7 @@ from collections import defaultdict
 from perflow.analysis.hangs import Hang, RankState
 from perflow.analysis.live import HotStack, LiveRun
 from perflow.render.table import Table
-from perflow.render.terminal import heading, print_table, say, show
+from perflow.render.terminal import heading, say, show
 from perflow.symbols.names import short_name
 from perflow.text import list_ranks, name_ranks, percent, plural, seconds, size
 
@@ -35,31 +35,28 @@ def _doing(state: RankState, *, with_peer: bool = True) -> str:
     return text
 
 
-def _print_hang(hang: Hang, states: dict[int, RankState]) -> None:
-    heading(f"Stuck for {seconds(hang.for_s)}")
+def hang_sentences(run: LiveRun, hang: Hang) -> list[tuple[str, bool]]:
+    """Each with whether it points at the cause."""
+    states, sentences = {state.rank: state for state in run.ranks}, []
     if hang.different:
         verb = "differ" if hang.different[1:] else "differs"
         first = states[hang.different[0]]
-        say(
-            f"{name_ranks(hang.different).capitalize()} {verb}: rank {first.rank} (pid {first.pid} "
-            f"on {first.host}) is {_doing(first)}.",
-            "bold yellow",
-            indent=2,
-        )
+        who = f"{name_ranks(hang.different).capitalize()} {verb}: rank {first.rank}"
+        sentences.append((f"{who} (pid {first.pid} on {first.host}) is {_doing(first)}.", True))
     verb = "are" if hang.waiting[1:] else "is"
     doing = _doing(states[hang.waiting[0]], with_peer=not hang.waiting[1:])
-    say(f"{name_ranks(hang.waiting).capitalize()} {verb} {doing}.", indent=2)
+    sentences.append((f"{name_ranks(hang.waiting).capitalize()} {verb} {doing}.", False))
     if hang.cycle:
         ring = [
             *map(str, hang.cycle[:16]),
             *(["…"] if len(hang.cycle) > 16 else []),
             str(hang.cycle[0]),
         ]
-        say(f"Each of these waits for the next: {' → '.join(ring)}.", "bold yellow", indent=2)
+        sentences.append((f"Each of these waits for the next: {' → '.join(ring)}.", True))
+    return sentences
 
 
-def _print_ranks(states: list[RankState]) -> None:
-    heading("Each rank now")
+def _rank_table(states: list[RankState]) -> Table:
     each = len(states) <= _MOST_LINES
     groups = defaultdict(list)
     for state in states:
@@ -76,7 +73,7 @@ def _print_ranks(states: list[RankState]) -> None:
                 doing,
             ]
         )
-    print_table(["RANK", "NODE", "FOR", "DOING"], rows, right=[2], cut=[3], indent=2)
+    return Table("Each rank now", ["RANK", "NODE", "FOR", "DOING"], rows, [2], [3])
 
 
 def _gpu_table(run: LiveRun) -> Table:
@@ -108,16 +105,25 @@ def _chain(stack: HotStack) -> str:
     return " ← ".join(names[::-1][:_FRAMES_SHOWN])
 
 
-def print_live(job: str | None, run: LiveRun) -> None:
+def live_title(job: str | None, run: LiveRun) -> str:
     parts = [run.app, f"job {job}.{run.step}" if job else "", plural(len(run.ranks), "rank")]
-    say(" · ".join(filter(None, [*parts, f"running for {seconds(run.elapsed_s)}"])), "bold")
-    if run.hang:
-        _print_hang(run.hang, {state.rank: state for state in run.ranks})
-    _print_ranks(run.ranks)
-    show(_gpu_table(run))
-    heading(f"Hottest stacks of the last {run.window_s:g} s")
+    return " · ".join(filter(None, [*parts, f"running for {seconds(run.elapsed_s)}"]))
+
+
+def live_tables(run: LiveRun) -> list[Table]:
     rows = [[percent(s.cpu_s, run.cpu_s), list_ranks(s.ranks, 3), _chain(s)] for s in run.stacks]
-    if rows:
-        print_table(["CPU", "RANKS", "STACK"], rows, right=[0], cut=[2], indent=2)
-    else:
-        say("No thread has run.", indent=2)
+    title = f"Hottest stacks of the last {run.window_s:g} s"
+    stacks = Table(title, ["CPU", "RANKS", "STACK"], rows, [0], [2])
+    return [_rank_table(run.ranks), _gpu_table(run), stacks]
+
+
+def print_live(job: str | None, run: LiveRun) -> None:
+    say(live_title(job, run), "bold")
+    if run.hang:
+        heading(f"Stuck for {seconds(run.hang.for_s)}")
+        for sentence, is_cause in hang_sentences(run, run.hang):
+            say(sentence, "bold yellow" if is_cause else "", indent=2)
+    for table in live_tables(run):
+        show(table)
+    if not run.stacks:
+        heading(f"No thread has run in the last {run.window_s:g} s.")

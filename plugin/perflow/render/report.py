@@ -53,8 +53,9 @@ def _memory(machine: Resources) -> str:
         text = f"{size(machine.node_memory_bytes)} {where}; {text}"
     sizes = machine.resident_over_time
     line = "".join(_BLOCKS[round((len(_BLOCKS) - 1) * each / max(1, *sizes))] for each in sizes)
-    is_level = all(block in _BLOCKS[-2:] for block in line)
-    return f"{text}  {line}" if len(line) > 2 and not is_level else text
+    # Any process grows as it starts. A line that is level from then on would be a solid bar.
+    is_level = len({*line[1 + len(line) // 8 : -1]} - {*_BLOCKS[-2:]}) == 0
+    return text if is_level else f"{text}  {line}"
 
 
 def facts_of(report: Report) -> dict[str, str]:

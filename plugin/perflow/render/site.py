@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perflow.render.terminal import heading, print_table, say
-from perflow.text import percent, plural, seconds, size
+from perflow.text import hours, percent, plural, seconds, size
 
 if TYPE_CHECKING:
     from perflow.site.checks import Check
@@ -75,7 +75,7 @@ def _print_coverage(status: Status) -> None:
     runs = status.runs
     say(
         f"Published: {plural(runs.runs, 'run')} of {plural(runs.users, 'user')}, "
-        f"{runs.automatic:,} of them automatic, over {runs.core_hours:,.2f} core-hours.",
+        f"{runs.automatic:,} of them automatic, over {hours(runs.core_hours)} core-hours.",
         indent=2,
     )
     if status.omissions:

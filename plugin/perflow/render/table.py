@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 
 @dataclass(frozen=True)
@@ -15,3 +16,14 @@ class Table:
     cut: Sequence[int] = ()
     leads: bool = False  # in a report, it comes before the hottest functions
     has_lines: bool = False  # it is of a script's own code, and replaces the hottest native lines
+
+
+class Link(str):
+    """A cell that leads to another of `perflow serve`'s pages."""
+
+    address: str
+
+    def __new__(cls, text: str, address: str) -> Self:
+        link = super().__new__(cls, text)
+        link.address = address
+        return link

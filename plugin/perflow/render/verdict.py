@@ -11,7 +11,7 @@ from perflow.tables.verdicts import PARTS, Part
 from perflow.text import bar, percent, seconds
 
 # A run that was blocked for this part of its time is shown no efficiencies.
-_ASLEEP = 0.9
+ASLEEP = 0.9
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def efficiencies(report: Report) -> list[PopMetric]:
     verdict = report.verdict
     if not verdict or verdict.busy_cores <= 1:
         return []
-    if verdict.parts["blocked_s"] >= _ASLEEP * verdict.elapsed_s:
+    if verdict.parts["blocked_s"] >= ASLEEP * verdict.elapsed_s:
         return []
     known = [
         (
@@ -57,18 +57,25 @@ def efficiencies(report: Report) -> list[PopMetric]:
         (
             "Parallel efficiency",
             verdict.parallel_efficiency,
-            "Share of its cores' time that was useful work",
+            f"Share of the time of the {verdict.busy_cores:,} cores in use that was useful work",
         ),
     ]
     return [PopMetric(label, share, text) for label, share, text in known if share is not None]
 
 
+def held(report: Report) -> str:
+    return "available" if report.run.job_id is None else "allocated"
+
+
 def _print_efficiencies(report: Report, verdict: Verdict) -> None:
     named = ", ".join(f"{each.label} {100 * each.share:.0f} %" for each in efficiencies(report))
+    if named and verdict.busy_cores < (report.run.cpus_allocated or 0):
+        named += f" on the {verdict.busy_cores:,} cores in use"
     sentences = [named.capitalize()]
     if verdict.unused_cores is not None:
-        whose = "available" if report.run.job_id is None else "allocated"
-        sentences.append(f"{100 * verdict.unused_cores:.0f} % of the {whose} cores' time unused")
+        sentences.append(
+            f"{100 * verdict.unused_cores:.0f} % of the {held(report)} cores' time unused"
+        )
     if text := "; ".join(filter(None, sentences)):
         say(f"{text}.", indent=2)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from perflow.config import site_config
 from perflow.errors import PerFlowError, UsageError
-from perflow.slurm.commands import run_slurm
+from perflow.slurm.commands import answer_of, run_slurm
 from perflow.store.schema import Row
 
 logger = logging.getLogger(__name__)
@@ -54,6 +54,16 @@ def find_job(name: str | None) -> RunningJob:
     if int(owner) != os.geteuid():
         raise PerFlowError(f"job {spelled} is another user's. Only they can read its spools.")
     return RunningJob(int(job_id), spelled, int(nodes))
+
+
+def own_running_jobs() -> list[list[str]]:
+    """Of each: its id as Slurm spells it, its time so far, its limit, its nodes and its name."""
+    chosen = f"--user={os.geteuid()}", "--states=RUNNING", "--sort=-S"
+    answer = answer_of(
+        "squeue", "--noheader", "--array", "--format=%i %M %l %D %j", *chosen, timeout_s=10
+    )
+    rows = (line.split(" ", 4) for line in answer.splitlines())
+    return [row for row in rows if len(row) == 5 and _JOB.fullmatch(row[0])]
 
 
 def ask_nodes(job: RunningJob, module: str, argument: str) -> list[Row]:

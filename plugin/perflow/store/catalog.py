@@ -94,13 +94,20 @@ def _select(columns: Columns, files: list[_Listed]) -> str:
 
 
 class Catalog:
-    """One version of each readable folder, or of those of one user."""
+    """One version of each readable folder, of those of one user, or of `folders`."""
 
-    def __init__(self, store: Store, user: str | None = None, *, redact: bool = False) -> None:
+    def __init__(
+        self,
+        store: Store,
+        user: str | None = None,
+        *,
+        redact: bool = False,
+        folders: Iterable[UserFolder] | None = None,
+    ) -> None:
         self._redact = redact
         self._own = store.own
         self._files: dict[str, list[_Listed]] = defaultdict(list)
-        for folder in store.readable_folders():
+        for folder in store.readable_folders() if folders is None else folders:
             owner = user_name(folder.owner() or 0)
             if user not in (None, owner):
                 continue

@@ -152,6 +152,11 @@ def begin(folder: UserFolder) -> None:
     make_folder(folder.log_copy)
 
 
+def newest_version(folder: UserFolder) -> int:
+    """Without reading its entry. It moves with every change to the folder's runs."""
+    return max((*_versions(folder.log_copy)[:1], *_versions(folder.log)[:1]), default=0)
+
+
 def read(folder: UserFolder) -> LogVersion:
     versions = sorted({*_versions(folder.log), *_versions(folder.log_copy)}, reverse=True)
     restores = f"The next perflow command of {folder.path.name}'s restores"

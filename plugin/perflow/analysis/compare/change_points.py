@@ -1,9 +1,10 @@
 """Finds where a series of times moves to a new level, and stays there."""
 
 import math
-from collections.abc import Sequence
-
-import numpy as np
+from collections.abc import Iterable, Sequence
+from heapq import heappush, heappushpop
+from itertools import pairwise
+from statistics import median
 
 _LEAST_RUNS = 2  # on each side, since one slow run is no level
 _LEAST_CHANGE = 0.05
@@ -13,35 +14,51 @@ _SIGMA_PER_DEVIATION = 1.4826
 
 def spread_of(values: Sequence[float]) -> float:
     """A standard deviation that a few odd runs do not move."""
-    return _SIGMA_PER_DEVIATION * float(np.median(np.abs(np.subtract(values, np.median(values)))))
+    middle = median(values)
+    return _SIGMA_PER_DEVIATION * median(abs(value - middle) for value in values)
+
+
+def _misfits(values: Iterable[float]) -> list[float]:
+    """For each start of the series, from the empty one on: its distances from its median."""
+    lower: list[float] = []  # negated, and with the median of an odd number
+    upper: list[float] = []
+    upper_less_lower, misfits = 0.0, [0.0]
+    for value in values:
+        if len(lower) == len(upper):
+            moved = heappushpop(upper, value)
+            heappush(lower, -moved)
+            upper_less_lower += value - 2 * moved
+            misfits.append(upper_less_lower - lower[0])
+        else:
+            moved = -heappushpop(lower, -value)
+            heappush(upper, moved)
+            upper_less_lower += 2 * moved - value
+            misfits.append(upper_less_lower)
+    return misfits
 
 
 def find_change_points(values: Sequence[float]) -> list[int]:
     """The place of the first value of each new level."""
-    series = np.asarray(values, np.float64)
-    places = range(_LEAST_RUNS, len(series) - _LEAST_RUNS + 1)
+    places = range(_LEAST_RUNS, len(values) - _LEAST_RUNS + 1)
     if not places:
         return []
-
-    def misfit(place: int) -> float:
-        return sum(
-            float(np.abs(part - np.median(part)).sum()) for part in np.split(series, [place])
-        )
-
-    place = min(places, key=misfit)
-    before, after = np.split(series, [place])
-    change = float(np.median(after) - np.median(before))
-    # From the differences of neighbours, which further steps hardly move.
-    moves = np.abs(np.delete(np.diff(series), place - 1))
-    sigma = _SIGMA_PER_DEVIATION * float(np.median(moves)) / math.sqrt(2)
-    error = sigma * math.sqrt(1 / len(before) + 1 / len(after))
-    middle = float(np.median(before)) + change / 2
-    beyond = np.r_[middle - before[-_LEAST_RUNS:], after[:_LEAST_RUNS] - middle]
-    holds = bool((np.sign(change) * beyond > 0).all())
-    if not holds or abs(change) <= max(_SIGMAS * error, _LEAST_CHANGE * float(np.median(before))):
+    of_start, of_end = _misfits(values), _misfits(reversed(values))[::-1]
+    place = min(places, key=lambda place: of_start[place] + of_end[place])
+    before, after = values[:place], values[place:]
+    level, change = median(before), median(after) - median(before)
+    if abs(change) <= _LEAST_CHANGE * level:
         return []
-    later = [place + each for each in find_change_points(after.tolist())]
-    return [*find_change_points(before.tolist()), place, *later]
+    # From the differences of neighbours, which further steps hardly move.
+    moves = [abs(b - a) for side in (before, after) for a, b in pairwise(side)]
+    sigma = _SIGMA_PER_DEVIATION * median(moves) / math.sqrt(2)
+    error = sigma * math.sqrt(1 / len(before) + 1 / len(after))
+    middle = level + change / 2
+    beyond = [middle - value for value in before[-_LEAST_RUNS:]]
+    beyond += [value - middle for value in after[:_LEAST_RUNS]]
+    if not all(change * distance > 0 for distance in beyond) or abs(change) <= _SIGMAS * error:
+        return []
+    later = [place + each for each in find_change_points(after)]
+    return [*find_change_points(before), place, *later]
 
 
 def slope_of(values: Sequence[float]) -> float | None:
@@ -49,4 +66,4 @@ def slope_of(values: Sequence[float]) -> float | None:
     half = len(values) // 2
     if half < _LEAST_RUNS:
         return None
-    return float(np.median(np.subtract(values[half : 2 * half], values[:half]))) / half
+    return median(b - a for a, b in zip(values[:half], values[half:], strict=False)) / half

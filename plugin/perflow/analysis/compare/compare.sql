@@ -122,11 +122,15 @@ GROUP BY setup, user_name, app, ranks, threads
 HAVING count(*) >= 4 AND epoch(max(started_at)) > epoch(now()) - $days * 86400
     AND max(elapsed_s) FILTER (back <= 3) >= (1 + $percent / 100) * min(elapsed_s);
 
+-- name: slowdowns
+CREATE OR REPLACE TEMP TABLE slowdowns AS
+SELECT unnest(json_transform($rows, '[{"user_name": "VARCHAR", "app": "VARCHAR", "ranks": "INTEGER",
+    "threads": "INTEGER", "arguments": ["VARCHAR"], "before_s": "DOUBLE", "now_s": "DOUBLE",
+    "last_run": "VARCHAR", "last_before": "VARCHAR", "began": "DOUBLE", "runs_since": "INTEGER",
+    "core_hours": "DOUBLE"}]'), max_depth := 2);
+
 -- name: volumes
-SELECT median(read)::BIGINT AS read, median(written)::BIGINT AS written
-FROM (
-    SELECT sum(bytes_read) AS read, sum(bytes_written) AS written
-    FROM programs
-    WHERE list_contains($runs::VARCHAR[], run_id)
-    GROUP BY run_id
-);
+SELECT run_id, sum(bytes_read)::BIGINT AS read, sum(bytes_written)::BIGINT AS written
+FROM programs
+WHERE run_id IN (SELECT unnest(string_split($runs, ' ')))
+GROUP BY run_id;

@@ -23,6 +23,7 @@ class Side:
     selector: str
     run_ids: list[str]
     elapsed_s: float
+    apps: list[str]
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,7 @@ def difference(connection: Connection, first: Named, second: Named) -> Differenc
             selector,
             [run.run_id for runs in side.values() for run in runs],
             sum(map(_mean_s, side.values())),
+            sorted({run.app or "?" for runs in side.values() for run in runs}),
         )
         for selector, side in ((first[0], a), (second[0], b))
     ]

@@ -1,13 +1,14 @@
 """Finds the applications that have become slower lately, and stayed so."""
 
+import json
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from statistics import median
 
 from perflow.analysis.compare.change_points import find_change_points
 from perflow.analysis.compare.history import ChangePoint, explained
-from perflow.analysis.compare.volumes import volumes
-from perflow.analysis.query import Connection, fetch
+from perflow.analysis.compare.volumes import RunBytes, bytes_by_run, volumes_among
+from perflow.analysis.query import Connection, execute, fetch
 from perflow.store.catalog import Catalog
 from perflow.store.paths import Store
 
@@ -16,6 +17,7 @@ _DAYS = 30
 DEFAULT_PERCENT = 10
 _NEWEST_RUNS = 100
 _EXPLAINED = 10
+_SETUP = "user_name", "app", "ranks", "threads", "arguments"
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,9 @@ def _judge(series: _Series, percent: float, days: float) -> _Slowdown | None:
     return _Slowdown(series, regression, series.run_ids[first:cut], since)
 
 
-def _has_larger_input(connection: Connection, slowdown: _Slowdown) -> bool:
+def _has_larger_input(known: dict[str, RunBytes], slowdown: _Slowdown) -> bool:
     step = slowdown.regression.step
-    read = volumes(connection, slowdown.before, slowdown.since).get("read")
+    read = volumes_among(known, slowdown.before, slowdown.since).get("read")
     return read is not None and read.explains(step.after_s / step.before_s)
 
 
@@ -80,21 +82,27 @@ def _scan(connection: Connection, percent: float, days: float) -> list[_Slowdown
     limits = {"days": days, "newest": _NEWEST_RUNS, "percent": percent}
     suspects = fetch(connection, _Series, "slower_series", **limits)
     found = [slowdown for series in suspects if (slowdown := _judge(series, percent, days))]
-    found = [slowdown for slowdown in found if not _has_larger_input(connection, slowdown)]
+    known = bytes_by_run(connection, [run for each in found for run in (*each.before, *each.since)])
+    found = [slowdown for slowdown in found if not _has_larger_input(known, slowdown)]
     return sorted(found, key=lambda slowdown: -slowdown.regression.core_hours)
 
 
 def define_slowdowns(connection: Connection, days: float) -> None:
     """Makes the table `slowdowns`, which the named query `regressions` reads."""
-    connection.execute(
-        """CREATE OR REPLACE TEMP TABLE slowdowns (user_name VARCHAR, app VARCHAR, ranks INTEGER,
-        threads INTEGER, arguments VARCHAR[], before_s DOUBLE, now_s DOUBLE, last_run VARCHAR)"""
-    )
-    for slowdown in _scan(connection, DEFAULT_PERCENT, days):
-        series, step = slowdown.series, slowdown.regression.step
-        setup = series.user_name, series.app, series.ranks, series.threads, series.arguments
-        row = [*setup, step.before_s, step.after_s, series.run_ids[-1]]
-        connection.execute("INSERT INTO slowdowns VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+    rows = [
+        {name: getattr(each.series, name) for name in _SETUP}
+        | {
+            "before_s": each.regression.step.before_s,
+            "now_s": each.regression.step.after_s,
+            "last_run": each.series.run_ids[-1],
+            "last_before": each.before[-1],
+            "began": each.regression.step.started_at.timestamp(),
+            "runs_since": each.regression.runs_since,
+            "core_hours": each.regression.core_hours,
+        }
+        for each in _scan(connection, DEFAULT_PERCENT, days)
+    ]
+    execute(connection, "slowdowns", rows=json.dumps(rows))
 
 
 def find_regressions(

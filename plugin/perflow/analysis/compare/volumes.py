@@ -1,6 +1,7 @@
 """Compares how much two groups of runs read and wrote."""
 
 from dataclasses import dataclass
+from statistics import median
 
 from perflow.analysis.query import Connection, fetch
 
@@ -27,13 +28,28 @@ class Volume:
 
 
 @dataclass(frozen=True)
-class _Medians:
+class RunBytes:
+    run_id: str
     read: int | None
     written: int | None
 
 
-def volumes(connection: Connection, a: list[str], b: list[str]) -> dict[str, Volume]:
+def bytes_by_run(connection: Connection, run_ids: list[str]) -> dict[str, RunBytes]:
+    # DuckDB takes a long list from Python a hundred times slower than a text.
+    rows = fetch(connection, RunBytes, "volumes", runs=" ".join(run_ids)) if run_ids else []
+    return {row.run_id: row for row in rows}
+
+
+def volumes_among(known: dict[str, RunBytes], a: list[str], b: list[str]) -> dict[str, Volume]:
     """`read` and `written`, where the runs of both groups have them."""
-    ours, theirs = (vars(fetch(connection, _Medians, "volumes", runs=side)[0]) for side in (a, b))
-    known = (name for name in ours if ours[name] is not None and theirs[name] is not None)
-    return {name: Volume(ours[name], theirs[name]) for name in known}
+    found = {}
+    for name in ("read", "written"):
+        sides = ([getattr(known[run], name) for run in side if run in known] for side in (a, b))
+        ours, theirs = ([count for count in side if count is not None] for side in sides)
+        if ours and theirs:
+            found[name] = Volume(round(median(ours)), round(median(theirs)))
+    return found
+
+
+def volumes(connection: Connection, a: list[str], b: list[str]) -> dict[str, Volume]:
+    return volumes_among(bytes_by_run(connection, [*a, *b]), a, b)

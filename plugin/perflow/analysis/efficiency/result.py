@@ -9,6 +9,7 @@ from perflow.analysis.efficiency.jobs import Submission, find_submissions
 from perflow.analysis.efficiency.suggestion import Suggestion, evidence_of, sbatch_options, suggest
 from perflow.analysis.efficiency.usage import Request, Usage, measure, most
 from perflow.analysis.runs import Run
+from perflow.analysis.scope import Scope
 from perflow.store import pending
 from perflow.store.catalog import Catalog
 from perflow.store.paths import Store, own_name
@@ -157,3 +158,12 @@ def efficiency_of(runs: list[Run], *, redact: bool = False) -> list[Efficiency]:
         for user, own in by_user.items()
         for result in efficiency_since(user, min(own)[0], [run for _, run in own], redact=redact)
     ]
+
+
+def request_of(runs: list[Run], scope: Scope, *, redact: bool) -> Efficiency | None:
+    """If a report is of whole runs, and they are all of one of Slurm's jobs or arrays."""
+    jobs = {run.array_job_id or run.job_id for run in runs}
+    if len(jobs) > 1 or None in jobs or not scope.is_whole:
+        return None
+    found = efficiency_of(runs, redact=redact)
+    return found[0] if len(found) == 1 else None

@@ -4,16 +4,20 @@ import base64
 import gzip
 import hashlib
 import json
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from perflow import text
 from perflow.analysis.flame import Tree
+from perflow.render.table import Link
 from perflow.resources import packaged
 from perflow.store.schema import FORMAT_VERSION
 from perflow.symbols.names import short_name
@@ -23,8 +27,33 @@ _HERE = Path(__file__).parent
 _LONGEST_NAME = 400
 
 
+@dataclass(frozen=True)
+class Served:
+    """What `perflow serve` adds to a page. Addresses are relative to the page's own."""
+
+    places: Sequence[Link]
+    related: Sequence[Link] = ()
+    notices: Sequence[str] = ()
+
+
+def address(view: str, /, **given: object) -> str:
+    """Of one of the server's views, relative to any other. The list's name is empty."""
+    query = urlencode(
+        {name: value for name, value in given.items() if value not in (None, "")}, doseq=True
+    )
+    return f"./{view}?{query}" if query else f"./{view}"
+
+
+def _prose(sentence: str) -> Markup:
+    """Our sentences put a command in backticks."""
+    escaped = str(escape(text.printable(sentence)))
+    return Markup(re.sub(r"`([a-z][^`]*)`", r"<code>\1</code>", escaped))
+
+
 def _shown(value: object) -> object:
     """Escaping keeps a user's text from being markup, and this from reordering the page's own."""
+    if isinstance(value, Link):
+        return Markup('<a href="{}">{}</a>').format(value.address, text.printable(str(value)))
     return text.printable(value) if type(value) is str else value
 
 
@@ -39,11 +68,17 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"seconds": text.seconds, "percent": text.percent, "short": short_name}
+    environment.filters |= {"prose": _prose, "hours": text.hours}
     return environment
 
 
-def _packed(content: bytes) -> str:
-    return base64.b64encode(gzip.compress(content, 6, mtime=0)).decode()
+def _packed(content: bytes) -> bytes:
+    return gzip.compress(content, 6, mtime=0)
+
+
+@cache
+def packed_plotly() -> bytes:
+    return _packed(packaged("lib/plotly.min.js").read_bytes())
 
 
 def _allowed(script: bytes) -> str:
@@ -74,22 +109,31 @@ def _style() -> str:
     return (_HERE / "static/page.css").read_text() + colours
 
 
-def render_page(name: str, scripts: Sequence[str], data: object, **context: object) -> str:
+def render_page(
+    name: str, scripts: Sequence[str], data: object, served: Served | None = None, **context: object
+) -> str:
     """Without `scripts` it runs nothing. With them, its policy lets no other in the page run."""
     script = "".join((_HERE / f"static/{each}.js").read_text() for each in scripts)
-    plotly = packaged("lib/plotly.min.js").read_bytes() if scripts else b""
-    allowed = f"{_allowed(script.encode())} blob:" if scripts else "'none'"
+    has_charts = "charts" in scripts
+    # A file carries plotly.js inside it. A server's pages share one copy.
+    plotly = packed_plotly() if has_charts and not served else b""
+    allowed = [_allowed(script.encode())] if scripts else ["'none'"]
+    allowed += ["'self'" if served else "blob:"] if has_charts else []
+    policy = f"default-src 'none'; script-src {' '.join(allowed)}; style-src 'unsafe-inline'; "
+    policy += "img-src data: blob:" + ("; connect-src 'self'; form-action 'self'" if served else "")
+    packed_data = _packed(json.dumps(data, separators=(",", ":")).encode())
     return (
         _templates()
         .get_template(f"{name}.html")
         .render(
-            context,
+            {"facts": {}, "is_redacted": False} | context,
             format=FORMAT_VERSION,
-            policy=f"default-src 'none'; script-src {allowed}; style-src 'unsafe-inline'; "
-            "img-src data: blob:",
+            served=served,
+            policy=policy,
             style=Markup(_style()),
             script=Markup(script),
-            plotly=Markup(_packed(plotly)),
-            data=Markup(_packed(json.dumps(data, separators=(",", ":")).encode())),
+            has_charts=has_charts,
+            plotly=Markup(base64.b64encode(plotly).decode()),
+            data=Markup(base64.b64encode(packed_data).decode()),
         )
     )

@@ -5,14 +5,16 @@ import re
 from typing import Any
 
 from perflow.analysis.cube import CPU, WAITS, WALL, Bins, Cube
-from perflow.analysis.efficiency.result import Efficiency
+from perflow.analysis.efficiency.result import request_of
 from perflow.analysis.flame import SMALL_CALLS
-from perflow.analysis.page_details import MOST_REGIONS, MOST_SITES, Details
+from perflow.analysis.page_details import MOST_REGIONS, MOST_SITES, Details, build_details
+from perflow.analysis.query import Connection
 from perflow.analysis.report import Report
 from perflow.model.categories import CATEGORIES
 from perflow.render.data import plain
 from perflow.render.efficiency import request_lines, request_title
-from perflow.render.html.page import cut_name, render_page, tree_data
+from perflow.render.html.evidence import evidence_of
+from perflow.render.html.page import Served, cut_name, render_page, tree_data
 from perflow.render.memory import memory_tables, sentences_of
 from perflow.render.regions import instrumented_table, loop_table, region_table
 from perflow.render.report import (
@@ -24,7 +26,7 @@ from perflow.render.report import (
 )
 from perflow.render.sections import section_tables
 from perflow.render.sources import gpus
-from perflow.render.verdict import efficiencies, parts_title, shown_parts
+from perflow.render.verdict import efficiencies, held, member_noun, parts_title, shown_parts
 from perflow.tables.verdicts import PARTS
 from perflow.text import plural, size
 
@@ -40,9 +42,9 @@ def _bins(bins: Bins) -> dict[str, Any]:
     return vars(bins) | {"rows": bins.rows, "columns": bins.columns}
 
 
-def _bin_size(bins: Bins) -> str:
+def _bin_size(bins: Bins, noun: str) -> str:
     span = f" by {bins.step_s * bins.steps_per_column:g} s" if bins.step_s else ""
-    return plural(bins.ranks_per_row, "rank") + span
+    return plural(bins.ranks_per_row, noun) + span
 
 
 def _cube_data(cube: Cube) -> dict[str, Any]:
@@ -79,18 +81,21 @@ def _sizes(details: Details) -> dict[str, Any]:
 
 
 def run_page(
+    connection: Connection,
     report: Report,
-    details: Details,
-    request: Efficiency | None,
+    served: Served | None = None,
     *,
-    with_source: bool,
-    is_redacted: bool,
+    with_source: bool = False,
+    is_redacted: bool = False,
 ) -> str:
+    details = build_details(connection, report, with_source=with_source)
+    request = request_of([report.run], report.scope, redact=is_redacted)
     cube, verdict = details.cube, report.verdict
     data = _cube_data(cube) | {
         "categories": {part.name: part.label for part in PARTS if part.name in CATEGORIES},
         "elapsed": report.run.elapsed_s,
         "ranks": report.run.ranks,
+        "noun": member_noun(report),
         "ranksPerCell": details.ranks_per_cell,
         "matrix": [[p.sender, p.receiver, p.messages, p.bytes] for p in details.matrix],
         "sizes": _sizes(details),
@@ -100,10 +105,16 @@ def run_page(
     shown, tables = shown_parts(report), section_tables(report, is_page=True)
     gpu_tables = gpus.report_tables(report, is_page=True)
     parts = [(p.column, p.label, verdict.parts[p.column]) for p in shown] if verdict else []
+    later_tables = [table for table in tables if not table.leads]
+    has_communication = bool(report.uses_mpi or later_tables)
+    has = {"communication": has_communication, "gpus": gpu_tables, "request": request}
+    has |= {"calls": cube.metrics, "timeline": cube.heat}
+    absent, cpus = {section for section in has if not has[section]}, report.run.cpus_allocated
     return render_page(
         "run",
-        ["page", "flame", "heat", "gpus", "run"],
+        ["page", "charts", "flame", "heat", "gpus", "run"],
         data,
+        served,
         title=title_of(report.run, report.scope),
         report=report,
         details=details,
@@ -115,7 +126,13 @@ def run_page(
         categories=[part for part in shown if part.name in CATEGORIES],
         gpu_tables=gpu_tables,
         leading_tables=[table for table in tables if table.leads and table not in gpu_tables],
-        tables=[table for table in tables if not table.leads],
+        tables=later_tables,
+        has_communication=has_communication,
+        noun=member_noun(report),
+        unused_meaning=f"Share of the time of all {cpus or 0:,} {held(report)} CPUs that was idle"
+        if cpus != 1
+        else f"Share of the time that its one {held(report)} CPU was idle",
+        evidence_of=lambda finding: evidence_of(finding, absent),
         debug_info_advice=debug_info_advice(report),
         memory_sentences=sentences_of(details.memory),
         memory_tables=memory_tables(details.memory, MOST_SITES),
@@ -124,8 +141,8 @@ def run_page(
         uncalled=instrumented_table("Never ran", details.uncalled[:MOST_REGIONS]),
         counters=counter_lines(report),
         quality=quality_summary(report),
-        heat_bin=_bin_size(cube.heat_bins),
-        flame_bin=_bin_size(cube.bins),
+        heat_bin=_bin_size(cube.heat_bins, member_noun(report)),
+        flame_bin=_bin_size(cube.bins, member_noun(report)),
         is_pruned=SMALL_CALLS in cube.tree.functions,
         with_source=with_source,
         is_redacted=is_redacted,

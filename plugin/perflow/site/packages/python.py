@@ -43,7 +43,7 @@ _NOT_ON_NODES = [
     *_under(f"{_PACKAGES}/pyarrow", "_acero* _csv* _dataset* _feather* _json* _orc*"),
     *_under(
         f"{_PACKAGES}/perflow",
-        "findings formats instrument process trace workflow workflows spank render/html "
+        "findings formats instrument process serve trace workflow workflows spank render/html "
         "lib/plotly*",
     ),
 ]
@@ -53,7 +53,7 @@ def _copy_perflow(target: Path) -> None:
     """The installation that is running, which may be spread over a checkout."""
     ignored = shutil.ignore_patterns("__pycache__", ".*")
     shutil.copytree(Path(perflow.__file__).parent, target, ignore=ignored)
-    for name in ("lib", "runtime", "site-config", "spank", "workflows"):
+    for name in ("include", "lib", "runtime", "site-config", "spank", "workflows"):
         shutil.copytree(packaged(name), target / name, ignore=ignored, dirs_exist_ok=True)
 
 

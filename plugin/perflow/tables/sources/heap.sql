@@ -1,3 +1,7 @@
+-- The two callers that a site is shown with. Paths that differ only beyond them are one row there.
+CREATE MACRO nearest_callers(frames, name) AS
+list_reverse(frames)[list_position(list_reverse(frames), name) + 1:][:2];
+
 CREATE VIEW heap AS
 SELECT run_id, rank, frames, sum(allocated_bytes)::BIGINT AS allocated_bytes,
     sum(peak_bytes)::BIGINT AS peak_bytes, sum(leaked_bytes)::BIGINT AS leaked_bytes,

@@ -41,6 +41,7 @@ const largest = totalsA.reduce(
 );
 
 const flame = new Flame(data.tree, {
+  amount: seconds,
   describe({ totals }) {
     const [a, b] = inOrder(totals);
     return `${signed(b - a)}: ${seconds(a)} in A, ${seconds(b)} in B`;

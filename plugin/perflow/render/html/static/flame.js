@@ -41,9 +41,12 @@ function totalsOf(parents, own) {
 }
 
 class Flame {
-  /** `describe` and `paint` get a frame: its `kind` and `name`, and its `totals` and the `roots`. */
-  constructor(tree, { describe, paint }) {
-    Object.assign(this, { tree, describe, paint, zoomed: [], element: byId("flame") });
+  /**
+   * `describe` and `paint` get a frame: its `kind` and `name`, and its `totals` and the `roots`.
+   * `amount` puts a width in words.
+   */
+  constructor(tree, { describe, paint, amount }) {
+    Object.assign(this, { tree, describe, paint, amount, zoomed: [], element: byId("flame") });
     const nodeOf = (event) => event.target.dataset.node;
     const on = (type, act) =>
       this.element.addEventListener(type, (event) => nodeOf(event) && act(Number(nodeOf(event)), event));
@@ -53,6 +56,13 @@ class Flame {
     on("keydown", (node, event) => this.press(node, event));
     this.element.addEventListener("mouseleave", () => this.read(this.root));
     byId("search").addEventListener("input", () => this.draw());
+    byId("search").addEventListener("keydown", ({ key }) => key === "Enter" && this.goToMatch());
+    byId("next-match").addEventListener("click", () => this.goToMatch());
+    addEventListener(
+      "keydown",
+      ({ key }) =>
+        key === "Escape" && this.zoom(0, { keepsFocus: !this.element.contains(document.activeElement) }),
+    );
     byId("unzoom").addEventListener("click", () => this.zoom(0));
     byId("invert").addEventListener("change", () => {
       this.zoomed = [];
@@ -115,28 +125,71 @@ class Flame {
     byId("frame").textContent = this.label(node);
   }
 
-  /** Returns whether each function fits the search, and shows how much is in or below those. */
+  /**
+   * Finds `matches`, the outermost nodes that fit the search, with the widest first. Returns whether
+   * each node fits, and whether it is lit: a match, inside one, or on the way to one.
+   */
   search() {
     const wanted = byId("search").value.trim().toLowerCase();
-    const fits = this.tree.names.map(
+    const isWanted = this.tree.names.map(
       ([, name, module], i) => i > 0 && wanted !== "" && `${name}\n${module}`.toLowerCase().includes(wanted),
     );
-    const { parents, functions, series } = this.view;
-    const within = new Uint8Array(parents.length);
-    let matched = 0;
+    const { parents, functions } = this.view;
+    const [widths] = this.totals;
+    const fits = functions.map((each, node) => isWanted[each] && widths[node] > 0);
+    const lit = new Uint8Array(parents.length);
+    this.matches = [];
     for (let node = 1; node < parents.length; node++) {
-      within[node] = within[parents[node]] || fits[functions[node]];
-      matched += within[node] * series[0][node];
+      if (fits[node] && !lit[parents[node]]) this.matches.push(node);
+      lit[node] = lit[parents[node]] || fits[node];
     }
-    byId("matched").value = wanted ? `${percent(matched, this.totals[0][0])} matches` : "";
-    this.element.classList.toggle("searching", wanted !== "");
-    return fits;
+    for (const match of this.matches)
+      for (let node = match; node > 0 && !lit[parents[node]]; node = parents[node]) lit[parents[node]] = 1;
+    this.matches.sort((a, b) => widths[b] - widths[a]);
+
+    const matched = this.matches.reduce((sum, node) => sum + widths[node], 0);
+    const share = matched < widths[0] / 2000 ? "under 0.1 %" : percent(matched, widths[0]);
+    byId("matched").value = !wanted
+      ? ""
+      : matched
+        ? `${share} matches: ${this.amount(matched)}`
+        : "Nothing matches";
+    byId("next-match").hidden = !matched;
+    byId("next-match").textContent =
+      this.matches.length > 1 ? `Next of ${this.matches.length} matches` : "Go to the match";
+    // Where no match is in view, nothing is dimmed for its sake.
+    this.element.classList.toggle("searching", matched > 0 && lit[this.root] === 1);
+    return { fits, lit };
+  }
+
+  goToMatch() {
+    if (!this.matches.length) return;
+    this.zoom(this.matches[(this.matches.indexOf(this.root) + 1) % this.matches.length], {
+      keepsFocus: true,
+    });
+  }
+
+  /** Searches for a function, and goes to it if it is too narrow to read. */
+  find(name) {
+    byId("search").value = name;
+    this.zoom(0, { keepsFocus: true });
+    const [widths] = this.totals;
+    if (widths[this.matches[0]] < widths[0] / 20) this.goToMatch();
+    else this.reveal(this.matches[0]);
+  }
+
+  /** Scrolls the graph, and not the page. */
+  reveal(node) {
+    const top = this.boxes.get(node)?.offsetTop ?? 0;
+    const { scrollTop, clientHeight } = this.element;
+    if (top < scrollTop || top + ROW_PX > scrollTop + clientHeight)
+      this.element.scrollTop = top - clientHeight / 2;
   }
 
   draw() {
     const [widths] = this.totals;
     const { root } = this;
-    const fits = this.search();
+    const { fits, lit } = this.search();
     const narrowest = NARROWEST_PX / this.element.clientWidth;
     this.boxes = new Map();
     this.rows = [];
@@ -149,7 +202,8 @@ class Flame {
       Object.assign(box, { tabIndex: node === root ? 0 : -1, role: "treeitem", ariaLevel: depth + 1 });
       Object.assign(box.dataset, { node, name: frame.name, value: widths[node] });
       box.title = box.ariaLabel = this.label(node);
-      box.classList.toggle("match", fits[this.view.functions[node]]);
+      box.classList.toggle("match", fits[node]);
+      box.classList.toggle("lit", lit[node] === 1);
       this.boxes.set(node, box);
       this.rows[depth] ??= [];
       this.rows[depth].push(node);
@@ -172,10 +226,11 @@ class Flame {
     this.read(root);
   }
 
-  zoom(node) {
+  zoom(node, { keepsFocus } = {}) {
     this.zoomed = this.pathTo(node).map((each) => this.view.functions[each]);
     this.draw();
-    this.boxes.get(this.root).focus();
+    this.reveal(this.root);
+    if (!keepsFocus) this.boxes.get(this.root).focus({ preventScroll: true });
   }
 
   press(node, event) {
@@ -192,7 +247,6 @@ class Flame {
       next.tabIndex = 0;
       next.focus();
     } else if (event.key === "Enter" || event.key === " ") this.zoom(node);
-    else if (event.key === "Escape") this.zoom(0);
     else return;
     event.preventDefault();
   }

@@ -5,7 +5,8 @@ const CATEGORIES = data.categories;
 const columnSeconds = (bins) => bins.step_s * bins.steps_per_column;
 const firstRankOf = (bins, row) => bins.first_rank + row * bins.ranks_per_row;
 const lastRankOf = (bins, row) => Math.min(firstRankOf(bins, row + 1), bins.first_rank + bins.ranks) - 1;
-const nameRanks = (first, last) => (first === last ? `rank ${first}` : `ranks ${first} to ${last}`);
+const nameRanks = (first, last) =>
+  first === last ? `${data.noun} ${first}` : `${data.noun}s ${first} to ${last}`;
 const rounded = (value) => Number(value.toFixed(6));
 
 /** Whole rows and columns of the flame graph's bins, from the first to the last. */
@@ -20,6 +21,10 @@ class Selection {
 
   get hasAllTime() {
     return this.columns[0] === 0 && this.columns[1] === this.bins.columns - 1;
+  }
+
+  get isWhole() {
+    return this.hasAllRanks && this.hasAllTime;
   }
 
   get ranks() {
@@ -92,15 +97,17 @@ function heatLayout(selection) {
     xaxis: { ...shared, title: "Time (s)", range: [0, bins.columns * columnSeconds(bins)] },
     yaxis: {
       ...shared,
-      title: "Rank",
+      title: data.noun === "rank" ? "Rank" : "Task",
       range: [bins.first_rank + bins.ranks - 0.5, bins.first_rank - 0.5],
       tickformat: "d",
       dtick: bins.ranks <= 8 ? 1 : undefined,
     },
     dragmode: "select",
+    // By default, Plotly takes a level drag to mean every row.
+    selectdirection: "d",
     selections: [],
     showlegend: false,
-    shapes: selection.hasAllRanks && selection.hasAllTime ? [] : [box("black", 5), box("white", 2)],
+    shapes: selection.isWhole ? [] : [box("black", 5), box("white", 2)],
   };
 }
 
@@ -110,12 +117,19 @@ function addHeatMap(selection) {
   for (const name in data.heat) byId("category").add(new Option(CATEGORIES[name], name));
   byId("category").add(new Option("any CPU time", "any"));
   byId("category").addEventListener("change", () => drawChart("heat"));
-  byId("heat").style.height = `${Math.min(420, 150 + 18 * data.heatBins.rows)}px`;
+  byId("heat").style.height = `${Math.min(300, 120 + 18 * data.heatBins.rows)}px`;
 
   const fields = ["first-rank", "last-rank", "first-time", "last-time"].map(byId);
   const read = () => fields.map((field, i) => (field.value === "" ? [-1, 1e12][i % 2] : field.valueAsNumber));
-  for (const field of fields)
-    field.addEventListener("change", () => selection.set(read().slice(0, 2), read().slice(2)));
+  for (const [i, field] of fields.entries())
+    field.addEventListener("change", () => {
+      // A bound that is typed past its partner takes that along, and stays as it was typed.
+      const bounds = read();
+      const partner = i ^ 1;
+      if (i < 2 && bounds[0] > bounds[1]) bounds[partner] = bounds[i];
+      if (i >= 2 && bounds[2] >= bounds[3]) bounds[partner] = [-1, 1e12][partner % 2];
+      selection.set(bounds.slice(0, 2), bounds.slice(2));
+    });
   byId("unselect").addEventListener("click", () => selection.set([-1, 1e12], [-1, 1e12]));
 
   // Plotly selects only in a chart that has points.
@@ -128,6 +142,7 @@ function addHeatMap(selection) {
   );
   return () => {
     for (const [i, value] of [...selection.ranks, ...selection.times].entries()) fields[i].value = value;
+    byId("unselect").disabled = selection.isWhole;
     drawChart("heat");
   };
 }

@@ -3,7 +3,15 @@
 function addFlameGraph() {
   const { bins, metrics, tree } = data;
   const metric = () => metrics[byId("metric").value];
-  const selection = new Selection(bins, () => update());
+  let columnsBefore = "";
+  const selection = new Selection(bins, () => {
+    // Whoever chooses seconds wants to see them, and only CPU time has a timeline.
+    const timed = metrics.findIndex(({ hasTime }) => hasTime);
+    if (!selection.hasAllTime && `${selection.columns}` !== columnsBefore && timed >= 0)
+      byId("metric").value = timed;
+    columnsBefore = `${selection.columns}`;
+    update();
+  });
   const showSelection = addHeatMap(selection);
 
   function part() {
@@ -15,12 +23,27 @@ function addFlameGraph() {
     );
   }
 
+  function amount(value) {
+    const { name, unit } = metric();
+    return unit ? seconds(unit === "ns" ? value / 1e9 : value) : `${count(value)} ${name}`;
+  }
+
+  /** One line for under the chart that was dragged over, since the graph may be out of view. */
+  function summary(own) {
+    const byFunction = new Float64Array(tree.names.length);
+    for (const [node, value] of own.entries()) byFunction[tree.functions[node]] += value;
+    const total = byFunction.reduce((sum, value) => sum + value);
+    const largest = numbers(byFunction.length)
+      .filter((each) => byFunction[each] > total / 100)
+      .sort((a, b) => byFunction[b] - byFunction[a])
+      .slice(0, 3);
+    const shares = largest.map((each) => `${tree.names[each][0]} ${percent(byFunction[each], total)}`);
+    return `${amount(total)}${part()}${shares.length ? `: ${shares.join(", ")}` : ""}`;
+  }
+
   const flame = new Flame(tree, {
-    describe({ totals: [total], roots: [root] }) {
-      const { name, unit } = metric();
-      const amount = unit ? seconds(unit === "ns" ? total / 1e9 : total) : `${count(total)} ${name}`;
-      return `${amount}, ${percent(total, root)}${part()}`;
-    },
+    amount,
+    describe: ({ totals: [total], roots: [root] }) => `${amount(total)}, ${percent(total, root)}${part()}`,
     paint({ kind, name }) {
       if (name === "[kernel]") return "var(--system)";
       if (name.startsWith("[blocked")) return "var(--blocked)";
@@ -56,9 +79,23 @@ function addFlameGraph() {
     flame.show([own]);
     several.text = nameRanks(...selection.ranks);
     ranks.value = selection.hasAllRanks ? "all" : firstRow === lastRow ? firstRow : "several";
+    for (const line of document.querySelectorAll(".selected")) line.textContent = summary(own);
+    byId("unselected").hidden = selection.isWhole;
     showSelection();
   }
   update();
+
+  for (const link of document.querySelectorAll("a.evidence[href='#calls']"))
+    link.addEventListener("click", () => {
+      const { function: name, metric: wanted, rank } = link.dataset;
+      byId("metric").value = Math.max(
+        0,
+        metrics.findIndex((each) => each.name === wanted),
+      );
+      byId("invert").checked = false;
+      selection.set(rank ? [Number(rank), Number(rank)] : [-1, 1e12], [-1, 1e12]);
+      flame.find(name);
+    });
   return selection;
 }
 
@@ -131,7 +168,7 @@ function memoryChart() {
   });
   const largest = line(
     "most",
-    "Resident, largest rank",
+    `Resident, largest ${data.noun}`,
     { color: colour("system") },
     {
       customdata: points.map((point) => point.most_at_rank),
@@ -153,7 +190,13 @@ function memoryChart() {
 }
 
 const shown = byId("flame") && addFlameGraph();
-addGpuCharts((times) => shown?.set(shown.ranks, times));
+addGpuCharts((times) => {
+  // The flame graph above changes its height, and the chart must stay under the pointer.
+  const top = () => byId("gpu-busy").getBoundingClientRect().top;
+  const before = top();
+  shown?.set(shown.ranks, times);
+  scrollBy(0, top() - before);
+});
 addChart("matrix", matrixChart);
 addChart("sizes", sizesChart);
 addChart("memory", memoryChart);
