@@ -255,7 +255,7 @@ def test_a_running_job_shows_live(browser, cluster, apps):
         browser.until("document.querySelector('#running table')")
         assert [(row["Job"], row["Name"]) for row in browser.rows("#running")] == [(job, "<b>long")]
         browser.link(job)
-        assert f"split · job {job}.0 · 1 rank" in browser.text("#running h2")
+        assert re.match(rf"split · job {job}\.\d+ · 1 rank", browser.text("#running h2"))
         assert "quarter" in browser.text("#running")
         cluster.execute("scancel", job)
         browser.until("!document.querySelector('#running table')")

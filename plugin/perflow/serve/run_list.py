@@ -63,7 +63,9 @@ _COLUMNS = {
     "job": _Column("Job", "job_id", _job),
     "user": _Column("User", "user_name", lambda r: r["user_name"]),
     "app": _Column("Program", "app", _app, "app", "A click on one opens its history"),
-    "started": _Column("Started", "started_at", lambda r: instant(r["started_at"])[:16]),
+    "started": _Column(
+        "Started", "started_at", lambda r: instant(r["started_at"])[:16], "brief date"
+    ),
     "elapsed": _Column("Elapsed", "elapsed_s", lambda r: seconds(r["elapsed_s"]), "number"),
     "cpus": _Column(
         "CPUs", "cpus_allocated", lambda r: f"{r['cpus_allocated'] or ''}", "number extra"

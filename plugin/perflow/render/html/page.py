@@ -50,6 +50,18 @@ def _prose(sentence: str) -> Markup:
     return Markup(re.sub(r"`([a-z][^`]*)`", r"<code>\1</code>", escaped))
 
 
+def _with_bar(cell: str) -> Markup:
+    """A column with no heading may start with a terminal's bar."""
+    rest = cell.lstrip("#")
+    bar = Markup('<span class="bar" style="width: {}ch"></span>').format(len(cell) - len(rest))
+    return bar + text.printable(rest)
+
+
+def _breakable(name: str) -> Markup:
+    """A long C++ name may break between its parts."""
+    return Markup("::<wbr>").join(text.printable(name).split("::"))
+
+
 def _shown(value: object) -> object:
     """Escaping keeps a user's text from being markup, and this from reordering the page's own."""
     if isinstance(value, Link):
@@ -68,7 +80,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"seconds": text.seconds, "percent": text.percent, "short": short_name}
-    environment.filters |= {"prose": _prose, "hours": text.hours}
+    environment.filters |= {"prose": _prose, "with_bar": _with_bar, "breakable": _breakable}
     return environment
 
 
