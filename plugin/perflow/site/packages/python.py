@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 
-import perflow
 from perflow.resources import packaged
 from perflow.site.packages.linking import libraries_needed
 from perflow.site.packages.tools import run_tool
@@ -52,7 +51,7 @@ _NOT_ON_NODES = [
 def _copy_perflow(target: Path) -> None:
     """The installation that is running, which may be spread over a checkout."""
     ignored = shutil.ignore_patterns("__pycache__", ".*")
-    shutil.copytree(Path(perflow.__file__).parent, target, ignore=ignored)
+    shutil.copytree(Path(__file__).parents[2], target, ignore=ignored)
     for name in ("include", "lib", "runtime", "site-config", "spank", "workflows"):
         shutil.copytree(packaged(name), target / name, ignore=ignored, dirs_exist_ok=True)
 
