@@ -45,6 +45,7 @@
 #else
 #define PF_INLINE static inline
 #endif
+#define PF_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define PF_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 #define PF_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)

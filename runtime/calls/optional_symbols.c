@@ -26,7 +26,14 @@ static bool may_probe(const struct pf_object *object) {
     return !object->gnu_hash || object->gnu_hash[1] <= 1;
 }
 
-static void clear(const struct pf_object *object, void **slot) {
+/* A slot below the protected part may be in code, which must stay as it is. */
+static bool is_bound_to(const struct pf_object *us, const struct pf_object *object, void **slot) {
+    return (uintptr_t)slot % sizeof *slot == 0 &&
+           (uintptr_t)slot >= (object->protected_start ?: (uintptr_t)object->dynamic) &&
+           (uintptr_t)*slot >= us->start && (uintptr_t)*slot < us->end;
+}
+
+static void rebind(const struct pf_object *object, void **slot, void *function) {
     const uintptr_t size = pf_page_bytes();
     const uintptr_t page = (uintptr_t)slot / size * size;
     /* The loader protects whole pages only. */
@@ -34,7 +41,7 @@ static void clear(const struct pf_object *object, void **slot) {
         page + size > object->protected_start && page + size <= object->protected_end;
     if (pf_syscall(mprotect, page, size, PROT_READ | PROT_WRITE) != 0)
         return;
-    *slot = NULL;
+    *slot = function;
     if (is_protected)
         pf_syscall(mprotect, page, size, PROT_READ);
 }
@@ -47,16 +54,13 @@ static bool withdraw(const struct pf_object *object, void *data) {
         const Elf64_Rela *relocation = &object->relocations[0].first[i];
         const Elf64_Sym *symbol = &object->symbols[ELF64_R_SYM(relocation->r_info)];
         void **slot = (void **)(object->bias + relocation->r_offset);
-        /* A slot below the protected part may be in code, which must stay as it is. */
-        if (!is_probe(object, symbol) || (uintptr_t)slot % sizeof *slot ||
-            (uintptr_t)slot < (object->protected_start ?: (uintptr_t)object->dynamic) ||
-            (uintptr_t)*slot < us->start || (uintptr_t)*slot >= us->end)
+        if (!is_probe(object, symbol) || !is_bound_to(us, object, slot))
             continue;
         const char *name = object->names + symbol->st_name;
         void *real = NULL;
         pf_find_next(&name, &real, 1);
         if (!real)
-            clear(object, slot);
+            rebind(object, slot, NULL);
     }
     return false;
 }
@@ -93,7 +97,27 @@ static void offer_to_later_libraries(uint32_t index) {
     ((uint16_t *)runtime.versions)[index] = PF_HIDDEN_VERSION | FIRST_VERSION;
 }
 
-void pf_hide_unused_wrappers(bool expects_mpi) {
+/* Gives the MPI calls that the loader has already bound to a wrapper the library's own function. */
+static bool bypass_mpi_wrappers(const struct pf_object *object, void *data) {
+    void *const *real = data; /* by the index of our symbol */
+    for (unsigned table = 0; table < 2 && !object->is_us; table++) {
+        for (size_t i = 0; i < object->relocations[table].count; i++) {
+            const Elf64_Rela *relocation = &object->relocations[table].first[i];
+            void **slot = (void **)(object->bias + relocation->r_offset);
+            if (!ELF64_R_SYM(relocation->r_info) || !is_bound_to(&runtime, object, slot))
+                continue;
+            const char *name =
+                object->names + object->symbols[ELF64_R_SYM(relocation->r_info)].st_name;
+            const uint32_t index = pf_object_index(&runtime, name);
+            if (pf_family_of(name) == PF_MPI_FAMILY && index < MOST_SYMBOLS && real[index] &&
+                (uintptr_t)*slot == runtime.bias + runtime.symbols[index].st_value)
+                rebind(object, slot, real[index]);
+        }
+    }
+    return false;
+}
+
+void pf_hide_unused_wrappers(enum pf_mpi_use use) {
     static const char *const signs[] = {"MPI_Init", "PMPI_Init", "GOMP_barrier"};
     static const char *names[MOST_SYMBOLS];
     static void *real[MOST_SYMBOLS];
@@ -110,7 +134,9 @@ void pf_hide_unused_wrappers(bool expects_mpi) {
             names[index] = runtime.names + runtime.symbols[index].st_name;
         pf_find_next(names + first, real + first, count - first);
     }
-    const bool offers = expects_mpi && !has_mpi && pf_is_glibc();
+    if (has_mpi && use == PF_MPI_UNRECORDED)
+        pf_objects_visit(bypass_mpi_wrappers, real);
+    const bool offers = use == PF_MPI_EXPECTED && !has_mpi && pf_is_glibc();
     const void *start =
         (const void *)pf_min((uintptr_t)runtime.symbols, (uintptr_t)runtime.versions);
     const void *end = (const void *)pf_max((uintptr_t)(runtime.symbols + count),
@@ -120,8 +146,10 @@ void pf_hide_unused_wrappers(bool expects_mpi) {
     for (uint32_t index = first; index < count; index++) {
         Elf64_Sym *symbol = (Elf64_Sym *)&runtime.symbols[index];
         const enum pf_family_kind family = pf_family_of(runtime.names + symbol->st_name);
+        const bool is_used =
+            is_linked && real[index] && (family != PF_MPI_FAMILY || use != PF_MPI_UNRECORDED);
         /* Those under libgomp's versions are bound only to what was linked against libgomp. */
-        if (!family || (is_linked && real[index]) || runtime.versions[index] >= FIRST_VERSION)
+        if (!family || is_used || runtime.versions[index] >= FIRST_VERSION)
             continue;
         if (offers && family == PF_MPI_FAMILY)
             offer_to_later_libraries(index);

@@ -14,8 +14,11 @@ enum pf_family_kind pf_family_of(const char *name);
 /* Gives the weak references that are already bound the NULL that they would have had without us. */
 void pf_clear_weak_references(void);
 
-/*
- * Takes the wrappers of functions that no library has away from dlsym and from later libraries.
- * With `expects_mpi`, a later library still gets the wrapper of a function that has come with it.
- */
-void pf_hide_unused_wrappers(bool expects_mpi);
+enum pf_mpi_use {
+    PF_MPI_UNRECORDED, /* callers are bound straight to the library */
+    PF_MPI_IF_LINKED,
+    PF_MPI_EXPECTED, /* a later library gets the wrapper of a function that has come with it */
+};
+
+/* Takes the wrappers that have nothing to do away from dlsym and from later libraries. */
+void pf_hide_unused_wrappers(enum pf_mpi_use use);

@@ -38,7 +38,7 @@ struct pf_timed_thread *pf_timed_thread_take(void);
 
 /* NULL if calls are not recorded. */
 PF_INLINE struct pf_timed_thread *pf_timed_thread(void) {
-    return pf_own_timed_thread ? pf_own_timed_thread : pf_timed_thread_take();
+    return PF_LIKELY(pf_own_timed_thread) ? pf_own_timed_thread : pf_timed_thread_take();
 }
 
 /* Finds how much of the time since the last check the thread spent off a CPU, in each state. */
@@ -49,7 +49,7 @@ PF_INLINE uint64_t pf_timing_switch(struct pf_timed_thread *timed, enum pf_state
     struct pf_activity *record = timed->record;
     uint64_t now = pf_ticks();
     uint64_t stretch = pf_ticks_between(record->edge_ticks, now);
-    record->ticks[record->state % PF_STATES] += stretch;
+    record->ticks[PF_LIKELY(record->state < PF_STATES) ? record->state : 0] += stretch;
     record->edge_ticks = now;
     if (PF_UNLIKELY(stretch > timed->long_ticks || now > timed->due_ticks))
         pf_timing_check(timed, now, stretch);

@@ -118,7 +118,7 @@ static void start(bool is_under_valgrind) {
     pf_set_sampling(true);
     /* Valgrind has signal frames of its own, and it would be Valgrind that is sampled. */
     if (is_under_valgrind) {
-        pf_hide_unused_wrappers(false);
+        pf_hide_unused_wrappers(PF_MPI_UNRECORDED);
         pf_step_aside(PF_PROCESS_VALGRIND);
         return;
     }
@@ -132,6 +132,12 @@ static void start(bool is_under_valgrind) {
         pf_step_keep(folder);
         pf_probes_begin();
     }
+}
+
+static enum pf_mpi_use mpi_use(void) {
+    if (!pf_mpi_recording.calls)
+        return PF_MPI_UNRECORDED;
+    return pf_may_load_mpi(pf_step_is_automatic()) ? PF_MPI_EXPECTED : PF_MPI_IF_LINKED;
 }
 
 __attribute__((constructor)) void pf_start(void) {
@@ -151,7 +157,7 @@ __attribute__((constructor)) void pf_start(void) {
     if (is_admitted && !pf_auxv(AT_SECURE))
         start(is_under_valgrind);
     pf_preload_leave_if_launcher();
-    pf_hide_unused_wrappers(pf_mpi_recording.calls && pf_may_load_mpi(pf_step_is_automatic()));
+    pf_hide_unused_wrappers(mpi_use());
     if (!is_admitted)
         PF_STORE(pf_has_stepped_aside, true);
     errno = saved;

@@ -22,19 +22,12 @@ PF_INLINE uint64_t pf_counter(void) {
 }
 
 PF_INLINE uint64_t pf_ticks(void) {
-    return pf_ticks_are_counted ? pf_counter() : pf_now();
-}
-
-/* It changes when the kernel's clock ticks, every few milliseconds, and is cheaper still. */
-PF_INLINE uint64_t pf_coarse_stamp(void) {
-    struct timespec now;
-    pf_kernel_clock(CLOCK_MONOTONIC_COARSE, &now);
-    return (uint64_t)now.tv_sec << 32 | (uint64_t)now.tv_nsec;
+    return PF_LIKELY(pf_ticks_are_counted) ? pf_counter() : pf_now();
 }
 
 /* Counters of different CPUs may be a little apart. */
 PF_INLINE uint64_t pf_ticks_between(uint64_t earlier, uint64_t later) {
-    return later > earlier ? later - earlier : 0;
+    return PF_LIKELY(later > earlier) ? later - earlier : 0;
 }
 
 PF_INLINE uint64_t pf_ticks_in(uint64_t nanoseconds) {

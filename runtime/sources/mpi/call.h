@@ -76,8 +76,7 @@ PF_INLINE int pf_call_forward(struct pf_call *call) {
     call->is_fruitless =
         entry->flag && !result && call->is_examined && !*(const int *)PF_WORD(call, flag);
     if (call->is_untimed) {
-        if (call->is_fruitless && pf_polls_skip_clock(polls, entry)) {
-            polls->allowed--;
+        if (PF_LIKELY(call->is_fruitless && pf_coarse_stamp() == polls->coarse_stamp)) {
             polls->untimed++;
             polls->row->calls++;
             timed->record->state = PF_STATE_OUTSIDE;

@@ -29,8 +29,8 @@ PF_INLINE void *pf_mpi_function(unsigned number, uintptr_t caller) {
 }
 
 PF_INLINE bool pf_mpi_is_known(uintptr_t caller) {
-    return pf_mpi_recording.calls && PF_LOAD(pf_mpi.is_ready) &&
-           (pf_mpi.is_linked ||
+    return PF_LIKELY(pf_mpi_recording.calls) && PF_LIKELY(PF_LOAD(pf_mpi.is_ready)) &&
+           (PF_LIKELY(pf_mpi.is_linked) ||
             pf_mpi_function(PF_COMM_RANK, caller) == (void *)pf_mpi.ask.comm_rank);
 }
 
@@ -49,6 +49,22 @@ PF_INLINE int pf_mpi_handle(struct pf_call *call, uintptr_t caller) {
     return pf_mpi_handle_rare(&copy, caller);
 }
 
+/* Whether it is the next of a tight run of polls, whose first ones have passed every check. */
+PF_INLINE bool pf_mpi_is_repeated(const struct pf_timed_thread *timed,
+                                  const struct pf_mpi_entry *entry, uintptr_t caller) {
+    return entry->flag && timed && timed->mpi && !timed->mpi_guard.frame &&
+           pf_polls_skip_clock(&timed->mpi->polls, entry) && pf_mpi_is_known(caller);
+}
+
+PF_INLINE int pf_mpi_repeat(struct pf_call call, const uintptr_t *frame, uintptr_t caller) {
+    call.is_examined = call.is_untimed = true;
+    pf_guard_set(&call.timed->mpi_guard, frame);
+    call.timed->record->state = PF_STATE_MPI;
+    const int result = pf_mpi_handle(&call, caller);
+    call.timed->mpi_guard.frame = NULL;
+    return result;
+}
+
 /*
  * `number` is twice the call's, and one more for its PMPI_ name. `arguments` starts with the
  * address of the wrapper's frame.
@@ -61,7 +77,12 @@ PF_INLINE int pf_mpi_dispatch(unsigned number, pf_word *arguments) {
     void *function = pf_mpi_function(number, caller);
     if (PF_UNLIKELY(!function))
         return PF_NO_LIBRARY;
-    struct pf_timed_thread *timed = pf_mpi_recording.calls ? pf_timed_thread() : NULL;
+    struct pf_timed_thread *timed = pf_own_timed_thread;
+    if (PF_LIKELY(pf_mpi_is_repeated(timed, entry, caller)))
+        return pf_mpi_repeat(
+            (struct pf_call){entry, arguments, function, timed, timed->mpi, .name = pf_mpi_names[plain]},
+            frame, caller);
+    timed = PF_LIKELY(pf_mpi_recording.calls) ? pf_timed_thread() : NULL;
     if (!timed || entry->handler == PF_HANDLE_FREE_TYPE ||
         pf_guard_holds(&timed->mpi_guard, frame) ||
         (PF_UNLIKELY(!timed->mpi || !pf_mpi_names[plain]) && !pf_mpi_prepare(timed, plain)))
@@ -77,23 +98,18 @@ PF_INLINE int pf_mpi_dispatch(unsigned number, pf_word *arguments) {
                            .is_examined = pf_mpi_is_known(caller)};
     struct pf_activity *activity = timed->record;
     struct pf_polls *polls = &call.thread->polls;
-    call.is_untimed = entry->flag && pf_polls_skip_clock(polls, entry);
-    if (call.is_untimed) {
-        activity->state = PF_STATE_MPI;
-    } else {
-        if (PF_UNLIKELY(polls->allowed | polls->untimed))
-            pf_polls_settle(polls, timed);
-        activity->call = call.name;
-        activity->site = caller;
-        activity->is_file = entry->is_file;
-        pf_call_show(&call, PF_MPI_NONE, PF_MPI_NONE);
-        call.gap = pf_timing_switch(timed, PF_STATE_MPI);
-        if (PF_UNLIKELY(pf_mpi_recording.waits)) {
-            call.entered_ns = activity->edge_ticks;
-            call.waited_from_ns = pf_polls_began(polls, activity, entry->flag, call.gap);
-        }
-        activity->fruitless &= entry->flag != 0;
+    if (PF_UNLIKELY(polls->allowed))
+        pf_polls_settle(polls, timed);
+    activity->call = call.name;
+    activity->site = caller;
+    activity->is_file = entry->is_file;
+    pf_call_show(&call, PF_MPI_NONE, PF_MPI_NONE);
+    call.gap = pf_timing_switch(timed, PF_STATE_MPI);
+    if (PF_UNLIKELY(pf_mpi_recording.waits)) {
+        call.entered_ns = activity->edge_ticks;
+        call.waited_from_ns = pf_polls_began(polls, activity, entry->flag, call.gap);
     }
+    activity->fruitless &= entry->flag != 0;
     int result = pf_mpi_handle(&call, caller);
     timed->mpi_guard.frame = NULL;
     return result;

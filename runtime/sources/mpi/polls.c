@@ -13,7 +13,7 @@ enum {
 
 void pf_polls_settle(struct pf_polls *polls, struct pf_timed_thread *timed) {
     struct pf_activity *activity = timed->record;
-    const bool ran_out = !polls->allowed;
+    const bool ran_out = polls->untimed == polls->allowed;
     if (polls->untimed) {
         const uint64_t period = polls->inside + polls->outside + 1;
         const uint64_t expected = period * polls->untimed / polls->timed;
@@ -47,6 +47,7 @@ void pf_polls_note(struct pf_polls *polls, const void *entry, struct pf_mpi_row 
         return;
     if (!pf_mpi_recording.waits &&
         polls->inside + polls->outside < polls->timed * pf_ticks_in(TIGHT_NS)) {
+        pf_coarse_clock_find();
         polls->allowed = UNTIMED;
         polls->coarse_stamp = pf_coarse_stamp();
     } else {

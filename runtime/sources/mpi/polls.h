@@ -5,13 +5,14 @@
  */
 #pragma once
 
+#include "base/coarse_clock.h"
 #include "calls/timing.h"
 #include "sources/mpi/tally.h"
 
 struct pf_polls {
     const void *entry; /* the call that is being repeated */
     struct pf_mpi_row *row;
-    unsigned allowed; /* how many more may go untimed */
+    unsigned allowed; /* how many may go untimed in this run; 0 outside one */
     unsigned timed, untimed, wanted;
     uint64_t coarse_stamp;
     uint64_t inside, outside; /* the ticks of those that were timed, and of the gaps before them */
@@ -20,7 +21,7 @@ struct pf_polls {
 };
 
 PF_INLINE bool pf_polls_skip_clock(const struct pf_polls *polls, const void *entry) {
-    return polls->allowed && polls->entry == entry && pf_coarse_stamp() == polls->coarse_stamp;
+    return polls->untimed < polls->allowed && polls->entry == entry && pf_coarse_stamp() == polls->coarse_stamp;
 }
 
 /* Books the time of those that went untimed. What is left over stays with the current state. */
