@@ -1,7 +1,6 @@
 """What mode = auto costs a job, under a real Slurm, beside the same Slurm without the plugin."""
 
 import os
-import re
 import statistics
 import time
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ import perflow
 from bench import Bench, said
 from cluster import Cluster, cluster
 from figures import Figure
-from workloads import HPCC_INPUT, Workload, build_small_ones
+from workloads import Workload, build_small_ones, write_hpcc_input
 
 _IDLE_S = 2
 _AUTO = "mode = auto\nmin_seconds = 0"
@@ -55,8 +54,7 @@ def steps(bench: Bench) -> Iterator[Figure]:
 
 def _long_workloads(bench: Bench) -> list[Workload]:
     small = build_small_ones(bench)
-    text = re.sub(r"\d+( +Ps)", r"1\1", HPCC_INPUT.read_text())
-    (bench.folder / "hpccinf.txt").write_text(re.sub(r"\d+( +Ns)", r"5000\1", text))
+    write_hpcc_input(bench, 5000)
     storm = "for i in $(seq 10000); do /bin/true; done"
     lammps = f"timer timeout {_LENGTH_S} every 100\nrun 100000000"
     return [

@@ -49,7 +49,7 @@ def srun_s_return(bench: Bench) -> Iterator[Figure]:
         with perflow.connect(site.store) as connection:
             samples = [row[0] for row in connection.sql("SELECT samples FROM runs").fetchall()]
     yield Figure("last task's exit to srun's return: plain", waits["plain"], "s")
-    yield Figure(f"  after a minute of {_RANKS} ranks at {hz:,} Hz", waits["PerFlow"], "s", 0.5)
+    yield Figure(f"  after a minute of {_RANKS} ranks at {hz:,} Hz", waits["PerFlow"], "s", 0.35)
     yield Figure("  the first time, when it copies every binary", waits["PerFlow"][:1], "s")
     yield Figure("  the samples of each run", samples, "")
     loading = [_loading_s(bench) for _ in range(bench.rounds)]
@@ -67,7 +67,7 @@ def first_report(bench: Bench) -> Iterator[Figure]:
         shutil.copytree(fresh, store)
         ours.append(collected_s + bench.perflow(store, "report").wall_s)
         theirs.append(recorded_s + bench.cost("perf", "report", "--stdio").wall_s)
-    yield Figure("a minute of 2 ranks, its end to the first report: PerFlow", ours, "s")
+    yield Figure("a minute of 2 ranks, its end to the first report: PerFlow", ours, "s", 0.8)
     yield Figure("  perf report", theirs, "s")
     yield Figure("  PerFlow / perf", ratios(ours, theirs), "", 1)
     files = [p for p in store.rglob("*") if p.is_file() and p.parent.name != "binaries"]

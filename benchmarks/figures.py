@@ -27,7 +27,7 @@ class Figure:
         return None if self.at_least is None else self.median >= self.at_least
 
     def __str__(self) -> str:
-        spread = f"{min(self.values):.3g} to {max(self.values):.3g}, n={len(self.values)}"
+        spread = f"{min(self.values):.4g} to {max(self.values):.4g}, n={len(self.values)}"
         text = f"{self.what:66} {self.median:9.3f} {self.unit:2} ({spread})"
         if self.is_met is None:
             return text

@@ -14,7 +14,6 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/time.h>
 
 enum { TURNS = 21 };
@@ -34,13 +33,6 @@ static double lost_share(double seconds) {
         lost += gap > shortest && gap < longest ? gap : 0;
     }
     return lost / counted;
-}
-
-/* Past the runtime's wrappers, which keep its signal open. */
-static void allow_signal(bool allowed) {
-    const uint64_t mask = UINT64_C(1) << (SIGURG - 1);
-    prctl(allowed ? PR_TASK_PERF_EVENTS_ENABLE : PR_TASK_PERF_EVENTS_DISABLE);
-    syscall(SYS_rt_sigprocmask, allowed ? SIG_UNBLOCK : SIG_BLOCK, &mask, NULL, sizeof mask);
 }
 
 static void allow_itimer(bool allowed) {

@@ -20,6 +20,7 @@ import scale
 import served
 import starts
 import traces
+import turns
 import workloads
 from bench import Bench
 from figures import Figure
@@ -34,6 +35,9 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "help": starts.command,
     "mpi": mpi.calls,
     "ping-pong": mpi.ping_pong,
+    "calibration": turns.calibration,
+    "turns": turns.figures,
+    "hpcc": turns.hpcc,
     "workloads": workloads.beside_peers,
     "python-frames": interpreters.frames,
     "python-peers": interpreters.slowdown,
@@ -46,6 +50,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "heap": heap.figures,
     "probes": probes.figures,
     "history": scale.history,
+    "million": scale.million,
     "serve": served.figures,
     "growth": scale.growth,
     "ranks": scale.ranks,

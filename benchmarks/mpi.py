@@ -36,15 +36,18 @@ def _beside(
     for i, (loop, at_most) in enumerate(loops.items()):
         yield Figure(f"{loop}: plain", [said("plain", r["PerFlow"])[i] for r in rounds], "ns")
         added = {tool: [said("added", each[tool])[i] for each in rounds] for tool in _TOOLS}
+        targets = {"PerFlow": at_most, "PerFlow with nompi": at_most and 1}
         for tool, found in added.items():
-            yield Figure(f"  added by {tool}", found, "ns", at_most if tool == "PerFlow" else None)
+            yield Figure(f"  added by {tool}", found, "ns", targets.get(tool))
+        clocks = [said("clocks", each["PerFlow"])[i] for each in rounds]
+        yield Figure("  added by only reading the CPU's counter around each call", clocks, "ns")
         yield Figure("  PerFlow / EZTrace", ratios(added["PerFlow"], added["EZTrace"]), "", most)
 
 
 def calls(bench: Bench) -> Iterator[Figure]:
-    loops: dict[str, float | None] = {"MPI_Test": 25, "MPI_Iprobe": 25}
+    loops: dict[str, float | None] = {"MPI_Test": 6, "MPI_Iprobe": 6}
     return _beside(
-        bench, 1, loops | {"each of Send, Recv": 60, "each of Irecv, Isend, Wait": 60}, 1
+        bench, 1, loops | {"each of Send, Recv": 20, "each of Irecv, Isend, Wait": 20}, 1
     )
 
 

@@ -7,6 +7,7 @@
 
 #include <dlfcn.h>
 #include <mpi.h>
+#include <stdint.h>
 #include <stdio.h>
 
 enum { LAPS = 2000, TURNS = 101 };
@@ -71,16 +72,51 @@ static struct calls calls_in(void *library) {
 }
 
 static struct calls direct, wrapped;
+static volatile uint64_t ticks;
+
+static inline uint64_t counter(void) {
+#if defined(__x86_64__)
+    return __builtin_ia32_rdtsc();
+#else
+    uint64_t value;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(value));
+    return value;
+#endif
+}
+
+/* The least that any tool adds if it times every call. Seven words carry any of these. */
+#define CLOCKED(call)                                                                              \
+    static int clocked_##call(long a, long b, long c, long d, long e, long f, long g) {            \
+        const uint64_t start = counter();                                                          \
+        const int result =                                                                         \
+            ((__typeof__(clocked_##call) *)(void *)direct.call)(a, b, c, d, e, f, g);              \
+        ticks += counter() - start;                                                                \
+        return result;                                                                             \
+    }
+CLOCKED(test)
+CLOCKED(iprobe)
+CLOCKED(send)
+CLOCKED(recv)
+CLOCKED(isend)
+CLOCKED(irecv)
+CLOCKED(wait)
+
+static const struct calls clocked = {
+    (void *)clocked_test,  (void *)clocked_iprobe, (void *)clocked_send, (void *)clocked_recv,
+    (void *)clocked_isend, (void *)clocked_irecv,  (void *)clocked_wait};
 
 static void compare(void (*lap)(const struct calls *), int parts) {
     double plain[TURNS];
     double added[TURNS];
+    double clocks[TURNS];
     for (int turn = 0; turn < TURNS; turn++) {
         plain[turn] = lap_ns(lap, &direct);
         added[turn] = lap_ns(lap, &wrapped) - plain[turn];
+        clocks[turn] = lap_ns(lap, &clocked) - plain[turn];
     }
     if (rank == 0)
-        printf("plain %f added %f\n", median(plain, TURNS) / parts, median(added, TURNS) / parts);
+        printf("plain %f added %f clocks %f\n", median(plain, TURNS) / parts,
+               median(added, TURNS) / parts, median(clocks, TURNS) / parts);
 }
 
 int main(void) {

@@ -8,12 +8,13 @@ from bench import Bench, gperftools, perf_record, said
 from figures import Figure, ratios
 
 _RATES = 100, 1000, 10_000
+_HANDLER_US = {100: 6, 1000: 1.5}
 
 
 def handler(bench: Bench) -> Iterator[Figure]:
     """The mean includes the slow paths: new rules, new pages, and the periodic review."""
     program = bench.build("handler")
-    ways = [(f"{hz:,} Hz", f"freq={hz}", 3 * hz, 2) for hz in _RATES]
+    ways = [(f"{hz:,} Hz", f"freq={hz}", 3 * hz, _HANDLER_US.get(hz)) for hz in _RATES]
     for label, spec, count, at_most in (
         *ways,
         ("1,000 Hz with a counter", "task-clock", 3000, None),

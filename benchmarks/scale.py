@@ -3,6 +3,7 @@
 import math
 import random
 import shutil
+import statistics
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -13,10 +14,12 @@ from bench import MPIRUN, Bench, Cost
 from browser import load_times
 from endings import lammps_for
 from figures import Figure, ratios
+from perflow.analysis.named_queries import named_queries
 from perflow.grammar import probe_event
 from perflow.resources import runtime_library
 from perflow.store import log
 from perflow.store.paths import Store
+from perflow.store.segments import read_runs
 from site_history import Shape, add_user
 from synthetic import Model
 from workloads import build_small_ones
@@ -40,11 +43,15 @@ def _commands(bench: Bench, store: Store, label: str, *more: tuple[str, float]) 
 
 
 def _tenfold(
-    what: str, usual: list[Cost], large: list[Cost], most_memory: float = 10
+    what: str,
+    usual: list[Cost],
+    large: list[Cost],
+    most_memory: float = 10,
+    most_s: float | None = None,
 ) -> Iterator[Figure]:
     for measure, unit, at_most in (("wall_s", "s", 10), ("peak_mb", "MB", most_memory)):
         before, after = ([getattr(cost, measure) for cost in each] for each in (usual, large))
-        yield Figure(what, after, unit)
+        yield Figure(what, after, unit, most_s if unit == "s" else None)
         yield Figure("  over a tenth of that size", ratios(after, before), "", at_most)
 
 
@@ -56,6 +63,25 @@ def history(bench: Bench) -> Iterator[Figure]:
     yield Figure(f"functions in each of {runs:,} runs", [functions / runs], "")
     more = (f"report {stranger}", 1), ("list --all", 1), ("sql --name functions", 2)
     yield from _commands(bench, store, f"{runs:,} runs, as staff", *more)
+
+
+def million(bench: Bench) -> Iterator[Figure]:
+    """A year of a site in automatic mode. The caller is its tenth heaviest user, and staff."""
+    store = site_store(bench, Shape(2000, 1_000_000, 365))
+    app = statistics.mode(read_runs(store.own, ["app"])["app"].to_pylist())
+    yield from _commands(bench, store, "a million runs", (f"history {app}", 1), ("efficiency", 1))
+    for days, at_most in ((30, 2), (365, 10)):
+        commands = {
+            name: ["sql", "--name", name, "-p", f"days={days}"]
+            + (["-p", "library=lib7.so"] if name == "library" else [])
+            for name in named_queries()
+        }
+        for name, words in (
+            commands | {"site status": ["site", "status", "--days", str(days)]}
+        ).items():
+            costs = [bench.perflow(store.root, *words) for _ in range(min(bench.rounds, 3))]
+            yield Figure(f"{days} days, as staff: {name}", [c.wall_s for c in costs], "s", at_most)
+            yield Figure("  its memory", [cost.peak_mb for cost in costs], "MB", 2000)
 
 
 def growth(bench: Bench) -> Iterator[Figure]:
@@ -87,7 +113,8 @@ def ranks(bench: Bench) -> Iterator[Figure]:
             store = Store(bench.empty(f"ranks{count}"))
             _model(bench).deliver_wide_run(store.own, count)
             found.append(bench.perflow(store.root, "process"))
-    return _tenfold("processing 10,000 ranks", costs[1000], costs[10_000])
+    yield Figure("processing 1,000 ranks", [cost.wall_s for cost in costs[1000]], "s")
+    yield from _tenfold("processing 10,000 ranks", costs[1000], costs[10_000], most_s=20)
 
 
 def _collected_and_reported(bench: Bench, threads: int, seconds: float) -> list[tuple[Cost, Cost]]:

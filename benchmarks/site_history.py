@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from perflow.store import changes
-from perflow.store.paths import Store, UserFolder
+from perflow.store import changes, extraction
+from perflow.store.paths import Store, UserFolder, make_folder
 from synthetic import Model, repeated, with_columns
 
 FIRST_UID = 200_000
@@ -192,6 +192,7 @@ def _cuts(count: int) -> list[int]:
 def add_user(model: Model, store: Store, shape: Shape, user: int) -> None:
     """The first is the caller. Only root can give the others owners of their own."""
     folder = UserFolder(store.root / str(FIRST_UID + user)) if user else store.own
+    make_folder(folder.path).chmod(0o750)  # as in a store that has staff
     runs = _draw_runs(user, count := shape.runs_of(user), shape.days)
 
     def prepare(change: changes.TableChange) -> None:
@@ -201,6 +202,7 @@ def add_user(model: Model, store: Store, shape: Shape, user: int) -> None:
                 change.write(name, table, [rows])
 
     changes.commit(folder, prepare)
+    extraction.refresh(folder)
     if user and os.geteuid() == 0:
         for path in (folder.path, *folder.path.rglob("*")):
             os.chown(path, FIRST_UID + user, -1)

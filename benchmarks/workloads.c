@@ -6,10 +6,9 @@
  * workloads threads COUNT SECONDS: each thread works for so long, through changing call paths.
  */
 #include "timing.h"
+#include "works.h"
 
-#include <mpi.h>
 #include <omp.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -28,32 +27,15 @@ static void stencil(void) {
     }
 }
 
-__attribute__((noinline)) static uint64_t fibonacci(int padding, int n) {
-    uint64_t sum = 1;
-    if (padding > 0)
-        sum = fibonacci(padding - 1, n);
-    else if (n > 1)
-        sum = fibonacci(0, n - 1) + fibonacci(0, n - 2);
-    __asm__ volatile("" : "+r"(sum));
-    return sum;
-}
-
 static void recursion(void) {
     for (int i = 0; i < 5; i++)
         fibonacci(200, 40);
 }
 
-static void ping_pong(double until_s) {
-    int rank = 0;
-    double value = 0;
+static void ping_pongs(double until_s) {
     MPI_Init(NULL, NULL);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     for (int goes_on = 1; goes_on; MPI_Bcast(&goes_on, 1, MPI_INT, 0, MPI_COMM_WORLD)) {
-        for (int half = rank; half < 2 * LAPS + rank; half++)
-            if (half % 2)
-                MPI_Recv(&value, 1, MPI_DOUBLE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-            else
-                MPI_Send(&value, 1, MPI_DOUBLE, 1 - rank, 0, MPI_COMM_WORLD);
+        ping_pong(LAPS);
         goes_on = now_s() < until_s;
     }
     MPI_Finalize();
@@ -72,7 +54,7 @@ int main(int argc, char **argv) {
     if (argc == 4) {
         threads((int)strtol(argv[2], NULL, 10), strtod(argv[3], NULL));
     } else if (argc > 1 && strcmp(argv[1], "ping-pong") == 0) {
-        ping_pong(until_s);
+        ping_pongs(until_s);
     } else if (argc > 1) {
         do
             (strcmp(argv[1], "openmp") == 0 ? stencil : recursion)();

@@ -57,6 +57,7 @@ static inline void perflow_snapshot(const char *name) {
 extern "C" {
 #endif
 
+/* NOLINTNEXTLINE(performance-enum-size): C cannot choose its size */
 enum perflow_sample_kind { PERFLOW_SAMPLE_NONE, PERFLOW_SAMPLE_LOAD, PERFLOW_SAMPLE_PAGE_FAULT };
 
 struct perflow_sample {

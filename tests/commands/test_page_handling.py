@@ -76,7 +76,7 @@ def faint(page):
 
 def test_a_search_leads_to_a_match_that_is_too_small_to_see(page):
     names = page.eval_on_selector_all("#functions .name", "all => all.map(e => e.dataset.text)")
-    rare = next(name for name in reversed(names) if sum(name in other for other in names) == 1)
+    rare = next(name for name in reversed(names) if name.startswith("kernel_"))
     page.fill("#search", rare)
     assert page.inner_text("#matched").endswith(" s")
     assert 0 < faint(page) < page.locator("#flame div").count()

@@ -214,7 +214,7 @@ def test_run_refuses(user, arguments, code, said):
 
 
 def test_the_public_api(reader, monkeypatch):
-    assert perflow.__all__ == ["PerFlowError", "connect", "region", "snapshot"]
+    assert perflow.__all__ == ["PerFlowError", "connect", "read_trace", "region", "snapshot"]
     monkeypatch.setenv("PERFLOW_STORE", str(reader.store))
     assert perflow.connect().sql("select count(*) from runs").fetchall() == [(3,)]
 

@@ -132,6 +132,26 @@ def test_nompi_records_no_calls(user, apps):
     assert "nompi" in user.perflow("mpi", code=1).stderr
 
 
+@on_each_mpi
+@pytest.mark.parametrize("spec", ["nompi", ""])
+def test_only_under_nompi_are_calls_bound_straight_to_the_library(user, apps, mpi, spec):
+    program = build(apps, mpi, "bound.c", "-fPIE", "-pie")
+    files = user.profile(*mpirun(mpi, 1), program, spec=spec).stdout.split()
+    assert len(files) == 4
+    assert all(("/libmpi" if spec else "/libperflow") in file for file in files)
+
+
+@pytest.mark.parametrize("prefix", [(), ("unshare", "--time", "--monotonic=1000", "--fork")])
+def test_a_sleep_in_a_tight_run_of_polls_is_not_mpi_s(user, apps, prefix):
+    """In a time namespace, the coarse clock is not in the page where it otherwise is."""
+    if prefix and subprocess.run([*prefix, "true"], check=False, capture_output=True).returncode:
+        pytest.skip("this machine allows no time namespace")
+    user.profile(*prefix, *mpirun("openmpi", 1), build(apps, "openmpi", "tight_polls.c"))
+    calls, wall_s = user.row("select sum(calls), sum(wall_s) from mpi where call = 'MPI_Iprobe'")
+    assert calls == 3 * 100500
+    assert 0 < wall_s < 0.9
+
+
 def test_a_full_record_of_waits_is_told_and_leaves_the_totals_exact(user, apps):
     program = build(apps, "openmpi", "troubles.c")
     small = {"PERFLOW_SPOOL_KB": 1024}

@@ -1,8 +1,8 @@
 add_library(perflow_mem SHARED rings.c sampler.c ../../runtime/sources/heap/access_event.c
   ../../runtime/base/libc.c ../../runtime/base/objects.c ../../runtime/base/text.c)
 target_include_directories(perflow_mem PRIVATE ..)
-find_package(Threads REQUIRED)
-target_link_libraries(perflow_mem PRIVATE Threads::Threads)
+target_link_options(perflow_mem PRIVATE LINKER:--no-as-needed)
+target_link_libraries(perflow_mem PRIVATE -l:libpthread.so.0) # which has threads before glibc 2.34
 
 file(STRINGS ../../plugin/perflow/version.py version_line REGEX "^VERSION")
 string(REGEX MATCH "[0-9][^\"]*" version "${version_line}")

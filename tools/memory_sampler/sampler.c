@@ -1,4 +1,5 @@
 /* The memory sampler of perflow.h. A thread of its own empties the rings, and calls back. */
+#include "base/objects.h"
 #include "memory_sampler/rings.h"
 
 #include <errno.h>
@@ -16,6 +17,9 @@
 #pragma GCC visibility push(default)
 #include "include/perflow.h"
 #pragma GCC visibility pop
+
+/* glibc has moved these out of libpthread. Linked by name, they would need the build's glibc. */
+#define OF_THREADS(name) ((__typeof__(name) *)PF_CACHED(pf_find_symbol(#name)))
 
 /* A ring that is far from full is emptied this often. */
 enum { PATIENCE_MS = 50, MOST_LATENCY = 0xffff };
@@ -42,7 +46,7 @@ static int fail(int error) {
 }
 
 static void await(sem_t *semaphore) {
-    while (sem_wait(semaphore) != 0)
+    while (OF_THREADS(sem_wait)(semaphore) != 0)
         continue;
 }
 
@@ -78,7 +82,7 @@ static void empty_rings(perflow_sampler *sampler) {
 static void *read_samples(void *argument) {
     perflow_sampler *sampler = argument;
     sampler->reader_tid = (pid_t)syscall(SYS_gettid);
-    sem_post(&sampler->has_tid);
+    OF_THREADS(sem_post)(&sampler->has_tid);
     await(&sampler->may_read);
     while (sampler->awaited && !sampler->awaited->revents) {
         poll(sampler->awaited, 1 + sampler->rings.count, PATIENCE_MS);
@@ -92,9 +96,9 @@ static void *read_samples(void *argument) {
 static int start_reader(perflow_sampler *sampler) {
     sigset_t all, before;
     sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int error = pthread_create(&sampler->reader, NULL, read_samples, sampler);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    OF_THREADS(pthread_sigmask)(SIG_SETMASK, &all, &before);
+    const int error = OF_THREADS(pthread_create)(&sampler->reader, NULL, read_samples, sampler);
+    OF_THREADS(pthread_sigmask)(SIG_SETMASK, &before, NULL);
     if (!error)
         await(&sampler->has_tid);
     return error;
@@ -147,8 +151,8 @@ perflow_sampler *perflow_sampler_create(perflow_sample_callback *callback, void 
                                  .data = data,
                                  .load_period = PF_DEFAULT_LOAD_PERIOD,
                                  .least_cycles = PF_DEFAULT_LOAD_CYCLES};
-    sem_init(&sampler->has_tid, 0, 0);
-    sem_init(&sampler->may_read, 0, 0);
+    OF_THREADS(sem_init)(&sampler->has_tid, 0, 0);
+    OF_THREADS(sem_init)(&sampler->may_read, 0, 0);
     return sampler;
 }
 
@@ -175,9 +179,9 @@ int perflow_sampler_start(perflow_sampler *sampler) {
     sampler->pid = getpid();
     error = open_rings(sampler);
     error = error ? error : list_awaited(sampler);
-    sem_post(&sampler->may_read);
+    OF_THREADS(sem_post)(&sampler->may_read);
     if (error) {
-        pthread_join(sampler->reader, NULL);
+        OF_THREADS(pthread_join)(sampler->reader, NULL);
         release(sampler);
         sampler->kind = PERFLOW_SAMPLE_NONE;
         return fail(error);
@@ -195,7 +199,7 @@ int perflow_sampler_stop(perflow_sampler *sampler) {
             return fail(EDEADLK);
         pf_rings_enable(&sampler->rings, false);
         eventfd_write(sampler->awaited->fd, 1);
-        pthread_join(sampler->reader, NULL);
+        OF_THREADS(pthread_join)(sampler->reader, NULL);
         for (size_t i = 0; i < sampler->rings.count; i++)
             sampler->lost += pf_ring_lost(&sampler->rings.all[i], sampler->period);
     }

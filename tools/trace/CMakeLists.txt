@@ -8,7 +8,6 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_compile_options(perflow_trace PRIVATE -mpopcnt)
 endif()
 
-add_library(perflow_trace_region SHARED region.c)
-target_link_libraries(perflow_trace_region PRIVATE ${CMAKE_DL_LIBS})
+add_library(perflow_trace_region SHARED region.c ../../runtime/base/objects.c)
 
 install(TARGETS perflow_trace perflow_trace_region LIBRARY DESTINATION perflow/lib)

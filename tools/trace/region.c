@@ -5,7 +5,8 @@
  * Its only way to the recorder is Valgrind's log of system calls. So it asks for the process group
  * of a pid that cannot exist. plugin/perflow/trace/lackey.py has the two numbers too.
  */
-#include <dlfcn.h>
+#include "base/objects.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -73,7 +74,7 @@ static sighandler_t answer(set_handler **real, const char *symbol, int number,
     if (number == PERFLOW_MARKERS_1)
         return (sighandler_t)(void (*)(void))mark;
     if (!*real)
-        *real = (set_handler *)dlsym(RTLD_NEXT, symbol);
+        *real = (set_handler *)pf_next_symbol(symbol);
     return (*real)(number, handler);
 }
 

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from perflow.analysis import named_queries
 from perflow.analysis.compare.regressions import Regression, find_regressions
 from perflow.analysis.query import Connection, T, fetch, typed_rows
-from perflow.store.catalog import Catalog
 from perflow.store.paths import Store
+from perflow.store.site_views import SiteViews
 from perflow.store.views import views_in
 
 _TOP = 10
@@ -84,7 +84,7 @@ def build_digest(
     store: Store, user: str | None, days: int, percent: float, *, redact: bool = False
 ) -> Digest:
     views = views_in(" ".join(named_queries.find_named(name).sql for name in _QUERIES))
-    with Catalog(store, user).connect(views) as connection:
+    with SiteViews(store, days, user).connect(views) as connection:
         return Digest(
             user=user,
             days=days,

@@ -23,14 +23,16 @@ LIMIT $top;
 -- name: library
 -- Who has each build of a library: the runs that loaded it, and those that ran code in it.
 -- $library: the start of its name, or of its build id
+, loaded AS MATERIALIZED (
+    FROM (FROM modules WHERE starts_with(module, $library) OR starts_with(build_id, lower($library)))
+    JOIN (SELECT run_id, user_name, app, started_at FROM recent) USING (run_id)
+)
 SELECT module, build_id, user_name, app, count(DISTINCT run_id) AS runs_loaded,
     count(DISTINCT run_id) FILTER (is_used) AS runs_used, sum(self_s) / 3600 AS cpu_hours,
     max(started_at) AS last_run_at
-FROM (
-    SELECT *, (run_id, module) IN (SELECT (run_id, module) FROM functions) AS is_used
-    FROM modules
-    WHERE starts_with(module, $library) OR starts_with(build_id, lower($library))
-) JOIN recent USING (run_id)
+FROM loaded LEFT JOIN (
+    SELECT DISTINCT run_id, module, true AS is_used FROM functions SEMI JOIN loaded USING (run_id, module)
+) USING (run_id, module)
 GROUP BY module, build_id, user_name, app
 ORDER BY cpu_hours DESC, runs_loaded DESC, module, user_name, app
 LIMIT $top;

@@ -29,7 +29,15 @@ GROUP BY ALL
 ORDER BY core_hours DESC, findings.kind, user_name;
 
 -- name: node_bytes
-SELECT coalesce(sum(node_bytes), 0)::BIGINT AS bytes FROM runs WHERE user_name = $user AND epoch(stored_at) > $since;
+-- Of each user's runs that were stored since their node files last expired.
+SELECT user_name, coalesce(sum(node_bytes), 0)::BIGINT AS bytes
+FROM runs JOIN (
+    SELECT user_name, max(since) AS since
+    FROM (SELECT unnest(json_transform($users, '[{"user_name": "VARCHAR", "since": "DOUBLE"}]'), max_depth := 2))
+    GROUP BY user_name
+) USING (user_name)
+WHERE epoch(stored_at) > since
+GROUP BY user_name;
 
 -- name: coverage
 SELECT count(*) AS runs, count(DISTINCT user_name) AS users,

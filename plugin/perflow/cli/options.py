@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from perflow.analysis.query import Connection
     from perflow.analysis.runs import Run
     from perflow.store.catalog import Catalog
+    from perflow.store.site_views import SiteViews
 
 Command = Callable[..., None]
 
@@ -101,6 +102,16 @@ def open_catalog(user: str | None = None, *, redact: bool = False) -> Catalog:
     catalog = fresh_catalog(Store.locate(), user, redact=redact)
     messages.end_progress()
     return catalog
+
+
+def open_site_views(days: float) -> SiteViews:
+    from perflow.on_demand import process_new_runs
+    from perflow.store.paths import Store
+    from perflow.store.site_views import SiteViews
+
+    process_new_runs(store := Store.locate())
+    messages.end_progress()
+    return SiteViews(store, days)
 
 
 def open_runs(

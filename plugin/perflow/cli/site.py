@@ -178,7 +178,7 @@ def check_command(node: str | None, no_step: bool, output: str) -> None:
 @command.command("status")
 @click.option(
     "--days",
-    type=click.IntRange(1, 90),
+    type=click.IntRange(1, 366),
     default=7,
     show_default=True,
     metavar="N",
@@ -202,18 +202,17 @@ def status_command(days: int, output: str, by_user: bool) -> None:
     from perflow.render.data import print_json
     from perflow.render.site import print_status
     from perflow.site.status import site_status
-    from perflow.store.catalog import Catalog
     from perflow.store.paths import Store
+    from perflow.store.tally import KEPT_DAYS
 
     if by_user and output != "prometheus":
         raise click.UsageError("--by-user goes with --format prometheus.")
+    if output == "prometheus" and days > KEPT_DAYS:
+        raise click.UsageError(
+            f"nodes keep their counts for {KEPT_DAYS} days. Give --days no more."
+        )
     store = Store.locate(site_config()["store"] or None)
-    status = site_status(
-        Catalog(store).connect({"runs", "processes", "hosts", "findings"}),
-        store,
-        site_config(),
-        days,
-    )
+    status = site_status(store, site_config(), days)
     if output == "table":
         print_status(status)
     elif output == "json":

@@ -7,7 +7,7 @@ import click
 
 from perflow.cli import suggestions
 from perflow.cli.messages import tell
-from perflow.cli.options import format_option, open_catalog, print_rows
+from perflow.cli.options import format_option, open_catalog, open_site_views, print_rows
 from perflow.errors import UsageError
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -103,11 +103,12 @@ def command(
     if views:
         print(open_catalog().definitions())
         return
-    connection = open_catalog().connect(views_in(text))
-    if name is not None:
-        named_queries.prepare(
-            connection, named_queries.find_named(name), named_queries.days_of(parameters)
-        )
+    if name is None:
+        connection = open_catalog().connect(views_in(text))
+    else:
+        days = named_queries.days_of(parameters)
+        connection = open_site_views(days).connect(views_in(text))
+        named_queries.prepare(connection, named_queries.find_named(name), days)
     if parquet:
         tell(f"wrote {write_parquet(connection, text, parameters, parquet):,} rows to {parquet}.")
     else:
@@ -115,4 +116,4 @@ def command(
         print_rows(output, result.columns, result.rows)
     if name is not None:
         sys.stdout.flush()
-        tell(named_queries.coverage(connection, Store.locate(), named_queries.days_of(parameters)))
+        tell(named_queries.coverage(connection, Store.locate(), days))

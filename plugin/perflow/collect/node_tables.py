@@ -21,6 +21,7 @@ from perflow.collect.spool_rows import (
     user_shares,
     wall_rows,
 )
+from perflow.collect.timed_calls import OPEN_CALL
 from perflow.sources import source_modules
 from perflow.store.nodefile import ROWS_PER_GROUP, NodeWriter
 from perflow.store.schema import Row
@@ -70,6 +71,8 @@ class NodeTables:
                     threads = self._add_spool(spool, row, image)
             if image.observed and self._observed:
                 self._observed.add_process(image, row, threads, self.events)
+            for thread in threads:
+                thread.pop(OPEN_CALL, None)
             self.writer.add_rows("thread", threads)
             self._archiver.offer(self.tree.sampled())
         self.writer.add_rows("process", rows)

@@ -19,6 +19,7 @@ from perflow.collect.spool_rows import (
     user_shares,
     wall_rows,
 )
+from perflow.collect.timed_calls import add_later_waiting
 from perflow.store.nodefile import ROWS_PER_GROUP, NodeWriter
 from perflow.store.schema import Row
 
@@ -48,6 +49,7 @@ def _take_later_figures(thread: Row, seen: Row) -> None:
     """The runtime's stop at a thread's last sample, unless that thread ended in good order."""
     spent_s = thread["user_s"] + thread["system_s"]
     if seen["ended_ns"] > thread["ended_ns"] and seen["user_s"] + seen["system_s"] >= spent_s:
+        add_later_waiting(thread, seen["waiting_for_cpu_s"])
         thread |= {key: seen[key] for key in _LATER_FIGURES}
 
 

@@ -1,5 +1,7 @@
 """Grouped sums of integer columns."""
 
+import math
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -15,14 +17,26 @@ def column_of(batch: pa.RecordBatch, name: str) -> Integers:
     return np.asarray(column, np.int64)
 
 
+def _order(keys: Integers) -> NDArray[np.intp]:
+    """Sorting one number for each is several times as fast, where the keys fit in one."""
+    least, most = keys.min(axis=1).tolist(), keys.max(axis=1).tolist()
+    spans = [high - low + 1 for low, high in zip(least, most, strict=True)]
+    if math.prod(spans) >= 1 << 63:
+        return np.lexsort(keys[::-1])
+    packed = np.zeros(keys.shape[1], np.int64)
+    for key, low, span in zip(keys, least, spans, strict=True):
+        packed = packed * span + (key - low)
+    return packed.argsort()
+
+
 def sum_by(keys: Integers, values: Integers) -> tuple[Integers, Integers]:
     """Both hold one column in each row. Returns the distinct keys in order, and their sums."""
     if not keys.shape[1]:
         return keys, values
-    order = np.lexsort(keys[::-1])
-    keys = keys[:, order]
+    order = _order(keys)
+    keys = keys.take(order, axis=1)
     starts = np.flatnonzero(np.r_[True, (keys[:, 1:] != keys[:, :-1]).any(axis=0)])
-    return keys[:, starts], np.add.reduceat(values[:, order], starts, axis=1)
+    return keys.take(starts, axis=1), np.add.reduceat(values.take(order, axis=1), starts, axis=1)
 
 
 class Sums:

@@ -29,7 +29,7 @@ def leaves_by_module(node: NodeFile) -> dict[int, Leaves]:
     modules, addresses = (frames[name].to_numpy() for name in ("module", "address"))
     # Frames are numbered from 1.
     weights = np.zeros(len(frames) + 1)
-    for batch in node.batches("sample"):
+    for batch in node.batches("sample", ("frame", "weight_us")):
         numbers = column_of(batch, "frame").clip(0, len(frames))
         weights += np.bincount(numbers, column_of(batch, "weight_us"), len(weights))
     by_address: dict[tuple[int, int], float] = defaultdict(float)

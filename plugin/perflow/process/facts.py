@@ -77,7 +77,8 @@ class RunFacts:
         self.counters: list[Row] = []
         self.first_ids: list[int] = []
         for node in nodes:
-            self._add(node)
+            with node.kept_open():
+                self._add(node)
         self._rank_spawned()
         self.events = list(dict.fromkeys(event for step in self.steps for event in step["events"]))
         self.mpirun = next((row for row in self.processes if row["role"] == "mpirun"), None)

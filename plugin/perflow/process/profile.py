@@ -76,7 +76,8 @@ class Profile:
         by_thread = Sums(3, FIRST_EVENT + len(self._events))
         by_time = Sums(4, FIRST_EVENT)
         counts = [f"count_{events.index(e)}" if e in events else "" for e in self._events]
-        for batch in node.file.batches("sample"):
+        read = "process", "thread", "frame", "status", "time_us", "samples", "weight_us"
+        for batch in node.file.batches("sample", [*read, *filter(None, counts)]):
             values = np.stack(
                 [column_of(batch, name) for name in ("samples", "weight_us", *counts)]
             )

@@ -34,17 +34,19 @@ def _nodes(run: RunContext, profile: Profile, start_ns: int) -> Iterator[NodeCon
     for file, step, first, end in zip(facts.nodes, facts.steps, facts.first_ids, ends, strict=True):
         logger.info("Summarizing run %s on %s", run.out.run_id, step["host"])
         processes = facts.processes[first:end]
-        yield NodeContext(
-            file=file,
-            step=step,
-            processes=processes,
-            first_id=first,
-            rank_of=np.array([-1 if p["rank"] is None else p["rank"] for p in processes], np.int64),
-            start_us=(start_ns + step["clock_offset_ns"]) // 1000,
-            frames=profile.read_frames(file, folds=folds),
-            paths=profile.paths,
-            out=run.out,
-        )
+        ranks = [-1 if p["rank"] is None else p["rank"] for p in processes]
+        with file.kept_open():
+            yield NodeContext(
+                file=file,
+                step=step,
+                processes=processes,
+                first_id=first,
+                rank_of=np.array(ranks, np.int64),
+                start_us=(start_ns + step["clock_offset_ns"]) // 1000,
+                frames=profile.read_frames(file, folds=folds),
+                paths=profile.paths,
+                out=run.out,
+            )
 
 
 def _summarize_run(run: RunContext, names: Names) -> None:

@@ -2,6 +2,9 @@
 
 import logging
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,7 @@ from perflow.process.code_traits import Leaves, leaves_by_module, traits_by_addr
 from perflow.store import pending
 from perflow.store.binaries import Shelf
 from perflow.store.nodefile import NodeFile
+from perflow.store.paths import UserFolder
 from perflow.store.schema import from_rows
 from perflow.store.tablefile import TableWriter
 from perflow.symbols.debuginfod import Debuginfod
@@ -28,25 +32,18 @@ _Binary = tuple[str, str | None]  # its path and its key
 _Addresses = dict[_Binary, set[int]]
 
 
-def _addresses(batch: Batch) -> tuple[_Addresses, _Addresses, dict[_Binary, Leaves]]:
-    """Of code, of data, and of the code that is worth decoding."""
-    leaves: dict[_Binary, Leaves] = defaultdict(Leaves)
-    code: _Addresses = defaultdict(set)
-    data: _Addresses = defaultdict(set)
-    for path in (path for paths in batch.runs.values() for path in paths):
-        logger.info("Reading %s", path)
-        try:
-            node = NodeFile(path)
-            node.verify()
-        except FileNotFoundError:
-            continue  # another process has set it aside
-        except DamagedFileError as error:
-            aside = pending.set_aside(batch.folder, path)
-            logger.warning("%s. It is set aside as %s.", str(error).rstrip("."), aside.name)
-            continue
+@dataclass
+class _Wanted:
+    """Addresses of code, of data, and of the code that is worth decoding."""
+
+    code: _Addresses = field(default_factory=lambda: defaultdict(set))
+    data: _Addresses = field(default_factory=lambda: defaultdict(set))
+    leaves: dict[_Binary, Leaves] = field(default_factory=lambda: defaultdict(Leaves))
+
+    def add(self, node: NodeFile) -> None:
         named = set(node.table("name")["module"].to_pylist())
         binaries = [row for row in node.rows("module") if row["module"] not in named]
-        for addresses, table, prefix in ((code, "frame", ""), (data, "access", "data_")):
+        for addresses, table, prefix in ((self.code, "frame", ""), (self.data, "access", "data_")):
             for rows in node.batches(table):
                 modules, offsets = (
                     column_of(rows, prefix + name) for name in ("module", "address")
@@ -56,10 +53,35 @@ def _addresses(batch: Batch) -> tuple[_Addresses, _Addresses, dict[_Binary, Leav
                         addresses[module["path"], module["binary"]].update(found)
         own = leaves_by_module(node)
         for module in binaries:
-            known = leaves[module["path"], module["binary"]]
+            known = self.leaves[module["path"], module["binary"]]
             known.hot |= own[module["module"]].hot
             known.in_kernel |= own[module["module"]].in_kernel
-    return code, data, leaves
+
+
+def _verified(folder: UserFolder, path: Path) -> NodeFile | None:
+    try:
+        node = NodeFile(path)
+        node.verify()
+    except FileNotFoundError:
+        return None  # another process has set it aside
+    except DamagedFileError as error:
+        aside = pending.set_aside(folder, path)
+        logger.warning("%s. It is set aside as %s.", str(error).rstrip("."), aside.name)
+        return None
+    return node
+
+
+def _addresses(batch: Batch) -> _Wanted:
+    wanted, paths = _Wanted(), [path for paths in batch.runs.values() for path in paths]
+    ahead = ThreadPoolExecutor(1)  # Arrow decodes the next files meanwhile
+    try:
+        for node in filter(None, ahead.map(partial(_verified, batch.folder), paths)):
+            logger.info("Reading %s", node.path)
+            with node.kept_open():
+                wanted.add(node)
+    finally:
+        ahead.shutdown(cancel_futures=True)
+    return wanted
 
 
 def symbolize(batch: Batch, output: Path, *, may_download: bool = False) -> None:
@@ -68,7 +90,8 @@ def symbolize(batch: Batch, output: Path, *, may_download: bool = False) -> None
     if may_download:
         servers = Debuginfod(Shelf(batch.folder, int(site_config()["binaries_mb"]) << 20))
     output.mkdir(parents=True, exist_ok=True)
-    code, data, leaves = _addresses(batch)
+    addressed = _addresses(batch)
+    code, data, leaves = addressed.code, addressed.data, addressed.leaves
     wanted = {binary: code[binary] for binary in (*code, *data)}
     with (
         TableWriter(output / NAMES_FILE, NAMES) as writer,

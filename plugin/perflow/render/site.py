@@ -120,6 +120,8 @@ def print_status(status: Status) -> None:
         f"The mode is {status.mode}{stopped}. These are the last {plural(status.days, 'day')}.",
         "bold",
     )
+    if status.steps_days < status.days:
+        say(f"The counts of steps are of the last {status.steps_days}: nodes keep no more.")
     _print_coverage(status)
     runs = status.runs
     heading("Lost")

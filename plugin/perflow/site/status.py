@@ -1,5 +1,6 @@
 """`perflow site status`: how much of the site's work is profiled, and at what cost."""
 
+import json
 import time
 from collections import Counter
 from contextlib import suppress
@@ -9,9 +10,10 @@ from pathlib import Path
 from perflow.analysis.query import Connection, fetch
 from perflow.config import is_stopped
 from perflow.site.sweep import owned_folders
-from perflow.store import log, pending, tally
+from perflow.store import pending, tally
 from perflow.store.paths import Store, UserFolder, user_name
 from perflow.store.retention import read_usage
+from perflow.store.site_views import SiteViews
 
 # A node's timer reports every ten minutes.
 _SILENT_S = 3600
@@ -68,6 +70,7 @@ class Status:
     mode: str
     is_stopped: bool
     days: int
+    steps_days: int  # nodes keep their counts of steps for no longer
     nodes: int
     silent_nodes: list[str]
     steps: dict[str, int]  # by outcome, once for each node of a step
@@ -80,22 +83,24 @@ class Status:
 
 
 @dataclass(frozen=True)
-class _Bytes:
+class _NodeBytes:
+    user_name: str
     bytes: int
 
 
-def _storage(connection: Connection, folder: UserFolder, name: str, cap: int) -> UserStorage:
-    usage, markers = read_usage(folder), pending.markers(folder)
-    (published,) = fetch(connection, _Bytes, "node_bytes", user=name, since=usage.samples_from)
+def _storage(
+    folder: UserFolder, name: str, tables_bytes: int, node_bytes: int, *, is_full: bool
+) -> UserStorage:
+    markers = pending.markers(folder)
     waiting = [pending.node_path(folder, run, part) for _, run, part in markers]
     return UserStorage(
         user_name=name,
-        tables_bytes=sum(file.bytes for file in log.read(folder).files),
-        samples_bytes=published.bytes + _size(waiting),
+        tables_bytes=tables_bytes,
+        samples_bytes=node_bytes + _size(waiting),
         binaries_bytes=_size([*folder.binaries.glob("*"), *folder.symbols.glob("*")]),
         waiting_runs=len({run for _, run, _ in markers}),
         oldest_waiting_s=time.time() - markers[0][0] if markers else None,
-        is_full=0 < cap <= usage.bytes,
+        is_full=is_full,
     )
 
 
@@ -107,24 +112,40 @@ def _size(paths: list[Path]) -> int:
     return total
 
 
-def site_status(connection: Connection, store: Store, config: dict[str, str], days: int) -> Status:
+def _everyone_s_storage(
+    views: SiteViews, connection: Connection, store: Store, cap: int
+) -> tuple[list[UserStorage], int]:
+    """With the number of users whose folders cannot be read."""
+    names = {UserFolder(path): user_name(owner) for path, owner in owned_folders(store.root)}
+    usages = {folder: read_usage(folder) for folder in names}
+    since = [{"user_name": names[each], "since": u.samples_from} for each, u in usages.items()]
+    rows = fetch(connection, _NodeBytes, "node_bytes", users=json.dumps(since))
+    node_bytes, storage = {row.user_name: row.bytes for row in rows}, []
+    for folder, name in names.items():
+        with suppress(PermissionError):
+            sizes = views.tables_bytes(folder), node_bytes.get(name, 0)
+            storage.append(_storage(folder, name, *sizes, is_full=0 < cap <= usages[folder].bytes))
+    return storage, len(names) - len(storage)
+
+
+def site_status(store: Store, config: dict[str, str], days: int) -> Status:
+    views = SiteViews(store, days)
+    connection = views.connect({"runs", "processes", "hosts", "findings"})
     spool = Path(config["spool"])
     nodes = {node.host: node for node in tally.read_published(store)}
     if (own := tally.read_own(spool, tally.count_waiting(spool))).days:
         nodes[own.host] = own
-    letters = sum((node.since(days) for node in nodes.values()), Counter[str]())
+    letters = sum(
+        (node.since(min(days, tally.KEPT_DAYS)) for node in nodes.values()), Counter[str]()
+    )
     waiting = [node.waiting_steps for node in nodes.values() if node.waiting_steps is not None]
-    storage, unreadable = [], 0
-    for path, owner in owned_folders(store.root):
-        try:
-            cap = int(config["store_user_mb"]) << 20
-            storage.append(_storage(connection, UserFolder(path), user_name(owner), cap))
-        except PermissionError:
-            unreadable += 1
+    cap = int(config["store_user_mb"]) << 20
+    storage, unreadable = _everyone_s_storage(views, connection, store, cap)
     return Status(
         mode=config["mode"],
         is_stopped=is_stopped(config),
         days=days,
+        steps_days=min(days, tally.KEPT_DAYS),
         nodes=len(nodes),
         silent_nodes=sorted(h for h, n in nodes.items() if n.counted_at < time.time() - _SILENT_S),
         steps={name: letters[letter] for letter, name in tally.OUTCOMES.items()},

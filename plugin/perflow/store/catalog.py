@@ -67,17 +67,23 @@ def _check(files: list[_Listed]) -> None:
         )
 
 
-def _select_files(columns: Columns, files: list[_Listed]) -> str:
+def select_rows(columns: Columns, files: list[tuple[str, str]], *, masks: bool = False) -> str:
+    """Given each file's path and its owner. With `masks`, they may hold credentials."""
     replaced = {}
     if "user_name" in columns:
         # Whose a run is comes from its file's owner, and not from what that owner wrote in it.
-        owners = ", ".join(literal(each.owner) for each in files)
+        owners = ", ".join(literal(owner) for _, owner in files)
         replaced["user_name"] = f"[{owners}][file_index::BIGINT + 1]"
-    if any(each.file.crc32 is None for each in files):
+    if masks:
         replaced |= {name: sql_masked(name) for name in masked_columns(columns)}
     replacements = ", ".join(f"{value} AS {name}" for name, value in replaced.items())
-    rows = scan(columns, (each.path for each in files))
+    rows = scan(columns, (path for path, _ in files))
     return f"SELECT * REPLACE ({replacements}) FROM {rows}" if replaced else f"FROM {rows}"
+
+
+def _select_files(columns: Columns, files: list[_Listed]) -> str:
+    masks = any(each.file.crc32 is None for each in files)
+    return select_rows(columns, [(each.path, each.owner) for each in files], masks=masks)
 
 
 def _select(columns: Columns, files: list[_Listed]) -> str:
@@ -138,10 +144,14 @@ class Catalog:
             if each.condition and (each.condition.is_whole or each.condition.sound_groups)
         ]
 
+    def select(self, table: str, columns: Columns) -> str:
+        """The query for some of a table's columns."""
+        return _select(columns, self._usable(table))
+
     def definitions(self, views: Collection[str] | None = None) -> str:
         """SQL that any DuckDB can run. The files that it names stay for a day once replaced."""
         selects = {
-            table: _select(columns, self._usable(table))
+            table: self.select(table, columns)
             for table, columns in TABLES.items()
             if views is None or table in views
         }

@@ -1,19 +1,15 @@
 """Removes runs from a user's folder at once, while other commands may be using it."""
 
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from perflow.store import integrity, log, notes, pending, reports, segments
-from perflow.store.paths import UserFolder
+from perflow.store import extraction, integrity, log, notes, pending, reports, segments
+from perflow.store.paths import UserFolder, remove_if_abandoned
 from perflow.store.tablefile import TableWriter, later_columns, read_table, run_ids_in, without_runs
 from perflow.tables.catalog import TABLES
-
-# A temporary file that has not been written to for this long was left by a writer that died.
-_ABANDONED_S = 600
 
 
 def _rewrite_without(folder: UserFolder, path: Path, run_ids: set[str]) -> set[str]:
@@ -36,8 +32,7 @@ def _rewrite_without(folder: UserFolder, path: Path, run_ids: set[str]) -> set[s
 def _purge(folder: UserFolder, path: Path, run_ids: set[str]) -> None:
     """A query may still be about to read a replaced file, so it stays, less those runs' rows."""
     if path.name.startswith(".") or path.suffix != ".parquet":
-        if path.stat().st_mtime < time.time() - _ABANDONED_S:
-            path.unlink()
+        remove_if_abandoned(path)
         return
     with suppress(pa.ArrowException, OSError):
         if not any(run_ids_in(batch) & run_ids for batch in read_table(path, ["run_id"])):
@@ -61,4 +56,5 @@ def delete_runs(folder: UserFolder, run_ids: set[str]) -> None:
     for path in set(on_disk) - live:
         with suppress(FileNotFoundError):
             _purge(folder, path, run_ids)
+    extraction.refresh(folder)
     reports.forget(folder, run_ids, set(map(str, apps)))

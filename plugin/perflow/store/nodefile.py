@@ -3,7 +3,7 @@
 A row group is one row, which holds the next so many rows of every table.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -170,33 +170,58 @@ def _with_later_columns(batch: pa.RecordBatch, columns: Columns) -> pa.RecordBat
 class NodeFile:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._open: pq.ParquetFile | None = None
         with self._reading() as file:
             keys = file.metadata.metadata or {}
+            self._names = set(file.schema_arrow.names)
         self._empty = keys.get(_EMPTY_KEY.encode(), b"").split()
         version = keys.get(FORMAT_KEY, b"")
         check_version(int(version) if version.isdigit() else None, path)
 
     @contextmanager
-    def _reading(self) -> Iterator[pq.ParquetFile]:
-        with open(self.path, "rb") as raw:
-            try:
-                yield pq.ParquetFile(raw, page_checksum_verification=True)
-            except (pa.ArrowException, OSError, UnicodeError, KeyError) as error:
-                if isinstance(error, MemoryError) or getattr(error, "errno", None):
-                    raise
-                raise DamagedFileError(f"{self.path} is damaged ({error})".strip()) from None
+    def _noticing_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError, UnicodeError, KeyError) as error:
+            if isinstance(error, MemoryError) or getattr(error, "errno", None):
+                raise
+            raise DamagedFileError(f"{self.path} is damaged ({error})".strip()) from None
 
-    def batches(self, name: str) -> Iterator[pa.RecordBatch]:
-        if name.encode() in self._empty:
+    @contextmanager
+    def _reading(self) -> Iterator[pq.ParquetFile]:
+        if self._open:
+            with self._noticing_damage():
+                yield self._open
+        else:
+            with open(self.path, "rb") as raw, self._noticing_damage():
+                yield pq.ParquetFile(raw, page_checksum_verification=True)
+
+    @contextmanager
+    def kept_open(self) -> Iterator[None]:
+        """For reading several tables, since opening the file takes longer than reading most."""
+        with open(self.path, "rb") as raw:
+            outer = self._open
+            with self._noticing_damage():
+                self._open = outer or pq.ParquetFile(raw, page_checksum_verification=True)
+            try:
+                yield
+            finally:
+                self._open = outer
+
+    def batches(self, name: str, only: Collection[str] = ()) -> Iterator[pa.RecordBatch]:
+        """With `only`, the other columns are left out."""
+        # A file lacks the tables that came after it was written.
+        if name.encode() in self._empty or name not in self._names:
             return
+        columns = {key: NODE_TABLES[name][key] for key in only} or NODE_TABLES[name]
+        paths = [f"{name}.list.element.{key}" for key in only] or [name]
         with self._reading() as file:
-            # A file lacks the tables that came after it was written.
-            for group in range(file.num_row_groups if name in file.schema_arrow.names else 0):
-                column = file.read_row_group(group, [name], use_threads=False).column(name)
+            for group in range(file.num_row_groups):
+                column = file.read_row_group(group, paths, use_threads=False).column(name)
                 for cells in column.chunks:
                     if len(rows := cast("pa.ListArray[Any]", cells).flatten()):
                         batch = pa.RecordBatch.from_struct_array(cast("pa.StructArray", rows))
-                        yield _with_later_columns(batch, NODE_TABLES[name])
+                        yield _with_later_columns(batch, columns)
 
     def table(self, name: str) -> pa.Table:
         batches = list(self.batches(name))
@@ -207,6 +232,7 @@ class NodeFile:
 
     def verify(self) -> None:
         """Read every page against its checksum."""
-        counts = {name: sum(map(len, self.batches(name))) for name in NODE_TABLES}
+        with self.kept_open():
+            counts = {name: sum(map(len, self.batches(name))) for name in NODE_TABLES}
         if counts["step"] != 1:
             raise DamagedFileError(f"{self.path} is damaged (it describes no step)")

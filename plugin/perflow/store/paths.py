@@ -7,6 +7,7 @@ import logging
 import os
 import pwd
 import stat
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from perflow.errors import PerFlowError
 
 STAFF_STORE_MODE = 0o3777
 _NFS_GROUPS = 16  # of AUTH_SYS
+_ABANDONED_S = 600
 
 
 class SquashedError(PerFlowError):
@@ -122,6 +124,10 @@ class UserFolder:
     @property
     def log_copy(self) -> Path:
         return self.path / "log-copy"
+
+    @property
+    def extract(self) -> Path:
+        return self.path / "extract"
 
     @property
     def notes(self) -> Path:
@@ -268,6 +274,12 @@ def whole_file(path: Path, *, exclusive: bool = False) -> Iterator[BinaryIO]:
             temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_if_abandoned(temporary: Path) -> None:
+    """One that has not been written to for a while was left by a writer that died."""
+    if temporary.stat().st_mtime < time.time() - _ABANDONED_S:
+        temporary.unlink()
 
 
 @cache

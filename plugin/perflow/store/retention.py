@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from perflow.errors import PerFlowError
-from perflow.store import log, notes, pending, segments
+from perflow.store import extraction, log, notes, pending, segments
 from perflow.store.paths import UserFolder, whole_file
 from perflow.store.schema import FORMAT_VERSION
 
@@ -129,6 +129,8 @@ def expire(folder: UserFolder, limits: Limits) -> tuple[int, int]:
     old = runs.filter((pc.field("stored_at") <= cutoff) & pc.field("tag").is_null())
     gone = set(map(str, old["run_id"].to_pylist())) - waiting
     segments.remove(folder, gone)
+    if gone:
+        extraction.refresh(folder)
     log.remove_replaced(folder)
     _save(folder, replace(_measured(folder, usage, runs), expired_at=now))
     return thinned, len(gone)

@@ -42,7 +42,7 @@ def _has_runs_since(folder: UserFolder, since: float) -> bool:
 
 def due_maintenance(settings: Settings, *, has_new_runs: bool) -> list[str]:
     from perflow.process.accounting import unaccounted
-    from perflow.store import compaction, retention
+    from perflow.store import compaction, extract, retention
 
     folder = _store(settings).own
     if not has_new_runs and not folder.log.exists() and settings.users == "own":
@@ -52,7 +52,7 @@ def due_maintenance(settings: Settings, *, has_new_runs: bool) -> list[str]:
     is_due = {
         "accounting": settings.accounting and (has_new_runs or bool(unaccounted(folder))),
         "retention": retention.is_due(folder, _limits(settings), has_new_runs),
-        "compact": has_new_runs or compaction.can_compact(folder),
+        "compact": has_new_runs or compaction.can_compact(folder) or extract.is_due(folder),
         # A command that wanted a fresh run may have published it already.
         "regressions": settings.regression_percent > 0
         and (has_news or _has_runs_since(folder, reports.last_scan_at(folder))),
@@ -79,11 +79,12 @@ def _retention(settings: Settings) -> list[str]:
 
 
 def _compact(settings: Settings) -> list[str]:
-    from perflow.store import compaction, log
+    from perflow.store import compaction, extraction, log
 
     folder = _store(settings).own
     compaction.compact(folder)
     log.remove_replaced(folder)
+    extraction.refresh(folder)
     logger.info("%d table files are live", len(log.read(folder).files))
     return []
 

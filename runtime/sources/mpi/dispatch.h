@@ -79,9 +79,9 @@ PF_INLINE int pf_mpi_dispatch(unsigned number, pf_word *arguments) {
         return PF_NO_LIBRARY;
     struct pf_timed_thread *timed = pf_own_timed_thread;
     if (PF_LIKELY(pf_mpi_is_repeated(timed, entry, caller)))
-        return pf_mpi_repeat(
-            (struct pf_call){entry, arguments, function, timed, timed->mpi, .name = pf_mpi_names[plain]},
-            frame, caller);
+        return pf_mpi_repeat((struct pf_call){entry, arguments, function, timed, timed->mpi,
+                                              .name = pf_mpi_names[plain]},
+                             frame, caller);
     timed = PF_LIKELY(pf_mpi_recording.calls) ? pf_timed_thread() : NULL;
     if (!timed || entry->handler == PF_HANDLE_FREE_TYPE ||
         pf_guard_holds(&timed->mpi_guard, frame) ||

@@ -11,6 +11,7 @@ from perflow.analysis.compare.volumes import RunBytes, bytes_by_run, volumes_amo
 from perflow.analysis.query import Connection, execute, fetch
 from perflow.store.catalog import Catalog
 from perflow.store.paths import Store
+from perflow.store.site_views import SiteViews
 
 # A step that is older than this is how the application now runs.
 _DAYS = 30
@@ -109,7 +110,8 @@ def find_regressions(
     store: Store, user: str | None, percent: float, *, redact: bool = False
 ) -> list[Regression]:
     """Of one user, or of all that may be read. The costliest come first, and have their causes."""
-    with Catalog(store, user).connect({"runs", "comparable_runs", "programs"}) as connection:
+    views = {"runs", "comparable_runs", "programs"}
+    with SiteViews(store, _DAYS, user).connect(views) as connection:
         found = _scan(connection, percent, _DAYS)
     regressions = [slowdown.regression for slowdown in found]
     for place, slowdown in enumerate(found[:_EXPLAINED]):
