@@ -70,6 +70,7 @@ static double turn(enum way way, void (*work)(void), handler_function *own) {
         *slots[i].place = way == PERFLOW ? slots[i].wrapper : slots[i].direct;
     swap_handler(way == PERFLOW ? own : way == PLANTED ? spin : count_signal);
     allow_signal(way >= EMPTY_HANDLER);
+    work(); /* the change of way leaves the caches cold, and the runtime with chores that are due */
     MPI_Barrier(MPI_COMM_WORLD);
     const double start = now_s();
     work();
@@ -127,7 +128,7 @@ static void take_turns(void (*work)(void), double seconds) {
         for (unsigned i = 0; i < WAYS; i++)
             spent[order[i]] = turn(order[i], work, own);
         if (rank == 0)
-            printf("plain %.9f again %.9f empty %.9f planted %.9f perflow %.9f\n", spent[PLAIN],
+            printf("plain %.9f again %.9f empty %.9f planted %.9f runtime %.9f\n", spent[PLAIN],
                    spent[PLAIN_AGAIN], spent[EMPTY_HANDLER], spent[PLANTED], spent[PERFLOW]);
         goes_on = now_s() < until_s;
     }

@@ -9,9 +9,9 @@ from bench import MPIRUN, Bench, said
 from figures import Figure, ratios
 from workloads import floor_library, write_hpcc_input
 
-_SECONDS = 12
+_SECONDS = 20
 _RESOLUTION_PERCENT = 0.2
-_WAYS = "plain", "again", "empty", "planted", "perflow"
+_WAYS = "plain", "again", "empty", "planted", "runtime"
 
 
 def _typical(each: list[float]) -> float:
@@ -27,7 +27,8 @@ class _Run:
         self._seconds = {way: said(way, output) for way in _WAYS}
         if not self._seconds["plain"] or not said("slots", output)[0]:
             raise RuntimeError(f"the runtime's handler or its MPI wrappers were not in {work}")
-        self.spun_percent = 100 * said("spun", output)[0] / sum(self._seconds["empty"])
+        # A turn does its work twice, and times the second.
+        self.spun_percent = 100 * said("spun", output)[0] / (2 * sum(self._seconds["empty"]))
         with perflow.connect(store) as connection:
             share = "SELECT observer_cpu_s / elapsed_s FROM runs JOIN hosts USING (run_id)"
             self.observer_share: float = connection.sql(share).fetchall()[0][0] / ranks
@@ -38,7 +39,8 @@ class _Run:
 
 def _runs(bench: Bench, work: str, ranks: int) -> list[_Run]:
     program = bench.build("turns", "-ldl", compiler="mpicc.openmpi")
-    bench.lammps("run 400")  # by when it has melted, and each turn is like the next
+    # 2,000 atoms for each rank. After 400 steps they have melted, and each turn is like the next.
+    bench.lammps("run 400", 8 if ranks == 1 else 10)
     return [_Run(bench, program, work, ranks) for _ in range(bench.rounds)]
 
 
@@ -69,9 +71,9 @@ def figures(bench: Bench) -> Iterator[Figure]:
         runs = _runs(bench, work, ranks)
         yield Figure(f"{name}: no profiler / none", [r.ratio("again", "plain") for r in runs], "")
         yield Figure("  an empty handler / none", [r.ratio("empty", "plain") for r in runs], "")
-        yield Figure("  the runtime / empty", [r.ratio("perflow", "empty") for r in runs], "")
+        yield Figure("  the runtime / empty", [r.ratio("runtime", "empty") for r in runs], "")
         for over, most in (("empty", at_most), ("plain", None)):
-            whole = [run.ratio("perflow", over) + run.observer_share for run in runs]
+            whole = [run.ratio("runtime", over) + run.observer_share for run in runs]
             yield Figure(f"  the runtime and the observer / {over}", whole, "", most)
 
 
@@ -81,7 +83,7 @@ def hpcc(bench: Bench) -> Iterator[Figure]:
     ways = {
         "plain": (None, []),
         "empty": (None, ["env", f"LD_PRELOAD={floor_library(bench)}"]),
-        "perflow": ("", []),
+        "runtime": ("", []),
     }
 
     def seconds(spec: str | None, inside: list[str]) -> float:
@@ -93,8 +95,8 @@ def hpcc(bench: Bench) -> Iterator[Figure]:
     ]
     for label, way, over, at_most in (
         ("HPCC, 2 ranks: an empty handler / none", "empty", "plain", None),
-        ("  the runtime / empty", "perflow", "empty", 1.03),
-        ("  the runtime / plain", "perflow", "plain", None),
+        ("  the runtime / empty", "runtime", "empty", 1.03),
+        ("  the runtime / plain", "runtime", "plain", None),
     ):
         found = [_typical([each[way] / each[over] for each in five]) for five in rounds]
         yield Figure(label, found, "", at_most)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import re
 import subprocess
 
@@ -266,6 +267,23 @@ def named(user, name, *pairs):
     )
     assert "this covers the" in result.stderr
     return json.loads(result.stdout)
+
+
+def test_a_query_that_outgrows_memory_spills_only_where_no_one_else_can_read(user):
+    spill = "parse_dirpath(current_setting('temp_directory'))"
+    query = f"""set memory_limit = '50MB'; set threads = 1;
+        create temp table big as select md5(range::varchar) from range(3000000);
+        select distinct {spill} as folder, starts_with(path, folder)
+        from duckdb_temporary_files()"""
+    ((folder, is_in_it),) = csv.reader(
+        user.perflow("sql", query, "--format=csv").stdout.splitlines()[1:]
+    )
+    assert folder.startswith(f"{user.folder}/tmp/perflow-sql-")
+    assert is_in_it.lower() == "true"
+    assert not list(user.folder.glob("tmp/perflow-sql-*"))
+    with perflow.connect(user.store) as connection:
+        ((folder,),) = connection.execute(f"select {spill}").fetchall()
+    assert os.stat(folder).st_mode & 0o077 == 0
 
 
 def test_named_queries(reader):

@@ -1,5 +1,12 @@
 -- The queries of `perflow site status` and `perflow digest`.
 
+-- name: hold_runs
+-- In place of the view, so that thousands of files are opened once for all of the status.
+CREATE TEMP TABLE runs AS
+SELECT run_id, user_name, stored_at, elapsed_s, cpus_allocated, only_launched, automatic, samples, lost_samples,
+    lost_processes, brief_processes, nodes, nodes_reported, omissions, node_bytes
+FROM runs;
+
 -- name: site_runs
 WITH recent AS (FROM runs WHERE epoch(stored_at) > epoch(now()) - $days * 86400),
     used AS (FROM processes SEMI JOIN recent USING (run_id))

@@ -9,12 +9,16 @@ from perflow.imports import tune_imports
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
-def tune_for_collecting() -> None:
-    # Clearing new pages is a fifth of the work, unless numpy and Arrow reuse each other's.
+def reuse_freed_memory() -> None:
+    """Clearing new pages is a fifth of the work, unless numpy and Arrow reuse each other's."""
     os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
     with suppress(AttributeError):  # not glibc
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_ARENA_MAX, 1)
+
+
+def tune_for_collecting() -> None:
+    reuse_freed_memory()
     tune_imports()

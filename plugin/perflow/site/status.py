@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from perflow.analysis.query import Connection, fetch
+from perflow.analysis.query import Connection, execute, fetch
 from perflow.config import is_stopped
 from perflow.site.sweep import owned_folders
 from perflow.store import pending, tally
@@ -131,6 +131,7 @@ def _everyone_s_storage(
 def site_status(store: Store, config: dict[str, str], days: int) -> Status:
     views = SiteViews(store, days)
     connection = views.connect({"runs", "processes", "hosts", "findings"})
+    execute(connection, "hold_runs")
     spool = Path(config["spool"])
     nodes = {node.host: node for node in tally.read_published(store)}
     if (own := tally.read_own(spool, tally.count_waiting(spool))).days:

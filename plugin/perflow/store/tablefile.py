@@ -1,8 +1,9 @@
 """One table as one Parquet file, read and written a row group at a time."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -122,6 +123,7 @@ class TableWriter:
         self._writer: pq.ParquetWriter | None = None
         self._held: list[pa.Table] = []
         self._held_rows = 0
+        self._encoding: Future[None] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -134,7 +136,19 @@ class TableWriter:
         self._held.append(rows)
         self._held_rows += rows.num_rows
         if self._held_rows >= _ROWS_PER_GROUP:
-            self._flush()
+            self._await_encoding()
+            writer, group = self._open(), pa.concat_tables(self._held)
+            self._encoding = self._encoder.submit(writer.write_table, group)
+            self._held, self._held_rows = [], 0
+
+    @cached_property
+    def _encoder(self) -> ThreadPoolExecutor:
+        """It encodes a full row group while the next is made, and ends before the file closes."""
+        return self._stack.enter_context(ThreadPoolExecutor(1))
+
+    def _await_encoding(self) -> None:
+        if self._encoding:
+            self._encoding.result()
 
     def _open(self) -> pq.ParquetWriter:
         if not self._writer:
@@ -147,16 +161,16 @@ class TableWriter:
             self._stack.callback(self._writer.close)
         return self._writer
 
-    def _flush(self) -> None:
+    def _finish(self) -> None:
+        self._await_encoding()
         if self._held_rows:
             self._open().write_table(pa.concat_tables(self._held))
         elif self._even_if_empty:
             self._open()
-        self._held, self._held_rows = [], 0
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         with self._stack:
             if error is None:
-                self._flush()
+                self._finish()
             else:
                 self._stack.__exit__(kind, error, traceback)

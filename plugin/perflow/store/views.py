@@ -1,6 +1,9 @@
 """The SQL that defines DuckDB's views: one for each stored table, and those derived from them."""
 
+import atexit
+import os
 import re
+import tempfile
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
@@ -76,8 +79,21 @@ def create_views(selects: Mapping[str, str], views: Collection[str] | None) -> s
     )
 
 
+@cache
+def _private_folder() -> tempfile.TemporaryDirectory[str]:
+    folder = tempfile.TemporaryDirectory(prefix="perflow-sql-", ignore_cleanup_errors=True)
+    atexit.register(folder.cleanup)
+    return folder
+
+
 def new_connection() -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    # A query that outgrows memory would spill its rows into ./.tmp, for anyone to read.
+    spill = ""
+    with suppress(OSError):
+        spill = f"{_private_folder().name}/{os.urandom(8).hex()}"
+    connection = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "temp_directory": spill}
+    )
     # Since DuckDB 2. Handing each small file to another thread takes longer than reading it.
     with suppress(duckdb.CatalogException):
         connection.execute("SET async_threads = 0")

@@ -72,9 +72,9 @@ class Sharing:
 
 def _contended(uses: Rows) -> Rows:
     check_duckdb()
-    import duckdb
+    from perflow.store.views import new_connection
 
-    with duckdb.connect() as connection:
+    with new_connection() as connection:
         connection.execute("SET enable_progress_bar = false")
         connection.register("uses", dict(zip(USE_ROW, np.ascontiguousarray(uses.T), strict=True)))
         query = Path(__file__).with_suffix(".sql").read_text()

@@ -4,6 +4,7 @@ import logging
 import sys
 from pathlib import Path
 
+from perflow.collect.tuning import reuse_freed_memory
 from perflow.errors import PerFlowError
 from perflow.imports import tune_imports
 from perflow.process.batch import Batch
@@ -44,6 +45,7 @@ def main(rule: str, inputs: list[Path], output: Path) -> None:
 
 
 if __name__ == "__main__":
+    reuse_freed_memory()
     tune_imports()
     logging.basicConfig(level=logging.INFO, format="%(levelname)s: %(message)s")
     try:

@@ -48,9 +48,10 @@ class GpuSummarizer(Summarizer):
         super().__init__(run)
         self._published: set[tuple[str, str]] = set()
         self._hosts_with_ranks = {p["host"] for p in run.facts.processes if p["rank"] is not None}
+        self._elapsed_s = run.facts.elapsed_s or 0
 
     def add_node(self, node: NodeContext) -> None:
-        host, elapsed_s = node.step["host"], self.run.facts.elapsed_s or 0
+        host, elapsed_s = node.step["host"], self._elapsed_s
         if host in self._hosts_with_ranks and not (node.rank_of >= 0).any():
             return
         by_gpu = defaultdict(list)
