@@ -89,7 +89,7 @@ static inline uint64_t counter(void) {
     static int clocked_##call(long a, long b, long c, long d, long e, long f, long g) {            \
         const uint64_t start = counter();                                                          \
         const int result =                                                                         \
-            ((__typeof__(clocked_##call) *)(void *)direct.call)(a, b, c, d, e, f, g);              \
+            ((__typeof__(clocked_##call) *)(void (*)(void))direct.call)(a, b, c, d, e, f, g);      \
         ticks += counter() - start;                                                                \
         return result;                                                                             \
     }

@@ -135,7 +135,7 @@ def test_nompi_records_no_calls(user, apps):
 @on_each_mpi
 @pytest.mark.parametrize("spec", ["nompi", ""])
 def test_only_under_nompi_are_calls_bound_straight_to_the_library(user, apps, mpi, spec):
-    program = build(apps, mpi, "bound.c", "-fPIE", "-pie")
+    program = build(apps, mpi, "bound.c", "-D_GNU_SOURCE", "-fPIE", "-pie")
     files = user.profile(*mpirun(mpi, 1), program, spec=spec).stdout.split()
     assert len(files) == 4
     assert all(("/libmpi" if spec else "/libperflow") in file for file in files)

@@ -1,5 +1,4 @@
 /* Prints the file that each way of naming an MPI call leads to. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
