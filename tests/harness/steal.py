@@ -1,4 +1,4 @@
-"""A pytest plugin that retries a missed timing, if a virtual machine's host took the CPUs away.
+"""A pytest plugin that retries a missed timing, if the host or a daemon took the CPUs away.
 
 A test says which of its checks depend on the clock, with `timed` or `timing`. Only those raise
 TimingMiss, and only TimingMiss is retried: a crash or a wrong count fails at once.
@@ -17,6 +17,11 @@ import pytest
 ATTEMPTS = 3
 # Shares of one CPU that the host took during a test.
 HARMLESS, HOPELESS = 0.01, 0.08
+# The same for the processes that ran before the tests began, such as a daemon that trims memory.
+HARMLESS_DAEMONS = 0.02
+_DAEMONS = [
+    path for path in Path("/proc").glob("[0-9]*/stat") if path.parent.name != str(os.getpid())
+]
 RETRY = "timing retry"
 
 
@@ -62,10 +67,18 @@ def stolen_s():
     return int(fields[8]) / os.sysconf("SC_CLK_TCK")
 
 
-def meter():
-    """Returns a function that gives the share of a CPU that has been stolen since."""
-    began, before_s = time.monotonic(), stolen_s()
-    return lambda: (stolen_s() - before_s) / (time.monotonic() - began)
+def daemons_s():
+    ticks = 0
+    for path in _DAEMONS:
+        with contextlib.suppress(OSError):
+            ticks += sum(map(int, path.read_bytes().rpartition(b")")[2].split()[11:13]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def meter(taken_s):
+    """Returns a function that gives the share of a CPU that has been taken since."""
+    began, before_s = time.monotonic(), taken_s()
+    return lambda: (taken_s() - before_s) / (time.monotonic() - began)
 
 
 def run_with_retries(test, folder, report_retry):
@@ -74,7 +87,7 @@ def run_with_retries(test, folder, report_retry):
         return test()
     shares = []
     while True:
-        stolen = meter()
+        stolen, by_daemons = meter(stolen_s), meter(daemons_s)
         try:
             return test()
         except TimingMiss as miss:
@@ -82,9 +95,12 @@ def run_with_retries(test, folder, report_retry):
             failure = str(miss).partition("\n")[0]
             if len(shares) == ATTEMPTS and min(shares) >= HOPELESS:
                 pytest.skip(f"the host kept taking {min(shares):.0%} of a CPU or more: {failure}")
-            if len(shares) == ATTEMPTS or shares[-1] < HARMLESS:
+            daemons = by_daemons()
+            if len(shares) == ATTEMPTS or (shares[-1] < HARMLESS and daemons < HARMLESS_DAEMONS):
                 raise
-            report_retry(f"the host took {shares[-1]:.0%} of a CPU: {failure}")
+            report_retry(
+                f"the host took {shares[-1]:.0%} of a CPU, and daemons {daemons:.0%}: {failure}"
+            )
         for name in ("store", "out"):
             shutil.rmtree(folder / name, ignore_errors=True)
 

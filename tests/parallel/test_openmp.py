@@ -43,6 +43,8 @@ def test_an_uneven_region_has_its_waits_and_a_finding(user, regions):
     assert work_s + barrier_s == approx(2 * wall_s)
     assert barrier_s / wall_s == timed(0.75, abs=0.1)
     assert imbalance_s / wall_s == timed(0.375, abs=0.06)
+    with timing():  # threads that waited for a CPU have another finding
+        assert "thread_imbalance" in user.findings()
     assert user.findings()["thread_imbalance"].function == function
     # The waiting thread spun all along, and none of that is work.
     seconds = dict(user.sql("select category, sum(cpu_s) from stacks group by 1"))

@@ -8,20 +8,21 @@ import pytest
 
 from harness.apps import ROOT
 
-# The host takes STOLEN of a CPU, and `attempt()` counts from 1.
+# The host takes STOLEN of a CPU and daemons DAEMONS, and `attempt()` counts from 1.
 PRELUDE = """
 import itertools, pytest
 from harness import steal
 from harness.steal import timed, timing
 from harness.user import User
-steal.meter = lambda: lambda: STOLEN
+steal.meter = lambda taken_s: lambda: STOLEN if taken_s is steal.stolen_s else DAEMONS
 attempt = itertools.count(1).__next__
 def test_it(tmp_path):
     """
 
 
-def run_test(folder, body, *options, stolen=0.05):
-    (folder / "test_it.py").write_text(PRELUDE.replace("STOLEN", str(stolen)) + body)
+def run_test(folder, body, *options, stolen=0.05, daemons=0):
+    prelude = PRELUDE.replace("STOLEN", str(stolen)).replace("DAEMONS", str(daemons))
+    (folder / "test_it.py").write_text(prelude + body)
     plugins = "-p", "harness.steal", "-p", "harness.skips"
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "--basetemp=temporary", *plugins, *options],
@@ -50,6 +51,12 @@ def test_only_a_timing_that_is_missed_under_steal_is_retried(
     tmp_path, body, stolen, outcome, retries
 ):
     assert run_test(tmp_path, body, stolen=stolen) == (outcome, retries)
+
+
+@pytest.mark.parametrize(("attempt", "result"), [(2, ("passed", 1)), (9, ("failed", 2))])
+def test_a_busy_daemon_is_a_reason_to_retry_and_never_to_skip(tmp_path, attempt, result):
+    body = f"assert attempt() == timed({attempt}, abs=0.1)"
+    assert run_test(tmp_path, body, stolen=0, daemons=0.5) == result
 
 
 def test_a_worker_s_retry_is_reported(tmp_path):
