@@ -209,7 +209,7 @@ def status_command(days: int, output: str, by_user: bool) -> None:
         raise click.UsageError("--by-user goes with --format prometheus.")
     if output == "prometheus" and days > KEPT_DAYS:
         raise click.UsageError(
-            f"nodes keep their counts for {KEPT_DAYS} days. Give --days no more."
+            f"nodes keep their counts for {KEPT_DAYS} days. Give --days {KEPT_DAYS} or less."
         )
     store = Store.locate(site_config()["store"] or None)
     status = site_status(store, site_config(), days)

@@ -1,4 +1,4 @@
-"""Sets up a process that only collects, before it loads its libraries. A job waits for it."""
+"""Sets up the collector, or a rule of the workflow, before it loads its libraries."""
 
 import ctypes
 import os

@@ -54,7 +54,7 @@ def _memory(machine: Resources) -> str:
     sizes = machine.resident_over_time
     line = "".join(_BLOCKS[round((len(_BLOCKS) - 1) * each / max(1, *sizes))] for each in sizes)
     # Any process grows as it starts. A line that is level from then on would be a solid bar.
-    is_level = len({*line[1 + len(line) // 8 : -1]} - {*_BLOCKS[-2:]}) == 0
+    is_level = all(block in _BLOCKS[-2:] for block in line[1 + len(line) // 8 : -1])
     return text if is_level else f"{text}  {line}"
 
 

@@ -121,7 +121,7 @@ def print_status(status: Status) -> None:
         "bold",
     )
     if status.steps_days < status.days:
-        say(f"The counts of steps are of the last {status.steps_days}: nodes keep no more.")
+        say(f"Steps are counted over the last {status.steps_days} days, as nodes keep no more.")
     _print_coverage(status)
     runs = status.runs
     heading("Lost")

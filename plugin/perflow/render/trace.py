@@ -98,15 +98,11 @@ def _print_cache(cache: Cache, top: int) -> None:
     ]
     _print_misses("line", ["Line", "Function"], lines, len(cache.by_line), top)
     columns = ["Address", "Line", "Function"][: 3 if functions else 1]
-    instructions = [
-        (
-            each,
-            [f"{each.address:#x}", source_line(each.file, each.line), each.function or "?"][
-                : len(columns)
-            ],
-        )
-        for each in cache.by_instruction[:top]
-    ]
+
+    def where(each: InstructionMisses) -> list[str]:
+        return [f"{each.address:#x}", source_line(each.file, each.line), each.function or "?"]
+
+    instructions = [(each, where(each)[: len(columns)]) for each in cache.by_instruction[:top]]
     _print_misses("instruction", columns, instructions, len(cache.by_instruction), top)
     if instructions and not cache.by_instruction[0].function:
         say("--binary adds functions and lines.", indent=2)

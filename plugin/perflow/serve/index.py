@@ -1,7 +1,7 @@
 """The little that the server keeps of every run, so that a list or a sum reads no file.
 
-It is only in memory. Each request looks at which folders can be read and which have changed, so it
-follows permissions, `perflow delete` and retention at once.
+It lasts only as long as the server. Each request looks at which folders can be read and which have
+changed, so it follows permissions, `perflow delete` and retention at once.
 """
 
 import threading

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from perflow.analysis.query import Connection, bound, named_rows
 from perflow.errors import UsageError
-from perflow.render.html.page import Served, address, cut_name, render_page
+from perflow.render.html.page import Served, address, cut_name, history_address, render_page
 from perflow.render.table import Link
 from perflow.serve.index import PERIODS, midnight
 from perflow.serve.request import choice_of, number_of, text_of
@@ -38,7 +38,7 @@ def share(value: float | None) -> str:
 
 
 def _app(run: Row) -> str:
-    history = address("history", app=run["app"], user=run["user_name"], like=run["run_id"])
+    history = history_address(run["app"], run["user_name"], run["run_id"])
     return Link(cut_name(run["app"]), history) if run["app"] else "?"
 
 

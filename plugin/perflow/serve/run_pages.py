@@ -13,7 +13,7 @@ from perflow.analysis.runs import Run, open_views, refuse_trace
 from perflow.analysis.scope import Scope
 from perflow.errors import PerFlowError, UsageError
 from perflow.render.html.compare import diff_page, history_page
-from perflow.render.html.page import Served, address, cut_name
+from perflow.render.html.page import Served, address, cut_name, history_address
 from perflow.render.html.run import run_page
 from perflow.render.table import Link
 from perflow.serve.index import Index
@@ -42,8 +42,10 @@ def _opened(index: Index, run_ids: list[str]) -> tuple[Connection, list[Run]]:
 
 
 def _history_link(run: Run) -> list[Link]:
-    target = address("history", app=run.app, user=run.user_name, like=run.run_id)
-    return [Link(f"History of {cut_name(run.app)}", target)] if run.app else []
+    if not run.app:
+        return []
+    target = history_address(run.app, run.user_name, run.run_id)
+    return [Link(f"History of {cut_name(run.app)}", target)]
 
 
 def page_of_run(index: Index, run_id: str, rank: int | None, served: Served) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from perflow.analysis.named_queries import RECENT, coverage, find_named
 from perflow.analysis.query import Connection, bound, named_rows, queries_in
-from perflow.render.html.page import Served, address, cut_name, render_page
+from perflow.render.html.page import Served, address, cut_name, history_address, render_page
 from perflow.render.table import Link, Table
 from perflow.serve.index import PERIODS, midnight
 from perflow.serve.request import choice_of, text_of
@@ -66,7 +66,7 @@ def _code(row: Row, days: int) -> str:
 
 
 def _history(row: Row, _: int) -> str:
-    target = address("history", app=row["app"], user=row["user_name"], like=row["last_run"])
+    target = history_address(row["app"], row["user_name"], row["last_run"])
     return Link(cut_name(row["app"]), target)
 
 

@@ -70,7 +70,7 @@ class Status:
     mode: str
     is_stopped: bool
     days: int
-    steps_days: int  # nodes keep their counts of steps for no longer
+    steps_days: int  # what `steps` covers, which nodes keep for tally.KEPT_DAYS at most
     nodes: int
     silent_nodes: list[str]
     steps: dict[str, int]  # by outcome, once for each node of a step
@@ -136,9 +136,8 @@ def site_status(store: Store, config: dict[str, str], days: int) -> Status:
     nodes = {node.host: node for node in tally.read_published(store)}
     if (own := tally.read_own(spool, tally.count_waiting(spool))).days:
         nodes[own.host] = own
-    letters = sum(
-        (node.since(min(days, tally.KEPT_DAYS)) for node in nodes.values()), Counter[str]()
-    )
+    steps_days = min(days, tally.KEPT_DAYS)
+    letters = sum((node.since(steps_days) for node in nodes.values()), Counter[str]())
     waiting = [node.waiting_steps for node in nodes.values() if node.waiting_steps is not None]
     cap = int(config["store_user_mb"]) << 20
     storage, unreadable = _everyone_s_storage(views, connection, store, cap)
@@ -146,7 +145,7 @@ def site_status(store: Store, config: dict[str, str], days: int) -> Status:
         mode=config["mode"],
         is_stopped=is_stopped(config),
         days=days,
-        steps_days=min(days, tally.KEPT_DAYS),
+        steps_days=steps_days,
         nodes=len(nodes),
         silent_nodes=sorted(h for h, n in nodes.items() if n.counted_at < time.time() - _SILENT_S),
         steps={name: letters[letter] for letter, name in tally.OUTCOMES.items()},

@@ -1,4 +1,4 @@
-"""Keeps a user's extract up with their tables."""
+"""Writes a user's extract again when their tables have changed."""
 
 import os
 import shutil
@@ -40,17 +40,28 @@ def _recent_runs(folder: UserFolder, base: LogVersion) -> dict[str, set[str]]:
     return found
 
 
+def _wanted_rows(
+    folder: UserFolder, base: LogVersion, table: str, recent: dict[str, set[str]]
+) -> Iterator[pa.Table]:
+    columns = list(extract.COLUMNS[table])
+    for file in (file for file in base.files if file.table == table):
+        if table not in extract.RECENT_TABLES:
+            yield from _rows(folder, file, columns)
+        elif run_ids := recent[file.segment]:
+            yield from (only_runs(rows, run_ids) for rows in _rows(folder, file, columns))
+
+
 def _copy(new: Extract, base: LogVersion, table: str, recent: dict[str, set[str]]) -> int | None:
-    """Returns its checksum, if it has rows. Its name stays, for a query that is about to begin."""
+    """Returns the copy's checksum, if it has rows.
+
+    An earlier copy is replaced and never removed, since a query may be about to open it.
+    """
     path, columns, count = Path(new.path(table)), extract.COLUMNS[table], 0
     own = path.with_name(f".{os.urandom(8).hex()}.partial")  # so that the checksum is of our rows
     with TableWriter(own, columns, even_if_empty=path.exists()) as writer:
-        for file in base.files:
-            wanted = recent[file.segment] if table in extract.RECENT_TABLES else None
-            if file.table == table and wanted != set():
-                for rows in _rows(new.folder, file, list(columns)):
-                    writer.add(kept := only_runs(rows, wanted) if wanted else rows)
-                    count += len(kept)
+        for rows in _wanted_rows(new.folder, base, table, recent):
+            writer.add(rows)
+            count += len(rows)
     if not own.exists():
         return None
     with open(own, "rb") as written:

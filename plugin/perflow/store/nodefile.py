@@ -200,13 +200,12 @@ class NodeFile:
     def kept_open(self) -> Iterator[None]:
         """For reading several tables, since opening the file takes longer than reading most."""
         with open(self.path, "rb") as raw:
-            outer = self._open
             with self._noticing_damage():
-                self._open = outer or pq.ParquetFile(raw, page_checksum_verification=True)
+                self._open = pq.ParquetFile(raw, page_checksum_verification=True)
             try:
                 yield
             finally:
-                self._open = outer
+                self._open = None
 
     def batches(self, name: str, only: Collection[str] = ()) -> Iterator[pa.RecordBatch]:
         """With `only`, the other columns are left out."""

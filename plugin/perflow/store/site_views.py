@@ -1,7 +1,6 @@
 """Views for the site's own queries: over users' extracts, and the tables of those who have none."""
 
 from collections.abc import Collection
-from functools import cached_property
 
 import duckdb
 
@@ -24,16 +23,13 @@ class SiteViews:
         found = self._extracts.get(folder)
         return found.tables_bytes if found else sum(file.bytes for file in log.read(folder).files)
 
-    @cached_property
-    def _everyone(self) -> Catalog:
-        return Catalog(self._store, folders=self._owners)
+    def _from_tables(self, tables: set[str]) -> dict[str, str]:
+        catalog = Catalog(self._store, folders=self._owners)
+        return {table: catalog.select(table, extract.COLUMNS[table]) for table in tables}
 
-    def _selects(self, tables: set[str]) -> dict[str, str]:
-        too_long = tables & extract.RECENT_TABLES if self._days > extract.DAYS else set()
-        selects = {
-            table: self._everyone.select(table, extract.COLUMNS[table]) for table in too_long
-        }
-        tables = tables - too_long
+    def _from_extracts(self, tables: set[str]) -> dict[str, str]:
+        """A user whose extract is missing, old or damaged is read from their tables."""
+        selects = {}
         whole = {
             folder: found
             for folder, found in self._extracts.items()
@@ -53,8 +49,12 @@ class SiteViews:
 
     def connect(self, views: Collection[str]) -> duckdb.DuckDBPyConnection:
         connection = new_connection()
-        # It would hold every byte that a query has read once.
+        # The cache would keep every file in memory, although a query reads few of them twice.
         connection.execute("SET enable_external_file_cache = false")
-        selects = self._selects(extract.COLUMNS.keys() & set(views))
+        tables = extract.COLUMNS.keys() & set(views)
+        too_old = tables & extract.RECENT_TABLES if self._days > extract.DAYS else set()
+        selects = self._from_extracts(tables - too_old)
+        if too_old:
+            selects |= self._from_tables(too_old)
         connection.execute(macros() + create_views(selects, views))
         return connection

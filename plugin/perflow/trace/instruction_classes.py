@@ -7,7 +7,6 @@ from functools import lru_cache
 from perflow.symbols.instructions import ARM, X86, decoder_for
 
 UNKNOWN = "unknown"
-_MACHINES = {"x86_64": X86, "aarch64": ARM}
 
 _X86_PREFIX = r"((lock|rep\w*|notrack|bnd|xacquire|xrelease) )*"
 _X86_CONDITIONAL = re.compile(_X86_PREFIX + r"(j(?!mp)\w+|loop\w*)")
@@ -71,17 +70,19 @@ def _arm_class(mnemonic: str, operands: str) -> str:
     return f"scalar_fp_{_BITS[scalar[1]]}" if scalar else "other"
 
 
+_MACHINES = {
+    "x86_64": (X86, _X86_CONDITIONAL, _x86_class),
+    "aarch64": (ARM, _ARM_CONDITIONAL, _arm_class),
+}
+
+
 @lru_cache(maxsize=1 << 16)
 def decode(encoding: bytes, architecture: str | None) -> Decoded:
     """An instruction is unknown unless it takes exactly these bytes."""
-    machine = _MACHINES.get(architecture or "")
-    for _, size, mnemonic, operands in (
-        decoder_for(machine).disasm_lite(encoding, 0, 1) if machine and encoding else ()
-    ):
-        if size == len(encoding) and machine is X86:
-            is_conditional = bool(_X86_CONDITIONAL.fullmatch(mnemonic))
-            return Decoded(mnemonic, _x86_class(mnemonic, operands), is_conditional)
-        if size == len(encoding):
-            is_conditional = bool(_ARM_CONDITIONAL.fullmatch(mnemonic))
-            return Decoded(mnemonic, _arm_class(mnemonic, operands), is_conditional)
+    if encoding and architecture in _MACHINES:
+        machine, conditional, class_of = _MACHINES[architecture]
+        for _, size, mnemonic, operands in decoder_for(machine).disasm_lite(encoding, 0, 1):
+            if size == len(encoding):
+                is_conditional = bool(conditional.fullmatch(mnemonic))
+                return Decoded(mnemonic, class_of(mnemonic, operands), is_conditional)
     return Decoded(UNKNOWN, UNKNOWN)

@@ -44,6 +44,11 @@ def address(view: str, /, **given: object) -> str:
     return f"./{view}?{query}" if query else f"./{view}"
 
 
+def history_address(app: str, user: str, run_id: str) -> str:
+    """Of the history of the runs that are comparable with this one."""
+    return address("history", app=app, user=user, like=run_id)
+
+
 def _prose(sentence: str) -> Markup:
     """Our sentences put a command in backticks."""
     escaped = str(escape(text.printable(sentence)))
