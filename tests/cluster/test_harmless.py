@@ -80,7 +80,8 @@ def limited(limit, apps):
 def assert_unchanged(auto, command, ways=([], ["--perflow=freq=10000,io,waits"])):
     def outcome(*options):
         result = auto.srun("--mpi=none", "--quiet", *options, *command, code=None)
-        return result.returncode, re.sub(r"process \d+", "", result.stdout), result.stderr
+        errors = re.sub(r"(?m)^srun: error: n\d:", "srun: error:", result.stderr)  # either node
+        return result.returncode, re.sub(r"process \d+", "", result.stdout), errors
 
     plain = outcome("--perflow=off")
     assert plain[0] in (0, 5), plain
