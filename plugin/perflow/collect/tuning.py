@@ -16,7 +16,7 @@ def reuse_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_ARENA_MAX, 4)  # with fewer, the threads wait for each other
 
 
 def tune_for_collecting() -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -68,37 +69,50 @@ class Profile:
         return frames
 
     def add_node(self, node: NodeContext) -> None:
-        step, first_id, rank_of = node.step, node.first_id, node.rank_of
-        events, host = step["events"], step["host"]
-        locations = node.frames.locations
         self._add_pauses(node)
         self._add_walls(node)
         by_thread = Sums(3, FIRST_EVENT + len(self._events))
         by_time = Sums(4, FIRST_EVENT)
+        events = node.step["events"]
         counts = [f"count_{events.index(e)}" if e in events else "" for e in self._events]
         read = "process", "thread", "frame", "status", "time_us", "samples", "weight_us"
         for batch in node.file.batches("sample", [*read, *filter(None, counts)]):
             values = np.stack(
                 [column_of(batch, name) for name in ("samples", "weight_us", *counts)]
             )
-            leaves, index = np.unique(node.leaves_of(batch), return_inverse=True)
-            ids = node.path_ids_of(leaves)
-            for leaf, weight in zip(
-                leaves.tolist(), np.bincount(index, values[WEIGHT]), strict=True
-            ):
-                self._by_location[locations[leaf >> 8]] += int(weight)
-            keys = [column_of(batch, "process"), column_of(batch, "thread"), ids[index]]
+            self._add_samples(node, batch, values, by_thread, by_time)
+        self.shares.finish_node(node.step["host"], self._out)
+        self._emit_node(by_thread, by_time, node.first_id, node.rank_of)
+
+    def _add_samples(
+        self,
+        node: NodeContext,
+        batch: pa.RecordBatch,
+        values: Integers,
+        by_thread: Sums,
+        by_time: Sums,
+    ) -> None:
+        leaves, index = np.unique(node.leaves_of(batch), return_inverse=True)
+        for leaf, weight in zip(leaves.tolist(), np.bincount(index, values[WEIGHT]), strict=True):
+            self._by_location[node.frames.locations[leaf >> 8]] += int(weight)
+        processes, threads = column_of(batch, "process"), column_of(batch, "thread")
+        keys = [processes, threads, node.path_ids_of(leaves)[index]]
+        if batch["time_us"].null_count:
             by_thread.add(keys, values)
-            if not batch["time_us"].null_count:
-                times = column_of(batch, "time_us")
-                placed = [keys[0] + first_id, keys[1], times, values[WEIGHT], keys[2]]
-                self.shares.add_samples(host, rank_of[keys[0]], placed)
-                times = (times - step["clock_offset_ns"] // 1000).clip(*self._span_us)
-                by_time.add(
-                    [*keys, (times - self._span_us[0]) // self._step_us], values[:FIRST_EVENT]
-                )
-        self.shares.finish_node(host, self._out)
-        self._emit_node(by_thread, by_time, first_id, rank_of)
+            return
+        times = column_of(batch, "time_us")
+        corrected = (times - node.step["clock_offset_ns"] // 1000).clip(*self._span_us)
+        steps = (corrected - self._span_us[0]) // self._step_us
+        # numpy sorts outside Python's lock.
+        with ThreadPoolExecutor(1) as beside:
+            summing = [
+                beside.submit(by_thread.add, keys, values),
+                beside.submit(by_time.add, [*keys, steps], values[:FIRST_EVENT]),
+            ]
+            placed = [processes + node.first_id, threads, times, values[WEIGHT], keys[2]]
+            self.shares.add_samples(node.step["host"], node.rank_of[processes], placed)
+        for each in summing:
+            each.result()
 
     def _wall(self, node: NodeContext, row: Row, path: int | None) -> Wall:
         is_system = row["state"] == "system"

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from perflow.config import site_config
 from perflow.errors import DamagedFileError
 from perflow.model.sums import column_of
@@ -20,13 +18,13 @@ from perflow.store.nodefile import NodeFile
 from perflow.store.paths import UserFolder
 from perflow.store.schema import from_rows
 from perflow.store.tablefile import TableWriter
-from perflow.symbols.debuginfod import Debuginfod
 from perflow.symbols.resolver import Resolver
 from perflow.tables.samples import NAMES, VARIABLES
 
 logger = logging.getLogger(__name__)
 
 NAMES_FILE, VARIABLES_FILE = "names.parquet", "variables.parquet"
+_READERS = 2  # most of their time is Arrow's, outside Python's lock
 
 _Binary = tuple[str, str | None]  # its path and its key
 _Addresses = dict[_Binary, set[int]]
@@ -49,7 +47,7 @@ class _Wanted:
                     column_of(rows, prefix + name) for name in ("module", "address")
                 )
                 for module in binaries:
-                    if found := np.unique(offsets[modules == module["module"]]).tolist():
+                    if found := offsets[modules == module["module"]].tolist():
                         addresses[module["path"], module["binary"]].update(found)
         own = leaves_by_module(node)
         for module in binaries:
@@ -57,30 +55,40 @@ class _Wanted:
             known.hot |= own[module["module"]].hot
             known.in_kernel |= own[module["module"]].in_kernel
 
+    def update(self, other: "_Wanted") -> None:
+        for addresses, more in ((self.code, other.code), (self.data, other.data)):
+            for binary, found in more.items():
+                addresses[binary] |= found
+        for binary, leaves in other.leaves.items():
+            self.leaves[binary].hot |= leaves.hot
+            self.leaves[binary].in_kernel |= leaves.in_kernel
 
-def _verified(folder: UserFolder, path: Path) -> NodeFile | None:
+
+def _wanted_by(folder: UserFolder, path: Path) -> _Wanted:
+    """A damaged file is set aside, and wants nothing."""
+    logger.info("Reading %s", path)
+    wanted = _Wanted()
     try:
         node = NodeFile(path)
-        node.verify()
+        with node.kept_open():
+            node.verify()
+            wanted.add(node)
     except FileNotFoundError:
-        return None  # another process has set it aside
+        pass  # another process has set it aside
     except DamagedFileError as error:
         aside = pending.set_aside(folder, path)
         logger.warning("%s. It is set aside as %s.", str(error).rstrip("."), aside.name)
-        return None
-    return node
+    return wanted
 
 
 def _addresses(batch: Batch) -> _Wanted:
     wanted, paths = _Wanted(), [path for paths in batch.runs.values() for path in paths]
-    ahead = ThreadPoolExecutor(1)  # Arrow decodes the next files meanwhile
+    readers = ThreadPoolExecutor(_READERS)
     try:
-        for node in filter(None, ahead.map(partial(_verified, batch.folder), paths)):
-            logger.info("Reading %s", node.path)
-            with node.kept_open():
-                wanted.add(node)
+        for own in readers.map(partial(_wanted_by, batch.folder), paths):
+            wanted.update(own)
     finally:
-        ahead.shutdown(cancel_futures=True)
+        readers.shutdown(cancel_futures=True)
     return wanted
 
 
@@ -88,6 +96,8 @@ def symbolize(batch: Batch, output: Path, *, may_download: bool = False) -> None
     """Write the names into the folder `output`."""
     servers = None
     if may_download:
+        from perflow.symbols.debuginfod import Debuginfod  # a slow import
+
         servers = Debuginfod(Shelf(batch.folder, int(site_config()["binaries_mb"]) << 20))
     output.mkdir(parents=True, exist_ok=True)
     addressed = _addresses(batch)

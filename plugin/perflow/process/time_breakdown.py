@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from perflow.model.categories import CATEGORIES
 from perflow.process.thread_shares import ThreadSeconds, Wall
@@ -29,7 +30,7 @@ class ThreadTime:
     kernel: dict[str, float]  # on a CPU and not sampled: mpi, io, spin, gpu, system and unexplained
     blocked: dict[str, float]  # in mpi, io and gpu
 
-    @property
+    @cached_property
     def on_cpu_s(self) -> float:
         return sum(self.samples.sampled.values()) + sum(self.kernel.values())
 
@@ -41,7 +42,7 @@ class ThreadTime:
     def spin_s(self) -> float:
         return self.samples.sampled["spin"] + self.kernel["spin"]
 
-    @property
+    @cached_property
     def work_s(self) -> float:
         """What it would still take with a core to itself, and only its own GPU to wait for."""
         in_mpi = self.samples.sampled["mpi"] + self.kernel["mpi"]
@@ -144,7 +145,7 @@ class RankTime:
             min(self.runtime_s, max([mean, *seconds]) + self.paused_s),
         )
 
-    @property
+    @cached_property
     def useful_s(self) -> tuple[float, float]:
         """Outside MPI and not spinning: the mean of its cores, and the most."""
         if not self.is_crowded:

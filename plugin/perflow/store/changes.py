@@ -6,6 +6,7 @@ log lists are exactly the data, with no version column to filter on.
 
 import logging
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ import pyarrow as pa
 
 from perflow.store import integrity, log, pending, recovery
 from perflow.store.log import LogVersion, TableFile
-from perflow.store.paths import UserFolder
+from perflow.store.paths import UserFolder, whole_file
 from perflow.store.schema import Row
 from perflow.store.secrets import mask_table
 from perflow.store.tablefile import TableWriter, later_columns, read_rows_of, read_table
@@ -28,6 +29,10 @@ logger = logging.getLogger(__name__)
 def masked(file: TableFile, batches: Iterable[pa.Table]) -> Iterable[pa.Table]:
     """The rows of a file, with the credentials masked that an older one may have."""
     return map(mask_table, batches) if file.crc32 is None else batches
+
+
+def _new_name(segment: str, table: str) -> str:
+    return f"{segment}/{table}.{os.urandom(4).hex()}.parquet"
 
 
 @dataclass
@@ -43,12 +48,19 @@ class TableChange:
     ) -> None:
         """`origins` are the stored files that the rows come from, whose columns are all kept."""
         later = later_columns(table, origins)
-        name = f"{segment}/{table}.{os.urandom(4).hex()}.parquet"
+        name = _new_name(segment, table)
         with TableWriter(self.folder.tables / name, TABLES.get(table, {}), later=later) as writer:
             for batch in batches:
                 writer.add(batch)
         if (self.folder.tables / name).exists():
             self.added.append(log.describe(self.folder, name))
+
+    def copy(self, segment: str, table: str, source: Path) -> None:
+        """For a file that a TableWriter has just made, with the table's columns and some rows."""
+        name = _new_name(segment, table)
+        with open(source, "rb") as rows, whole_file(self.folder.tables / name) as file:
+            shutil.copyfileobj(rows, file)
+        self.added.append(log.describe(self.folder, name))
 
     def rewrite(self, file: TableFile, edit: Callable[[pa.Table], pa.Table]) -> None:
         """Of a damaged file, what is still sound is kept."""

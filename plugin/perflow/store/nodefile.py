@@ -3,6 +3,7 @@
 A row group is one row, which holds the next so many rows of every table.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -60,6 +61,12 @@ def _in_one_piece(column: "pa.ChunkedArray[Any]") -> "pa.Array[Any]":
     return column.combine_chunks()
 
 
+def _cell(table: pa.Table) -> "pa.Array[Any]":
+    fields = [_in_one_piece(column) for column in table.columns]
+    rows = pa.StructArray.from_arrays(fields, fields=list(table.schema))
+    return pa.ListArray.from_arrays([0, len(rows)], rows)
+
+
 class NodeWriter:
     """Holds the row group that it fills, and the one that another thread is encoding."""
 
@@ -74,8 +81,8 @@ class NodeWriter:
             store_schema=False,
             column_encoding=_ENCODINGS,
         )
-        self._tables: dict[str, list[pa.Table]] = {name: [] for name in NODE_TABLES}
-        self._rows: dict[str, list[Row]] = {name: [] for name in NODE_TABLES}
+        self._tables: dict[str, list[pa.Table]] = defaultdict(list)
+        self._rows: dict[str, list[Row]] = defaultdict(list)
         self._held = 0
         self._empty = set(NODE_TABLES)
         self._encoder = ThreadPoolExecutor(1)
@@ -100,14 +107,13 @@ class NodeWriter:
     def _flush(self) -> None:
         cells = []
         for name, columns in NODE_TABLES.items():
-            table = pa.concat_tables([*self._tables[name], from_rows(columns, self._rows[name])])
-            self._tables[name].clear()
-            self._rows[name].clear()
-            fields = [_in_one_piece(column) for column in table.columns]
-            rows = pa.StructArray.from_arrays(fields, fields=list(table.schema))
-            cells.append(pa.ListArray.from_arrays([0, len(rows)], rows))
-            if len(rows):
+            tables, rows = self._tables.pop(name, []), self._rows.pop(name, [])
+            tables += [from_rows(columns, rows)] if rows else []
+            if any(map(len, tables)):
+                cells.append(_cell(pa.concat_tables(tables)))
                 self._empty.discard(name)
+            else:
+                cells.append(pa.array([[]], _SCHEMA.field(name).type))
         self._await_encoding()
         group = pa.Table.from_arrays(cells, schema=_SCHEMA)
         self._encoding = self._encoder.submit(self._writer.write_table, group)
@@ -231,7 +237,6 @@ class NodeFile:
 
     def verify(self) -> None:
         """Read every page against its checksum."""
-        with self.kept_open():
-            counts = {name: sum(map(len, self.batches(name))) for name in NODE_TABLES}
+        counts = {name: sum(map(len, self.batches(name))) for name in NODE_TABLES}
         if counts["step"] != 1:
             raise DamagedFileError(f"{self.path} is damaged (it describes no step)")

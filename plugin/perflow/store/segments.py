@@ -11,8 +11,8 @@ from perflow.store import log, notes, pending
 from perflow.store.changes import TableChange, commit, whole_runs_files
 from perflow.store.paths import UserFolder
 from perflow.store.schema import Row, from_rows, storable
-from perflow.store.secrets import mask_table
-from perflow.store.tablefile import amended, only_runs, read_table, without_runs
+from perflow.store.secrets import mask_table, masked_columns
+from perflow.store.tablefile import amended, only_runs, read_table, run_ids_in, without_runs
 from perflow.tables.catalog import TABLES
 from perflow.tables.runs import ACCOUNTED_FACTS
 
@@ -24,6 +24,12 @@ def _added_later(row: Row) -> Row:
         names += [*ACCOUNTED_FACTS, "time_limit_s"]
         names += ["state"] if row["state"] not in (None, "COMPLETED", "FAILED") else []
     return {name: row[name] for name in names}
+
+
+def _has_only(path: Path, run_ids: set[str]) -> bool:
+    """Whether it has rows, and only of these runs. A run that failed midway has left some."""
+    found = {run_id for rows in read_table(path, ["run_id"]) for run_id in run_ids_in(rows)}
+    return bool(found) and found <= run_ids
 
 
 def publish(folder: UserFolder, *outputs: Path) -> list[str]:
@@ -48,6 +54,9 @@ def publish(folder: UserFolder, *outputs: Path) -> list[str]:
         amendments |= {run: _added_later(row) for run, row in earlier.items()}
         segment = os.urandom(8).hex()
         for table, path in sources.items():
+            if table != "runs" and not masked_columns(TABLES[table]) and _has_only(path, new):
+                change.copy(segment, table, path)
+                continue
             # An older node file, or a colleague's export, may have credentials.
             batches = (mask_table(only_runs(batch, new)) for batch in read_table(path))
             if table == "runs":

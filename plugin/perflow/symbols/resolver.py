@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from symbolic.debuginfo import Archive
 from symbolic.exceptions import SymbolicError
@@ -17,11 +17,13 @@ from perflow.store import binaries
 from perflow.store.paths import UserFolder, whole_file
 from perflow.symbols import libdw
 from perflow.symbols.debug import installed_debug_file, linked_debug_file
-from perflow.symbols.debuginfod import Debuginfod
 from perflow.symbols.elf import Elf, Symbol, SymbolTable
 from perflow.symbols.instructions import MachineCode
 from perflow.symbols.names import demangle, module_name
 from perflow.symbols.plt import Stubs
+
+if TYPE_CHECKING:
+    from perflow.symbols.debuginfod import Debuginfod
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +71,7 @@ class Resolver(ExitStack):
     """`key` is the binary's in the store. `path` is where it was when it ran."""
 
     def __init__(
-        self, folder: UserFolder, path: str, key: str | None, servers: Debuginfod | None = None
+        self, folder: UserFolder, path: str, key: str | None, servers: "Debuginfod | None" = None
     ) -> None:
         super().__init__()
         self._servers = servers
