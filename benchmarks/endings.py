@@ -4,14 +4,19 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import perflow
 from bench import MPIRUN, Bench, perf_record, said
-from cluster import cluster
+from cluster import Cluster, cluster
 from figures import Figure, ratios
 
-_RANKS = 8
+_RANKS, _MOST_HZ, _RETURN_S = 8, 10_000, 0.35
+_CPUS = min(_RANKS, os.cpu_count() or 1)
+# What a spool of the default size keeps of one thread at 1 kHz, if no event is counted.
+_AN_HOUR_S_SAMPLES = 560_000
 _APART = "-partition", f"{_RANKS}x1", "-plog", "none", "-pscreen", "none"
 _SAYS_ITS_END = "bash", "-c", '"$@" >/dev/null; echo ended $EPOCHREALTIME', "-"
 
@@ -31,45 +36,82 @@ def _loading_s(bench: Bench) -> float:
     return bench.cost(sys.executable, "-I", "-c", program).wall_s
 
 
-def srun_s_return(bench: Bench) -> Iterator[Figure]:
-    """With fewer CPUs than ranks, the rate rises so that the samples are as many.
+def _wait_s(bench: Bench, site: Cluster, seconds: int, hz: int | None, settings: str = "") -> float:
+    """Each rank has a melt of its own, since ranks that yield to each other are sampled less."""
+    flags = [f"--perflow=freq={hz}"] if hz else []
+    command = *flags, "-n", _RANKS, *_SAYS_ITS_END, *lammps_for(bench, seconds), *_APART
+    return _since_the_end_s(site.srun(settings, *command).output)
 
-    Each rank has a melt of its own, since ranks that yield to each other are sampled less often.
-    """
-    hz = min(10_000, 1000 * _RANKS // min(_RANKS, os.cpu_count() or 1))
-    waits: dict[str, list[float]] = {"plain": [], "PerFlow": []}
+
+def _samples(site: Cluster) -> list[int]:
+    with perflow.connect(site.store) as connection:
+        return [row[0] for row in connection.sql("SELECT samples FROM runs").fetchall()]
+
+
+def srun_s_return(bench: Bench) -> Iterator[Figure]:
+    """With fewer CPUs than ranks, the rate rises so that the samples are as many."""
+    hz = min(_MOST_HZ, 1000 * _RANKS // _CPUS)
     with cluster(bench) as site:
-        for _ in range(min(bench.rounds, 3)):
-            for name, seconds, flags in (
-                ("plain", 2, []),
-                ("PerFlow", 60, [f"--perflow=freq={hz}"]),
-            ):
-                command = *flags, "-n", _RANKS, *_SAYS_ITS_END, *lammps_for(bench, seconds), *_APART
-                waits[name].append(_since_the_end_s(site.srun("", *command).output))
-        with perflow.connect(site.store) as connection:
-            samples = [row[0] for row in connection.sql("SELECT samples FROM runs").fetchall()]
-    yield Figure("last task's exit to srun's return: plain", waits["plain"], "s")
-    yield Figure(f"  after a minute of {_RANKS} ranks at {hz:,} Hz", waits["PerFlow"], "s", 0.35)
-    yield Figure("  the first time, when it copies every binary", waits["PerFlow"][:1], "s")
+        rounds = [
+            (_wait_s(bench, site, 2, None), _wait_s(bench, site, 60, hz))
+            for _ in range(min(bench.rounds, 5))
+        ]
+        samples = _samples(site)
+    plain, waits = zip(*rounds, strict=True)
+    yield Figure("last task's exit to srun's return: plain", plain, "s")
+    yield Figure(f"  after a minute of {_RANKS} ranks at {hz:,} Hz", waits, "s", _RETURN_S)
+    yield Figure("  the first time, when it copies every binary", waits[:1], "s")
     yield Figure("  the samples of each run", samples, "")
     loading = [_loading_s(bench) for _ in range(bench.rounds)]
     yield Figure("  a Python that only loads numpy and Parquet", loading, "s")
 
 
+def after_an_hour(bench: Bench) -> Iterator[Figure]:
+    """It takes an hour's samples in minutes: at the highest rate, into a spool that thins none."""
+    seconds = _AN_HOUR_S_SAMPLES * _RANKS // (_MOST_HZ * _CPUS)
+    with cluster(bench) as site:
+        _wait_s(bench, site, 2, _MOST_HZ)  # which copies the binaries
+        waits = [
+            _wait_s(bench, site, seconds, _MOST_HZ, "spool_mb = 128")
+            for _ in range(min(bench.rounds, 3))
+        ]
+        samples = sorted(_samples(site))[1:]
+    yield Figure(f"srun's return, with an hour's samples of {_RANKS} ranks", waits, "s", _RETURN_S)
+    yield Figure("  the samples of each run", samples, "")
+
+
+@dataclass(frozen=True)
+class _FirstReport:
+    collected_s: float
+    reported_s: float
+
+
+def _first_report(bench: Bench, store: Path, command: tuple[object, ...]) -> _FirstReport:
+    collected_s = _since_the_end_s(bench.perflow(store, "run", "--", *command).output)
+    return _FirstReport(collected_s, bench.perflow(store, "report").wall_s)
+
+
+def _waits(what: str, rounds: Sequence[_FirstReport], perf_s: list[float]) -> Iterator[Figure]:
+    whole = [each.collected_s + each.reported_s for each in rounds]
+    yield Figure(what, whole, "s", 0.8)
+    yield Figure("  of that, until it is stored", [each.collected_s for each in rounds], "s")
+    yield Figure("  over perf's", ratios(whole, perf_s), "", 1)
+
+
 def first_report(bench: Bench) -> Iterator[Figure]:
     command = *MPIRUN, 2, *_SAYS_ITS_END, *lammps_for(bench, 60)
-    fresh, store = bench.empty("fresh"), bench.folder / "reported"
-    collected_s = _since_the_end_s(bench.perflow(fresh, "run", "--", *command).output)
-    recorded_s = _since_the_end_s(bench.cost(*perf_record(1000), "--", *command).output)
-    ours, theirs = [], []
+    new, known, processed_s, perf_s = [], [], [], []
     for _ in range(min(bench.rounds, 3)):
-        shutil.rmtree(store, ignore_errors=True)
-        shutil.copytree(fresh, store)
-        ours.append(collected_s + bench.perflow(store, "report").wall_s)
-        theirs.append(recorded_s + bench.cost("perf", "report", "--stdio").wall_s)
-    yield Figure("a minute of 2 ranks, its end to the first report: PerFlow", ours, "s", 0.8)
-    yield Figure("  perf report", theirs, "s")
-    yield Figure("  PerFlow / perf", ratios(ours, theirs), "", 1)
+        new.append(_first_report(bench, store := bench.empty("reported"), command))
+        processed_s.append(bench.perflow(store, "report").wall_s)
+        again = shutil.copytree(store, bench.empty("reported-again"), dirs_exist_ok=True)
+        known.append(_first_report(bench, again, command))
+        recorded_s = _since_the_end_s(bench.cost(*perf_record(1000), "--", *command).output)
+        perf_s.append(recorded_s + bench.cost("perf", "report", "--stdio").wall_s)
+    yield Figure("a minute of 2 ranks, its end to the first report: perf", perf_s, "s")
+    yield from _waits("PerFlow, in an empty store", new, perf_s)
+    yield from _waits("PerFlow, with the binaries and line tables in the store", known, perf_s)
+    yield Figure("the report of a run that is processed already", processed_s, "s")
     files = [p for p in store.rglob("*") if p.is_file() and p.parent.name != "binaries"]
     stored = sum(path.stat().st_size for path in files if path.suffix != ".symcache")
     data = (bench.folder / "perf.data").stat().st_size

@@ -46,6 +46,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "observer": automatic.observer,
     "auto-steps": automatic.steps,
     "srun": endings.srun_s_return,
+    "srun-hour": endings.after_an_hour,
     "report": endings.first_report,
     "heap": heap.figures,
     "probes": probes.figures,
@@ -68,6 +69,14 @@ def _machine() -> str:
     return (
         f"{host['cpu_model']}, {os.cpu_count()} CPUs, Linux {host['kernel']}, samples by {source}"
     )
+
+
+def _print_scorecard(figures: list[dict[str, object]]) -> None:
+    judged = [figure for figure in figures if figure["met"] is not None]
+    missed = [figure for figure in judged if not figure["met"]]
+    print(f"\n== {len(judged) - len(missed)} of {len(judged)} targets met")
+    for figure in missed:
+        print(f"missed in {figure['benchmark']}: {str(figure['what']).strip()}")
 
 
 def main() -> None:
@@ -96,6 +105,7 @@ def main() -> None:
             if arguments.json:
                 whole = {"machine": machine, "figures": figures, "failures": failures}
                 arguments.json.write_text(json.dumps(whole, indent=1))
+    _print_scorecard(figures)
     sys.exit(bool(failures))
 
 

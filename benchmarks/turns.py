@@ -5,11 +5,13 @@ import statistics
 from collections.abc import Iterator
 
 import perflow
-from bench import MPIRUN, Bench, said
+from bench import MPIRUN, PERFLOW, Bench, said
 from figures import Figure, ratios
 from workloads import floor_library, write_hpcc_input
 
-_SECONDS = 20
+# Ranks that wait for each other are noisier than one, and need a minute to resolve as much.
+_SECONDS = {1: 20, 2: 60}
+_SAYS_ITS_TIME = "bash", "-c", 'echo began $EPOCHREALTIME; "$@"; echo ended $EPOCHREALTIME', "-"
 _RESOLUTION_PERCENT = 0.2
 _WAYS = "plain", "again", "empty", "planted", "runtime"
 
@@ -22,7 +24,7 @@ def _typical(each: list[float]) -> float:
 
 class _Run:
     def __init__(self, bench: Bench, program: str, work: str, ranks: int) -> None:
-        command = *MPIRUN, ranks, "env", "LD_BIND_NOW=1", program, work, _SECONDS
+        command = *MPIRUN, ranks, "env", "LD_BIND_NOW=1", program, work, _SECONDS[ranks]
         output = bench.perflow(store := bench.empty("turned"), "run", "--", *command).output
         self._seconds = {way: said(way, output) for way in _WAYS}
         if not self._seconds["plain"] or not said("slots", output)[0]:
@@ -79,24 +81,28 @@ def figures(bench: Bench) -> Iterator[Figure]:
 
 def hpcc(bench: Bench) -> Iterator[Figure]:
     """No piece of HPCC is like the next, so whole runs take turns. Each value is of five."""
-    write_hpcc_input(bench)
+    write_hpcc_input(bench, 2000)
     ways = {
-        "plain": (None, []),
-        "empty": (None, ["env", f"LD_PRELOAD={floor_library(bench)}"]),
-        "runtime": ("", []),
+        "plain": ([], []),
+        "empty": ([], ["env", f"LD_PRELOAD={floor_library(bench)}"]),
+        "runtime": ([PERFLOW, "run", "--"], []),
     }
+    variables = {"PERFLOW_STORE": str(bench.empty("turned"))}
 
-    def seconds(spec: str | None, inside: list[str]) -> float:
-        return bench.cost(*MPIRUN, 2, *inside, "hpcc", variables=bench.environment(spec)).wall_s
+    def seconds(outside: list[str], inside: list[str]) -> float:
+        command = *outside, *_SAYS_ITS_TIME, *MPIRUN, 2, *inside, "hpcc"
+        output = bench.cost(*command, variables=variables).output
+        return said("ended", output)[0] - said("began", output)[0]
 
     rounds = [
         [{way: seconds(*how) for way, how in ways.items()} for _ in range(5)]
         for _ in range(bench.rounds)
     ]
+    yield Figure("HPCC, 2 ranks: a plain run", [five[0]["plain"] for five in rounds], "s")
     for label, way, over, at_most in (
-        ("HPCC, 2 ranks: an empty handler / none", "empty", "plain", None),
-        ("  the runtime / empty", "runtime", "empty", 1.03),
-        ("  the runtime / plain", "runtime", "plain", None),
+        ("  an empty handler / none", "empty", "plain", None),
+        ("  the runtime and the observer / empty", "runtime", "empty", 1.03),
+        ("  the runtime and the observer / plain", "runtime", "plain", None),
     ):
         found = [_typical([each[way] / each[over] for each in five]) for five in rounds]
         yield Figure(label, found, "", at_most)

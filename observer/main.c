@@ -141,6 +141,14 @@ static void sweep(void) {
     follow_cpus();
 }
 
+/* The least time between sweeps. Where processes have the runtime, they keep their own totals. */
+static uint64_t least_sweep_ns(uint64_t age_ns) {
+    uint64_t usual_ns = (observer.is_automatic ? 500 : 50) * PF_MILLISECOND;
+    if (!observer.spec.switches[PF_NOPRELOAD])
+        usual_ns = pf_max(usual_ns, pf_min(age_ns / 32, 500 * PF_MILLISECOND));
+    return pf_min(age_ns / 8, usual_ns);
+}
+
 static uint64_t recurring_cpu_ns(void) {
     return own_cpu_ns() - budget_occasional_ns;
 }
@@ -163,11 +171,10 @@ static bool look(bool is_last) {
     apart_ns = samples ? apart_ns : 0;
 
     const uint64_t age_ns = observer.now - observer.started_ns;
-    const uint64_t least_ns =
-        pf_min(age_ns / 8, (observer.is_automatic ? 500 : 50) * PF_MILLISECOND);
     /* Whatever they cost, a step's first moments get a few sweeps, each later by half. */
     const uint64_t most_ns = age_ns < 2 * PF_SECOND ? age_ns / 3 : UINT64_MAX;
-    const uint64_t due_ns = pf_min(most_ns, pf_max(least_ns, budget_interval(WORK_SWEEP)));
+    const uint64_t due_ns =
+        pf_min(most_ns, pf_max(least_sweep_ns(age_ns), budget_interval(WORK_SWEEP)));
     if (is_last || observer.now - swept_ns >= due_ns) {
         const uint64_t from_ns = recurring_cpu_ns();
         sweep();
@@ -181,6 +188,8 @@ static bool look(bool is_last) {
             if (pf_step_is_stopped())
                 return false;
         }
+    } else {
+        usage_look();
     }
     if (!is_last && !usage_is_suspended()) {
         sleeps_look(interval_ns);

@@ -139,6 +139,8 @@ void threads_remove(struct process *process);
 void usage_begin(void);
 void usage_add_orphan(const struct process *process);
 void usage_record(void);
+/* Sweeps of many processes are far apart. A cgroup's memory is one read, so each look has it. */
+void usage_look(void);
 bool usage_is_suspended(void);
 
 /* memory.c */

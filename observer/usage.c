@@ -13,6 +13,7 @@ struct totals {
 static struct totals of_ended; /* the tasks and orphans, for which no process of the step waits */
 static struct totals recorded;
 static uint64_t recorded_ns;
+static uint64_t looked_memory_bytes; /* the most since the last sweep */
 static bool is_suspended;
 
 static void add(struct totals *totals, const struct process *process) {
@@ -84,6 +85,12 @@ void usage_begin(void) {
     recorded_ns = observer.started_ns;
 }
 
+void usage_look(void) {
+    uint64_t bytes = 0;
+    if (cgroup_memory(&bytes))
+        looked_memory_bytes = pf_max(looked_memory_bytes, bytes);
+}
+
 void usage_record(void) {
     static struct pf_node_usage current;
     static struct pf_node_usage *record;
@@ -104,7 +111,9 @@ void usage_record(void) {
     current.cpu_ns += cpu_ns;
     current.bytes_read += advance(&recorded.bytes_read, totals.bytes_read);
     current.bytes_written += advance(&recorded.bytes_written, totals.bytes_written);
-    current.memory_bytes = pf_max(current.memory_bytes, memory_of_step());
+    current.memory_bytes =
+        pf_max(pf_max(current.memory_bytes, looked_memory_bytes), memory_of_step());
+    looked_memory_bytes = 0;
 
     /* A change of state is taken to have come halfway between two sweeps. */
     const bool was_suspended = is_suspended;

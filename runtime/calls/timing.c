@@ -12,6 +12,14 @@
 enum {
     /* A check costs a system call, so only a stretch this long gets one to itself. */
     LONG_NS = 500 * 1000,
+    /* The same for a calm thread: one that has not lately been off its CPU. */
+    CALM_LONG_NS = 2000 * 1000,
+    /*
+     * Time off a CPU ends the calm for this many times as long, and for LONGEST_WARY_NS at most.
+     * So the checks that calm threads skip can misplace at most 2 % of their time.
+     */
+    WARY_FACTOR = 50,
+    LONGEST_WARY_NS = 2000 * 1000 * 1000,
     CHECK_EVERY_NS = 10 * 1000 * 1000,
     /* Reading /proc costs several more. */
     SORT_AFTER_NS = 1000 * 1000,
@@ -76,6 +84,7 @@ static void begin(struct pf_timed_thread *timed) {
         .cpu_ns = pf_clock(CLOCK_THREAD_CPUTIME_ID),
         .waiting_ns = pf_waiting_ns(pf_tid()),
     };
+    timed->checked.wary_until_ns = timed->checked.wall_ns + LONGEST_WARY_NS;
     timed->long_ticks = pf_ticks_in(LONG_NS);
     timed->due_ticks = timed->record->edge_ticks + pf_ticks_in(CHECK_EVERY_NS);
     if (has_exit_key)
@@ -119,6 +128,13 @@ static void sort_off_cpu(struct pf_timed_thread *timed) {
     memset(unsorted, 0, sizeof timed->checked.unsorted_ns);
 }
 
+static void choose_long(struct pf_timed_thread *timed, uint64_t wall_ns, uint64_t off_ns) {
+    uint64_t *until_ns = &timed->checked.wary_until_ns;
+    *until_ns =
+        pf_min(pf_max(*until_ns, wall_ns) + WARY_FACTOR * off_ns, wall_ns + LONGEST_WARY_NS);
+    timed->long_ticks = pf_ticks_in(*until_ns - wall_ns > LONG_NS ? LONG_NS : CALM_LONG_NS);
+}
+
 void pf_timing_check(struct pf_timed_thread *timed, uint64_t now, uint64_t stretch) {
     struct pf_activity *record = timed->record;
     const unsigned current = record->state % PF_STATES;
@@ -136,7 +152,7 @@ void pf_timing_check(struct pf_timed_thread *timed, uint64_t now, uint64_t stret
         brief[state] = pf_ticks_between(timed->checked.ticks[state], record->ticks[state]);
         timed->checked.ticks[state] = record->ticks[state];
     }
-    if (stretch > timed->long_ticks) {
+    if (stretch > pf_ticks_in(LONG_NS)) {
         found[current] = pf_min(off_ns, (uint64_t)((double)stretch * pf_tick_ns));
         brief[current] = pf_ticks_between(stretch, brief[current]);
     }
@@ -146,6 +162,7 @@ void pf_timing_check(struct pf_timed_thread *timed, uint64_t now, uint64_t stret
         timed->checked.unsorted_ns[state] += found[state];
     }
     sort_off_cpu(timed);
+    choose_long(timed, wall_ns, off_ns);
     timed->checked.cpu_ns = cpu_ns;
     timed->checked.wall_ns = wall_ns;
     if (now > timed->due_ticks && pf_records_calls)

@@ -20,7 +20,7 @@ struct pf_timed_thread {
 #include "sources.def"
 
     struct {
-        uint64_t wall_ns, cpu_ns, waiting_ns;
+        uint64_t wall_ns, cpu_ns, waiting_ns, wary_until_ns;
         uint64_t ticks[PF_STATES];
         uint64_t unsorted_ns[PF_STATES]; /* off a CPU, and not yet known to be waiting or blocked */
     } checked;

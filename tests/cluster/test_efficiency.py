@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from harness.faults import memory_limit
+from harness.faults import memory_limit, step_cgroup
+from harness.steal import timed
 from harness.user import needs_root
 
 MIB = 1 << 20
@@ -122,3 +123,25 @@ def test_an_array_has_one_summary_and_one_request(cluster, apps):
     assert result["options"] == ["--mem=640M", "--time=00:05:00"]
     assert efficiency(cluster, f"{job}_1") == efficiency(cluster) == [result]
     assert "FAILED: task 2." in cluster.perflow("report", job).stdout
+
+
+PEAK = """import multiprocessing as m, time
+m.set_start_method("fork")
+def hold(all_there):
+    held = b"x" * (100 << 20)
+    all_there.wait()
+    time.sleep(0.15)
+time.sleep(12)
+all_there = m.Barrier(4)
+for _ in range(4):
+    m.Process(target=hold, args=[all_there]).start()
+time.sleep(1)"""
+
+
+@pytest.mark.undisturbed
+def test_a_peak_of_several_processes_between_two_sweeps(cluster):
+    """Their own peaks do not say that they came together. Sweeps are 0.4 s apart by then."""
+    with step_cgroup() as enter:
+        script = f'{enter}; exec "$@"'
+        cluster.srun("--perflow", "sh", "-ec", script, "sh", sys.executable, "-c", PEAK)
+    assert cluster.value("select peak_memory_bytes from hosts") == timed(430 * MIB, abs=40 * MIB)

@@ -4,6 +4,7 @@ import ctypes
 import os
 import subprocess
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -62,3 +63,19 @@ def memory_limit(limit_bytes):
         yield f"echo 0 >{folder}/cgroup.procs"
     finally:
         folder.rmdir()
+
+
+@contextmanager
+def step_cgroup():
+    """Yields the shell command with which a process enters one that is named as Slurm's are."""
+    job, limit = _memory_cgroup()
+    folders = [job, job / "step_0", job / "step_0/user"]
+    try:
+        for parent, folder in pairwise(folders):
+            if limit.name == "memory.max":
+                (parent / "cgroup.subtree_control").write_text("+memory")
+            folder.mkdir()
+        yield f"echo 0 >{folders[-1]}/cgroup.procs"
+    finally:
+        for folder in filter(Path.exists, reversed(folders)):
+            folder.rmdir()
