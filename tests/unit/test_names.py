@@ -24,6 +24,13 @@ from perflow.symbols.names import demangle, module_name, short_name
         ("heat_mp_diffuse_", "heat::diffuse"),
         ("_QMheatPdiffuse", "heat::diffuse"),
         ("contained.0", "contained"),
+        ("_ZN5align4seed6extend17h0123456789abcdefE", "align::seed::extend"),
+        ("_ZN5align4seed6extend17hfedcba9876543210E.llvm.42", "align::seed::extend"),
+        (
+            "_ZN36_$LT$a..Read$u20$as$u20$a..Score$GT$5score17h0123456789abcdefE",
+            "<a::Read as a::Score>::score",
+        ),
+        ("_ZN1a4main28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE", "a::main::{{closure}}"),
         ("dgemm_", "dgemm_"),
         ("_Znot mangled", "_Znot mangled"),
         ("f", "f"),
@@ -44,6 +51,7 @@ def test_demangle(symbol, name):
         ("operator new(unsigned long)", "operator new"),
         ("step(int)._omp_fn.2", "step._omp_fn.2"),
         ("libx.so+0x10", "libx.so+0x10"),
+        ("<a::Read as a::Score>::score", "<a::Read as a::Score>::score"),
     ],
 )
 def test_short_name(name, short):

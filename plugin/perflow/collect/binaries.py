@@ -52,6 +52,11 @@ class Binary:
                     return cls(path, None, status.st_ctime_ns)
         return cls(path, build_id)
 
+    @property
+    def is_packaged(self) -> bool:
+        """In the folders of the system's packages."""
+        return self.path.startswith(("/usr/lib", "/usr/bin/", "/lib"))
+
     def key(self) -> str | None:
         """What the store keeps it under. None if the file that ran cannot be identified."""
         if self.build_id:
@@ -70,26 +75,29 @@ class Copies:
     """The binaries that the observer copied while the step ran."""
 
     def __init__(self) -> None:
-        self._found: dict[tuple[object, ...], list[tuple[int, str]]] = defaultdict(list)
+        self._found: dict[str, list[tuple[tuple[object, ...], int, str]]] = defaultdict(list)
 
     @staticmethod
-    def _identity(path: str, record: Records) -> tuple[object, ...]:
-        layout = (int(record[key]) for key in ("code_start", "code_end", "end"))
-        return without_deleted(path), build_id_of(record), *layout
+    def _identity(record: Records) -> tuple[object, ...]:
+        return build_id_of(record), *(int(record[key]) for key in ("code_start", "code_end", "end"))
 
     def add(self, path: str, record: Records, epoch_ns: int, copy: Path) -> None:
-        found_ns = epoch_ns + int(record["found_ns"])
-        self._found[self._identity(path, record)].append((found_ns, str(copy)))
+        found = self._identity(record), epoch_ns + int(record["found_ns"]), str(copy)
+        self._found[without_deleted(path)].append(found)
 
     def binary(self, path: str, record: Records, epoch_ns: int) -> Binary:
         """For a pf_module_record of any spool. Of several builds, the one that was newest then."""
         found_ns, build_id = epoch_ns + min(int(record["found_ns"]), 1 << 62), build_id_of(record)
-        copies = self._found.get(self._identity(path, record), [])
-        copies = [each for each in copies if build_id or each[0] <= found_ns + _SEEN_LATER_NS]
+        path = without_deleted(path)
+        copies = [
+            (0 if build_id else abs(copied_ns - found_ns), copy)
+            for identity, copied_ns, copy in self._found.get(path, [])
+            if identity == self._identity(record)
+            and (build_id or copied_ns <= found_ns + _SEEN_LATER_NS)
+        ]
         if copies:
-            nearest = min(copies, key=lambda each: 0 if build_id else abs(each[0] - found_ns))
-            return Binary(without_deleted(path), build_id, copy=nearest[1])
-        return Binary.seen(without_deleted(path), build_id, found_ns)
+            return Binary(path, build_id, copy=min(copies, key=lambda each: each[0])[1])
+        return Binary.seen(path, build_id, found_ns)
 
 
 def _own_vdso() -> BinaryIO:
@@ -114,9 +122,11 @@ def _copy(shelf: binaries.Shelf, binary: Binary, key: str, source: BinaryIO) -> 
 def _key_in(folder: UserFolder, binary: Binary) -> str | None:
     """Two builds that differ only in their functions' names have one build id."""
     key = binary.key()
+    if not binary.build_id or binary.is_packaged:
+        return key
     with suppress(OSError, ValueError, DamagedFileError):
         path = binary.copy or binary.path
-        if binary.build_id and os.stat(path).st_uid == os.geteuid() and os.path.isfile(path):
+        if os.stat(path).st_uid == os.geteuid() and os.path.isfile(path):
             with (
                 open(path, "rb") as file,
                 open(binaries.kept_path(folder, binary.build_id), "rb") as kept,
@@ -150,7 +160,7 @@ class BinaryArchiver:
     def offer(self, sampled: Iterable[Binary]) -> None:
         new = [binary for binary in dict.fromkeys(sampled) if binary not in self._offered]
         # The system's libraries are the least likely to change, so they are the last to get room.
-        for binary in sorted(new, key=lambda binary: binary.path.startswith(("/usr/", "/lib"))):
+        for binary in sorted(new, key=lambda binary: binary.is_packaged):
             self._offered[binary] = self._pool.submit(_keep, self._shelf, binary)
 
     def key_of(self, binary: Binary) -> str | None:
