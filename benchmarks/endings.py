@@ -1,17 +1,22 @@
 """What a user waits for once a minute's run of LAMMPS has ended, and what it leaves on disk."""
 
+import io
 import os
 import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+
+import pyarrow as pa
 
 import perflow
 from bench import MPIRUN, Bench, perf_record, said
 from cluster import Cluster, cluster
 from figures import Figure, ratios
+from perflow.store.nodefile import NodeFile, NodeWriter
 
 _RANKS, _MOST_HZ, _RETURN_S = 8, 10_000, 0.35
 _CPUS = min(_RANKS, os.cpu_count() or 1)
@@ -66,6 +71,16 @@ def srun_s_return(bench: Bench) -> Iterator[Figure]:
     yield Figure("  a Python that only loads numpy and Parquet", loading, "s")
 
 
+def _encoding_s(node_file: Path) -> float:
+    tables = [pa.Table.from_batches([batch]) for batch in NodeFile(node_file).batches("sample")]
+    began = time.perf_counter()
+    with closing(NodeWriter(io.BytesIO())) as writer:
+        for table in tables:
+            writer.add("sample", table)
+        writer.finish()
+    return time.perf_counter() - began
+
+
 def after_an_hour(bench: Bench) -> Iterator[Figure]:
     """It takes an hour's samples in minutes: at the highest rate, into a spool that thins none."""
     seconds = _AN_HOUR_S_SAMPLES * _RANKS // (_MOST_HZ * _CPUS)
@@ -76,8 +91,11 @@ def after_an_hour(bench: Bench) -> Iterator[Figure]:
             for _ in range(min(bench.rounds, 3))
         ]
         samples = sorted(_samples(site))[1:]
+    largest = max(site.store.glob("*/nodes/*/*.parquet"), key=lambda path: path.stat().st_size)
+    encoding = [_encoding_s(largest) for _ in range(bench.rounds)]
     yield Figure(f"srun's return, with an hour's samples of {_RANKS} ranks", waits, "s", _RETURN_S)
     yield Figure("  the samples of each run", samples, "")
+    yield Figure("  only encoding them as Parquet", encoding, "s")
 
 
 @dataclass(frozen=True)
