@@ -14,15 +14,19 @@ static bool dirty;
 /*
  * How many nodes a path may add. The table never fills: once half of it is used, a path adds a few
  * by chance, and each further part halves that chance. So one that comes often gets in, however
- * late in the run.
+ * late in the run. A node that is missed again and again doubles its chance every second time.
  */
-static unsigned ration_of(struct pf_path_memo *memo) {
+static unsigned ration_of(struct pf_path_memo *memo, uint32_t parent, uint64_t frame) {
     const uint64_t capacity = pf_max(1, pf_spool_capacity(PF_SECTION_STACKS));
     const uint64_t parts = pf_spool_count(PF_SECTION_STACKS) * 2 * RATIONED_PARTS / capacity;
     if (parts < RATIONED_PARTS)
         return PF_MAX_PATH;
+    const uint64_t missed = pf_mix(frame) + parent;
+    memo->repeats = missed == memo->missed ? memo->repeats + 1 : 0;
+    memo->missed = missed;
     memo->chance = pf_mix(memo->chance + parts) ^ memo->chance >> 32;
-    return memo->chance >> (63 - pf_min(parts - RATIONED_PARTS, RATIONED_PARTS)) ? 0 : RATION;
+    const uint64_t halvings = pf_min(parts - RATIONED_PARTS, RATIONED_PARTS);
+    return memo->chance >> (63 - halvings + pf_min(halvings, memo->repeats / 2)) ? 0 : RATION;
 }
 
 /* Two threads may each add the same node. That only costs room: readers merge equal paths. */
@@ -65,10 +69,15 @@ PF_HOT bool pf_stacks_intern(struct pf_path_memo *memo, const uint64_t *callers,
         return true;
 
     struct pf_stack_node *nodes = pf_spool_record(PF_SECTION_STACKS, 0);
-    unsigned ration = ration_of(memo);
-    for (; level < depth; level++) {
+    unsigned ration = 0;
+    for (bool has_missed = false; level < depth; level++) {
         uint64_t frame = callers[depth - 1 - level];
         uint32_t child = child_of(nodes, *node, frame, &ration);
+        if (!child && !has_missed) {
+            has_missed = true;
+            ration = ration_of(memo, *node, frame);
+            child = child_of(nodes, *node, frame, &ration);
+        }
         if (!child)
             break;
         memo->steps[level].frame = frame;

@@ -8,7 +8,8 @@
 /* A thread's previous path, outermost first. The next one mostly shares its start. */
 struct pf_path_memo {
     unsigned depth;
-    uint64_t chance; /* the state of its random numbers */
+    uint64_t missed, repeats; /* the last node that the table lacked, and how often in a row */
+    uint64_t chance;          /* the state of its random numbers */
     struct {
         uint64_t frame;
         uint32_t node;
