@@ -128,14 +128,15 @@ def test_an_array_has_one_summary_and_one_request(cluster, apps):
 PEAK = """import multiprocessing as m, time
 m.set_start_method("fork")
 def hold(all_there):
+    time.sleep(12)
     held = b"x" * (100 << 20)
     all_there.wait()
-    time.sleep(0.15)
-time.sleep(12)
+    time.sleep(0.2)
+    del held
+    time.sleep(1)
 all_there = m.Barrier(4)
 for _ in range(4):
-    m.Process(target=hold, args=[all_there]).start()
-time.sleep(1)"""
+    m.Process(target=hold, args=[all_there]).start()"""
 
 
 @pytest.mark.undisturbed

@@ -120,8 +120,8 @@ def test_a_thread_that_is_switched_very_often_is_sampled_one_sample_at_a_time(us
 a, b = os.pipe(), os.pipe()
 ours, theirs = (a, b) if os.fork() else (b, a)
 os.write(theirs[1], b"x")
-for _ in range(150_000):
-    os.read(ours[0], 1), sum(range(300)), os.write(theirs[1], b"x")"""
+for _ in range(40_000):
+    os.read(ours[0], 1), sum(range(2000)), os.write(theirs[1], b"x")"""
     cpu = min(os.sched_getaffinity(0))
     user.profile("taskset", "-c", cpu, sys.executable, "-S", "-c", script, spec="nopreload")
     with timing():

@@ -12,7 +12,6 @@ import pytest
 
 from harness.apps import need
 from harness.interpreters import python
-from harness.mpi import mpirun
 from harness.steal import timed, timing
 from harness.user import needs_event, needs_two_cpus
 
@@ -79,7 +78,9 @@ def command_of(apps, program):
         return apps.build(program, f"{HERE}/{program}.c", f"-I{APPS}/../../apps", *flags, **options)
 
     if program == "ranks":
-        return *mpirun("openmpi", 2), built(compiler="mpicc.openmpi")
+        # Unbound, both may be put on one CPU for a while, which is a finding of its own.
+        bound = need("mpirun.openmpi"), "--use-hwthread-cpus", "--bind-to", "hwthread", "-np", 2
+        return *bound, built(compiler="mpicc.openmpi")
     if "." not in program:
         return (built(*["-fopenmp"] * (program == "team")),)
     runner = {".py": python, ".R": lambda: need("Rscript"), ".sh": lambda: "bash"}

@@ -21,8 +21,10 @@ _BURSTS = """SELECT
     (SELECT coalesce(sum(interval_s), 0) FROM node_usage
         WHERE run_id = $run AND host = $host AND cpu_s >= 0.9 * $cpus * interval_s) AS full_s,
     coalesce(sum(waiting_for_cpu_s), 0) AS waited_s,
-    count(*) FILTER (waiting_for_cpu_s >= 0.05 * most_s) AS waiters
-    FROM (SELECT waiting_for_cpu_s, max(waiting_for_cpu_s) OVER () AS most_s
+    coalesce(list(ran_s ORDER BY ran_s DESC) FILTER (waiting_for_cpu_s >= 0.05 * most_s), [])
+        AS waiters_s
+    FROM (SELECT waiting_for_cpu_s, max(waiting_for_cpu_s) OVER () AS most_s,
+            coalesce(user_s + system_s, 0) AS ran_s
         FROM threads WHERE run_id = $run AND list_contains($ranks::INTEGER[], rank))"""
 
 
@@ -37,7 +39,7 @@ class _Thread:
 class _Bursts:
     full_s: float
     waited_s: float
-    waiters: int
+    waiters_s: list[float]  # the CPU time of each thread that waited, the most first
 
 
 @rule("idle_cores")
@@ -96,9 +98,13 @@ def _crowd_in_bursts(run: RunTables, ranks: list[Rank], cpus: int) -> int:
     """
     where = {"host": ranks[0].host, "cpus": cpus, "ranks": [rank.rank for rank in ranks]}
     (bursts,) = run.query(_Bursts, _BURSTS, **where)
-    if not bursts.full_s or bursts.full_s * (bursts.waiters - cpus) < bursts.waited_s / 2:
+    waiters = len(bursts.waiters_s)
+    if not bursts.full_s or bursts.full_s * (waiters - cpus) < bursts.waited_s / 2:
         return 0
-    return min(bursts.waiters, cpus + math.ceil(bursts.waited_s / bursts.full_s))
+    # A helper may wait too, but it runs too little to have held up the others.
+    if sum(bursts.waiters_s[cpus:]) * waiters / cpus < bursts.waited_s / 8:
+        return 0
+    return min(waiters, cpus + math.ceil(bursts.waited_s / bursts.full_s))
 
 
 @rule("interference", "bad_binding", "oversubscription")
