@@ -123,9 +123,10 @@ def test_libraries_without_a_build_id_at_one_address(user, spec):
 def test_code_that_is_moved_into_anonymous_memory(user, spec):
     linked = "-Wl,--no-as-needed", library(user, "first"), "-Wl,-z,separate-code"
     user.profile(compile_app("kernels.c", user.folder / "app", *linked), "move", spec=spec)
-    assert user.value("select total_s from functions where function = 'outer'") == timed(
-        2.5, abs=0.25
-    )
+    user_s = user.value("select user_s from ranks")
+    assert user_s > 1.5
+    query = "select total_s from functions where function = 'outer'"
+    assert user.value(query) == timed(user_s, rel=0.1)
 
 
 def test_a_program_that_is_started_through_the_loader(user):

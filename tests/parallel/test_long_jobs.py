@@ -41,14 +41,14 @@ def test_a_week_of_128_ranks(user, apps):
     user.assert_parts_add_up()
     assert user.sql("select distinct messages, bytes from messages") == [(3 * STEPS, 24 * STEPS)]
 
-    # The last phase is a tenth of the run, and its samples and waits are as right as the first's.
+    # The last phase is a seventh of the run, and its samples and waits are as right as the first's.
     query = "select total_s from functions where function = 'planted_work'"
-    assert user.value(query) / (RANKS / 2) == timed(0.5 * 2**BITS, rel=0.1)
+    assert user.value(query) / (RANKS / 2) == timed(0.7 * 2**BITS, rel=0.1)
     query = """select culprit % 2, kind, sum(wall_s) / ? as s from waits
         group by all having s > 0.2 order by all"""
     assert user.sql(query, RANKS / 2 * 2**BITS) == [
         (0, "late_sender", timed(float(late_s["0"]), rel=0.25)),
-        (1, "collective", timed(0.5, rel=0.25)),
+        (1, "collective", timed(0.7, rel=0.25)),
         (1, "late_sender", timed(float(late_s["1"]), rel=0.25)),
     ]
     last_s = user.value("select max(time_s + width_s) from timeline")

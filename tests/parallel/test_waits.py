@@ -63,7 +63,7 @@ def test_windows_cover_the_whole_of_a_run_with_more_calls_than_fit(user, apps, m
     )
     assert user.sql(query) == [
         (0, "late_sender", timed(float(planted_s["0"]), rel=0.25)),
-        (1, "collective", timed(0.5, rel=0.25)),
+        (1, "collective", timed(0.7, rel=0.25)),
         (1, "late_sender", timed(float(planted_s["1"]), rel=0.25)),
     ]
     assert user.row("select waits_until_s, waits_recorded_share < 0.5 from runs") == (None, True)

@@ -157,7 +157,7 @@ static void phases(char **arguments) {
     }
     printf("%d %f\n", rank, planted_s);
     if (rank == 1)
-        planted_work(0.5);
+        planted_work(0.7); /* for five periods of `waits`, whose estimate may be one period short */
     MPI_Barrier(WORLD);
     MPI_Finalize();
 }
