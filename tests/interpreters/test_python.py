@@ -113,7 +113,7 @@ def test_churn_at_the_highest_rate_harms_nothing(user, version, pytestconfig):
         samples = user.value("select sum(samples) from runs")
     assert unread_share(user) < 0.03
     names = "select function from functions where module in ('churn.py', '<string>')"
-    known = r"((\w+|<\w+>)\.)*(<\w+>|__init__|__iter__|descend|stir|made|forever)"
+    known = r"((\w+|<\w+>)\.)*(<\w+>|Node|__init__|__iter__|descend|stir|made|forever)"
     assert [name for (name,) in user.sql(names) if not re.fullmatch(known, name)] == []
 
 

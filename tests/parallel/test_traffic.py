@@ -149,7 +149,8 @@ def test_a_sleep_in_a_tight_run_of_polls_is_not_mpi_s(user, apps, prefix):
     user.profile(*prefix, *mpirun("openmpi", 1), build(apps, "openmpi", "tight_polls.c"))
     calls, wall_s = user.row("select sum(calls), sum(wall_s) from mpi where call = 'MPI_Iprobe'")
     assert calls == 3 * 100500
-    assert 0 < wall_s < 0.9
+    # On a busy machine the polls yield, and then wait for a CPU.
+    assert 0 < wall_s < 0.6 + user.value("select waiting_for_cpu_s from ranks")
 
 
 def test_a_full_record_of_waits_is_told_and_leaves_the_totals_exact(user, apps):
