@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from harness.faults import memory_limit, step_cgroup
-from harness.steal import timed
+from harness.steal import timing
 from harness.user import needs_root
 
 MIB = 1 << 20
@@ -125,12 +125,13 @@ def test_an_array_has_one_summary_and_one_request(cluster, apps):
     assert "FAILED: task 2." in cluster.perflow("report", job).stdout
 
 
-PEAK = """import multiprocessing as m, time
+PEAK = """import multiprocessing as m, re, sys, time
 m.set_start_method("fork")
 def hold(all_there):
     time.sleep(12)
     held = b"x" * (100 << 20)
-    all_there.wait()
+    if all_there.wait() == 0:
+        print(re.search(r"(?m)^(?:anon|total_rss) (.*)", open(sys.argv[1]).read())[1])
     time.sleep(0.2)
     del held
     time.sleep(1)
@@ -142,7 +143,10 @@ for _ in range(4):
 @pytest.mark.undisturbed
 def test_a_peak_of_several_processes_between_two_sweeps(cluster):
     """Their own peaks do not say that they came together. Sweeps are 0.4 s apart by then."""
-    with step_cgroup() as enter:
-        script = f'{enter}; exec "$@"'
-        cluster.srun("--perflow", "sh", "-ec", script, "sh", sys.executable, "-c", PEAK)
-    assert cluster.value("select peak_memory_bytes from hosts") == timed(430 * MIB, abs=40 * MIB)
+    with step_cgroup() as folder:
+        script = f'echo 0 >{folder}/cgroup.procs; exec "$@"'
+        program = sys.executable, "-c", PEAK, folder / "memory.stat"
+        said = cluster.srun("--perflow", "sh", "-ec", script, "sh", *program).stdout
+    # That is 420 MiB, unless the kernel's figure lags behind.
+    with timing():
+        assert 0.95 * int(said) < cluster.value("select peak_memory_bytes from hosts") < 470 * MIB

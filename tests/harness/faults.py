@@ -67,7 +67,7 @@ def memory_limit(limit_bytes):
 
 @contextmanager
 def step_cgroup():
-    """Yields the shell command with which a process enters one that is named as Slurm's are."""
+    """Yields the folder of one that is named as Slurm's are."""
     job, limit = _memory_cgroup()
     folders = [job, job / "step_0", job / "step_0/user"]
     try:
@@ -75,7 +75,7 @@ def step_cgroup():
             if limit.name == "memory.max":
                 (parent / "cgroup.subtree_control").write_text("+memory")
             folder.mkdir()
-        yield f"echo 0 >{folders[-1]}/cgroup.procs"
+        yield folders[-1]
     finally:
         for folder in filter(Path.exists, reversed(folders)):
             folder.rmdir()

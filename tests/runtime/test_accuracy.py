@@ -97,7 +97,10 @@ def test_an_event_that_does_not_follow_time_leaves_seconds_right(user, apps):
     assert user.row("select value, status from counters") == (approx(50_000, rel=0.02), "counted")
     faults = dict(user.sql("select function, self_value from function_events"))
     assert faults["touch_pages"] == approx(50_000, rel=0.05)
-    assert user.self_seconds()["in_parent"] == timed(0.5, rel=0.1)
+    # The kernel's ticks may book a tenth of its half second as system time.
+    user_s = user.value("select user_s from ranks")
+    assert user_s > 0.3
+    assert user.self_seconds()["in_parent"] == timed(min(0.5, user_s), rel=0.1)
 
 
 @needs_event("task-clock")
