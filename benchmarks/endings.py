@@ -21,7 +21,7 @@ from perflow.store.nodefile import NodeFile, NodeWriter
 _RANKS, _MOST_HZ, _RETURN_S = 8, 10_000, 0.35
 _CPUS = min(_RANKS, os.cpu_count() or 1)
 # What a spool of the default size keeps of one thread at 1 kHz, if no event is counted.
-_AN_HOUR_S_SAMPLES = 560_000
+_SAMPLES_IN_AN_HOUR = 560_000
 _APART = "-partition", f"{_RANKS}x1", "-plog", "none", "-pscreen", "none"
 _SAYS_ITS_END = "bash", "-c", '"$@" >/dev/null; echo ended $EPOCHREALTIME', "-"
 
@@ -83,7 +83,7 @@ def _encoding_s(node_file: Path) -> float:
 
 def after_an_hour(bench: Bench) -> Iterator[Figure]:
     """It takes an hour's samples in minutes: at the highest rate, into a spool that thins none."""
-    seconds = _AN_HOUR_S_SAMPLES * _RANKS // (_MOST_HZ * _CPUS)
+    seconds = _SAMPLES_IN_AN_HOUR * _RANKS // (_MOST_HZ * _CPUS)
     with cluster(bench) as site:
         _wait_s(bench, site, 2, _MOST_HZ)  # which copies the binaries
         waits = [

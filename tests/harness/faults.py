@@ -67,7 +67,7 @@ def memory_limit(limit_bytes):
 
 @contextmanager
 def step_cgroup():
-    """Yields the folder of one that is named as Slurm's are."""
+    """Yields the folder of a memory cgroup that is named as a Slurm step's is."""
     job, limit = _memory_cgroup()
     folders = [job, job / "step_0", job / "step_0/user"]
     try:

@@ -26,7 +26,7 @@ from perflow.store import segments
 from perflow.store.catalog import Catalog
 from perflow.store.paths import Store, own_name
 from perflow.store.schema import from_rows
-from perflow.store.tablefile import TableWriter, read_table, run_ids_in
+from perflow.store.tablefile import TableWriter, run_ids_in_file
 from perflow.store.views import folder_definitions, new_connection
 from perflow.tables.catalog import TABLES
 
@@ -98,9 +98,7 @@ def find_in_batch(summary: Path, output: Path) -> None:
     output.mkdir(parents=True, exist_ok=True)
     if not (path := summary / "runs.parquet").exists():
         return
-    run_ids = sorted(
-        {run_id for rows in read_table(path, ["run_id"]) for run_id in run_ids_in(rows)}
-    )
+    run_ids = sorted(run_ids_in_file(path))
     with (
         new_connection() as connection,
         TableWriter(output / "findings.parquet", TABLES["findings"]) as writer,

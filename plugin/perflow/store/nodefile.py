@@ -236,7 +236,7 @@ class NodeFile:
         return [row for batch in self.batches(name) for row in batch.to_pylist()]
 
     def verify(self) -> None:
-        """Read every page against its checksum."""
+        """Read every page against its checksum. It is much faster inside `kept_open`."""
         counts = {name: sum(map(len, self.batches(name))) for name in NODE_TABLES}
         if counts["step"] != 1:
             raise DamagedFileError(f"{self.path} is damaged (it describes no step)")

@@ -12,7 +12,7 @@ from perflow.store.changes import TableChange, commit, whole_runs_files
 from perflow.store.paths import UserFolder
 from perflow.store.schema import Row, from_rows, storable
 from perflow.store.secrets import mask_table, masked_columns
-from perflow.store.tablefile import amended, only_runs, read_table, run_ids_in, without_runs
+from perflow.store.tablefile import amended, only_runs, read_table, run_ids_in_file, without_runs
 from perflow.tables.catalog import TABLES
 from perflow.tables.runs import ACCOUNTED_FACTS
 
@@ -28,7 +28,7 @@ def _added_later(row: Row) -> Row:
 
 def _has_only(path: Path, run_ids: set[str]) -> bool:
     """Whether it has rows, and only of these runs. A run that failed midway has left some."""
-    found = {run_id for rows in read_table(path, ["run_id"]) for run_id in run_ids_in(rows)}
+    found = run_ids_in_file(path)
     return bool(found) and found <= run_ids
 
 

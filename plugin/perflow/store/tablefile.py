@@ -68,6 +68,10 @@ def run_ids_in(table: pa.Table) -> set[str]:
     return set(map(str, table["run_id"].unique().to_pylist()))
 
 
+def run_ids_in_file(path: Path) -> set[str]:
+    return {run_id for rows in read_table(path, ["run_id"]) for run_id in run_ids_in(rows)}
+
+
 def _is_of(table: pa.Table, run_ids: Iterable[str]) -> Any:
     return pc.is_in(table["run_id"], pa.array(list(run_ids), pa.string()))
 

@@ -25,13 +25,14 @@ _REGION = re.compile(r"L_(\w+?)_\d+__(par_(?:region|loop)\d+)[\d_.]*|__nv_(\w+?)
 
 # Rust's legacy mangling is C++'s, with escapes, and a last part that is a hash of the build.
 _RUST = re.compile(r"_ZN(\d[\w$.]*)17h[0-9a-f]{16}E(?:\.[\w.]*)?", re.ASCII)
-_RUST_ESCAPE = re.compile(r"\$(?:(SP|BP|RF|LT|GT|LP|RP|C)|u([2-7][0-9a-f]))\$")
 _RUST_SIGNS = dict(zip(("SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"), "@*&<>(),", strict=True))
+_RUST_ESCAPE = re.compile(rf"\$(?:({'|'.join(_RUST_SIGNS)})|u([2-7][0-9a-f]))\$")
+_PART_LENGTH = re.compile(r"\d{1,4}")
 
 
 def _rust_path(mangled: str) -> str | None:
     parts, start = [], 0
-    while length := re.compile(r"\d{1,4}").match(mangled, start):
+    while length := _PART_LENGTH.match(mangled, start):
         start = length.end() + int(length[0])
         parts.append(re.sub(r"^_\$", "$", mangled[length.end() : start]).replace("..", "::"))
     if start != len(mangled):
