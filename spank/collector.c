@@ -1,12 +1,13 @@
 /*
- * Runs as root, in slurmstepd, when the node's last task has ended. It touches no file: a child
- * drops to the user first. srun waits for this hook, and a hook that blocks drains the node, so the
+ * Runs as root, in slurmstepd, as the node's tasks end. It touches no file: a child drops to the
+ * user first. srun waits for the last task's hook, and a hook that blocks drains the node, so the
  * wait has a deadline.
  */
 #include "plugin.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,18 +15,29 @@
 enum { COLLECTOR_LIFE_S = 300 };
 /* The longest that a job is kept for its epilogue. */
 enum { EPILOGUE_S = 10 };
+/* A collector that starts early waits this long for the last task, and then exits. */
+#define EARLY_S "2"
 
 /* How the answer starts for a step that can never be delivered. */
 #define SET_ASIDE "not stored:"
+
+/* The answer of a process that has handed its work to the collector that started early. */
+#define HANDED_OVER "handed over"
+
+/* Only the one that the last task's hook starts marks the step as ended. */
+enum start { AT_FIRST_EXIT, AT_LAST_EXIT, AFTER_THE_JOB };
 
 struct launch {
     struct groups groups;
     char *environment[5];
     char slurm_conf[PATH_MAX + 16];
-    bool is_second;
+    enum start start;
     unsigned wait_s;
     unsigned epilogue_s; /* or 0. With it, the collector's descriptor 0 is the job's stderr. */
 };
+
+/* The socket to a collector that started early. A byte tells it to collect, and it answers. */
+static int early_collector = -1;
 
 static bool is_brief(void) {
     uint64_t started_ns = UINT64_MAX;
@@ -52,9 +64,10 @@ static void become_collector(const struct launch *launch, int place) {
                                launch->wait_s, has_job_output() ? launch->epilogue_s : 0};
     for (size_t i = 0; i < sizeof values / sizeof *values; i++)
         snprintf(numbers[i], sizeof *numbers, "%llu", (unsigned long long)values[i]);
+    char *early_s = launch->start == AT_FIRST_EXIT ? EARLY_S : NULL;
     char *argv[] = {step->config.python, "-I",       "-m",       "perflow.collect",
                     step->folder,        numbers[0], numbers[1], numbers[2],
-                    numbers[3],          numbers[4], NULL};
+                    numbers[3],          numbers[4], early_s,    NULL};
     if (policy_is_stopped(&step->config))
         dprintf(STDOUT_FILENO, "the site has turned profiling off.");
     else if (place < 0)
@@ -70,7 +83,7 @@ static void execute(void *data) {
     if (is_kept)
         leave_slurmstepd();
     umask(027);
-    if (!launch->is_second)
+    if (launch->start == AT_LAST_EXIT)
         spool_tally(&step->config, step->outcome);
     const int place = spool_take_place(&step->config);
     if (!become_user(launch->groups)) {
@@ -81,21 +94,55 @@ static void execute(void *data) {
     } else if (chdir(step->folder) != 0) {
         dprintf(STDOUT_FILENO, "cannot enter its folder: %m.");
     } else {
-        if (!launch->is_second)
+        if (launch->start == AT_LAST_EXIT)
             folder_end();
-        become_collector(launch, place);
+        /* The byte is refused if that collector has given up waiting, or has died. */
+        if (early_collector >= 0 && send(STDIN_FILENO, "", 1, MSG_NOSIGNAL) == 1)
+            dprintf(STDOUT_FILENO, HANDED_OVER "\n");
+        else
+            become_collector(launch, place);
     }
 }
 
 /* Nothing of the job's environment: PYTHONPATH or LD_PRELOAD there would break the collector. */
-static void prepare(spank_t spank, struct launch *launch) {
+static void prepare(spank_t spank, struct launch *launch, enum start start) {
     *launch = (struct launch){.groups = job_groups(spank),
-                              .environment = {"PATH=/usr/bin:/bin", "LC_ALL=C.UTF-8"}};
+                              .environment = {"PATH=/usr/bin:/bin", "LC_ALL=C.UTF-8"},
+                              .start = start};
     if (getenv("SLURM_CONF")) {
         snprintf(launch->slurm_conf, sizeof launch->slurm_conf, "SLURM_CONF=%s",
                  getenv("SLURM_CONF"));
         launch->environment[2] = launch->slurm_conf;
     }
+}
+
+/*
+ * Slurm sleeps for 0.1 s after the first task's exit, before it looks for the others. That is time
+ * enough for Python to load its libraries. A hook that runs in a copy of slurmstepd could not keep
+ * the socket for the next.
+ */
+void collector_start_early(spank_t spank) {
+    int ends[2];
+    if (!step->is_asked || step->preparation != PREPARED || getpid() != step->stepd ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return;
+    struct launch launch;
+    prepare(spank, &launch, AT_FIRST_EXIT);
+    launch.wait_s = (unsigned)step->config.collect_seconds;
+    start_apart(execute, &launch, -1, ends[1], COLLECTOR_LIFE_S);
+    close(ends[1]);
+    early_collector = ends[0];
+    usage_of_reaped(&step->reaped); /* or the next task would be charged with that fork */
+}
+
+/* False if no answer came in time. */
+static bool await_collector(struct launch *launch, char text[PF_MESSAGE_MAX]) {
+    const int64_t deadline = deadline_in(launch->wait_s);
+    /* Slurm has made the job's stderr ours. A script is one task, so it has no early collector. */
+    const int input = launch->epilogue_s ? STDERR_FILENO : early_collector;
+    if (!run_apart(execute, launch, input, launch->wait_s, COLLECTOR_LIFE_S, text))
+        return false;
+    return !pf_same(text, HANDED_OVER) || await_answer(early_collector, deadline, text);
 }
 
 /* The collector answers DONE or a reason. Returns the reason, or NULL. */
@@ -105,9 +152,7 @@ static const char *start_and_await(struct launch *launch, char text[PF_MESSAGE_M
         launch->epilogue_s = seconds < EPILOGUE_S ? seconds : EPILOGUE_S;
     const unsigned unasked_s = launch->epilogue_s ? EPILOGUE_S : DEADLINE_S;
     launch->wait_s = step->is_asked || seconds < unasked_s ? seconds : unasked_s;
-    /* Slurm has made the job's stderr ours. */
-    const int output = launch->epilogue_s ? STDERR_FILENO : -1;
-    if (!run_apart(execute, launch, output, launch->wait_s, COLLECTOR_LIFE_S, text))
+    if (!await_collector(launch, text))
         return "collection is taking longer than the site allows a step to wait.";
     if (pf_same(text, DONE))
         return NULL;
@@ -123,9 +168,12 @@ void collector_run(spank_t spank) {
         step->outcome = OUTCOME_BRIEF;
     }
     struct launch launch;
-    prepare(spank, &launch);
+    prepare(spank, &launch, AT_LAST_EXIT);
     char text[PF_MESSAGE_MAX];
     const char *problem = start_and_await(&launch, text);
+    if (early_collector >= 0)
+        close(early_collector);
+    early_collector = -1;
     /* An error also goes to the job's output. */
     void (*say)(const char *, ...) = step->is_asked ? slurm_error : slurm_info;
     if (problem && pf_after(problem, SET_ASIDE))
@@ -146,7 +194,6 @@ void collector_outlive_job(spank_t spank) {
     char text[PF_MESSAGE_MAX];
     if (!step || !step->may_lose_collector)
         return;
-    prepare(spank, &launch);
-    launch.is_second = true;
+    prepare(spank, &launch, AFTER_THE_JOB);
     run_apart(execute, &launch, -1, 0, COLLECTOR_LIFE_S, text);
 }

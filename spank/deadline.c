@@ -45,8 +45,11 @@ static int64_t milliseconds(void) {
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-static bool await(int answer, unsigned wait_s, char text[PF_MESSAGE_MAX]) {
-    const int64_t deadline = milliseconds() + 1000 * (int64_t)wait_s;
+int64_t deadline_in(unsigned seconds) {
+    return milliseconds() + 1000 * (int64_t)seconds;
+}
+
+bool await_answer(int answer, int64_t deadline, char text[PF_MESSAGE_MAX]) {
     size_t used = 0;
     /* The line's end says that it is whole, without the wait for its writer to exit. */
     for (ssize_t got = 1;
@@ -88,7 +91,7 @@ bool run_apart(void (*work)(void *), void *data, int input, unsigned wait_s, uns
         return true;
     start_apart(work, data, input, answer[1], life_s);
     close(answer[1]);
-    const bool is_in_time = await(answer[0], wait_s, text);
+    const bool is_in_time = await_answer(answer[0], deadline_in(wait_s), text);
     close(answer[0]);
     return is_in_time;
 }

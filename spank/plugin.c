@@ -35,8 +35,11 @@ int slurm_spank_task_init(spank_t spank, int argc, char **argv) {
 
 int slurm_spank_task_exit(spank_t spank, int argc, char **argv) {
     (void)argc, (void)argv;
-    if (step_task_ended(spank))
+    const uint32_t ended = step_task_ended(spank);
+    if (ended && ended == step->task_count)
         collector_run(spank);
+    else if (ended == 1)
+        collector_start_early(spank);
     return ESPANK_SUCCESS;
 }
 

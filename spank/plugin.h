@@ -103,6 +103,10 @@ void answer_done(void);
 /* Runs work in a grandchild that holds only `input` and `output`, and does not wait for it. */
 void start_apart(void (*work)(void *), void *data, int input, int output, unsigned life_s);
 
+/* Reads that line from the descriptor `answer`. False if the deadline passes first. */
+bool await_answer(int answer, int64_t deadline, char text[PF_MESSAGE_MAX]);
+int64_t deadline_in(unsigned seconds);
+
 /* In slurmstepd, as root. */
 void step_begin(spank_t spank, int argc, char **argv);
 bool step_is_profiled(const struct step *new);
@@ -112,7 +116,8 @@ int spool_open_root(const struct pf_config *config, char error[PF_MESSAGE_MAX]);
 int spool_take_place(const struct pf_config *config); /* -1 if there is none */
 void spool_tally(const struct pf_config *config, enum outcome outcome);
 bool step_task_forked(spank_t spank); /* true for the node's last task */
-bool step_task_ended(spank_t spank);  /* true for the node's last task */
+uint32_t step_task_ended(spank_t spank); /* how many have ended on the node, or 0 if unknown */
+void collector_start_early(spank_t spank);
 void collector_run(spank_t spank);
 void collector_outlive_job(spank_t spank);
 uint64_t pid_namespace(void); /* the caller's, by its inode, or 0 */

@@ -166,12 +166,12 @@ static void take_usage(struct task_record *task) {
                                  growth(before.bytes_written, now->bytes_written)};
 }
 
-bool step_task_ended(spank_t spank) {
+uint32_t step_task_ended(spank_t spank) {
     struct task_record *task = identify_task(spank);
     if (!task)
-        return false;
+        return 0;
     task->ended_ns = unix_time_ns();
     spank_get_item(spank, S_TASK_EXIT_STATUS, &task->status);
     take_usage(task);
-    return __atomic_add_fetch(&step->ended_count, 1, __ATOMIC_ACQ_REL) == step->task_count;
+    return __atomic_add_fetch(&step->ended_count, 1, __ATOMIC_ACQ_REL);
 }

@@ -56,6 +56,66 @@ def test_behind_a_hung_store_collectors_are_few_and_no_step_is_lost(auto):
     assert auto.row("select count(*), count(distinct step_id) from runs") == (12, 12)
 
 
+def two_tasks(cluster, second, before_python=":"):
+    """Task 0 exits at once. Returns srun's result, and how many collectors were started."""
+    (python := cluster.folder / "python").write_text(
+        f'#!/bin/sh\necho >>{cluster.folder}/starts\n{before_python}\nexec {sys.executable} "$@"'
+    )
+    python.chmod(0o755)
+    task = f'[ "$SLURM_PROCID" = 0 ] && exit; {second}'
+    with cluster.site_settings(python=python):
+        result = cluster.srun("--perflow", "-N1", "-n2", "sh", "-c", task)
+    return result, len((cluster.folder / "starts").read_text())
+
+
+def until(cluster, condition):
+    return f"cd {cluster.folder}; until {condition}; do sleep 0.05; done"
+
+
+def assert_stored_whole(cluster):
+    assert not list(cluster.spool.glob("*/*/step.facts"))
+    assert cluster.sql("select rank from ranks order by 1") == [(0,), (1,)]
+    assert cluster.row("select clean_exit, len(parts) from runs") == (True, 1)
+
+
+def test_the_collector_starts_at_the_first_exit_and_collects_after_the_last(cluster):
+    # Python is held back until the step has ended, so that it cannot tire of waiting.
+    ended = until(cluster, '[ -e "$4/step.ended" ]')
+    result, starts = two_tasks(cluster, until(cluster, "[ -e starts ]"), ended)
+    assert (starts, result.stderr) == (1, "")
+    assert_stored_whole(cluster)
+
+
+@pytest.mark.parametrize("first_does", ['{python} "$@"', "kill -KILL $$"], ids=["tires", "dies"])
+def test_a_collector_that_started_too_early_is_replaced(cluster, apps, first_does):
+    does = first_does.format(python=sys.executable)
+    first = f"if [ $# = 10 ]; then echo $$ >{cluster.folder}/first; {does}; exit; fi"
+    gone = until(cluster, "[ -s first ] && ! [ -e /proc/$(cat first)/fd/1 ]")
+    result, starts = two_tasks(cluster, f"{gone}; {apps.split} 0.3", first)
+    assert (starts, result.stderr) == (2, "")
+    assert_stored_whole(cluster)
+    assert "three_quarters" in cluster.perflow("report").stdout
+
+
+def test_what_stops_an_early_collector_is_told_to_the_user(cluster):
+    cluster.store.touch()
+    result, _ = two_tasks(cluster, ":")
+    assert "is not in the store yet" in result.stderr
+    cluster.store.unlink()
+    cluster.perflow("collect")
+    assert_stored_whole(cluster)
+
+
+@needs_root
+def test_an_early_collector_behind_a_hung_store_costs_only_the_deadline(cluster):
+    with cluster.site_settings(collect_seconds=2), hung(cluster.store):
+        result, _ = two_tasks(cluster, ":")
+    assert "longer than the site allows" in result.stderr
+    wait_until(lambda: not collectors(cluster))
+    cluster.perflow("collect")
+    assert_stored_whole(cluster)
+
+
 def test_a_step_whose_facts_read_as_zeros_keeps_its_samples(cluster, apps):
     folder = left_step(cluster, apps.split, 0.5)
     zero(folder / "step.facts")

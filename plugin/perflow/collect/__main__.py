@@ -1,4 +1,4 @@
-"""The collector. The plugin runs it as the job's user when a step ends on a node."""
+"""The collector. The plugin runs it as the job's user as a step ends on a node."""
 
 import os
 import sys
@@ -25,6 +25,7 @@ class Terms:
     memory_mb: int
     wait_s: int  # for which the job waits
     epilogue_s: int
+    early_s: int = 0  # for one that starts at the first task's exit: how long it waits for the last
 
 
 def _answer(text: str) -> None:
@@ -35,8 +36,23 @@ def _answer(text: str) -> None:
     turns.yield_cpus()
 
 
-def _prepare(step: "Step", terms: Terms) -> None:
-    """Takes the job's facts, which are soon gone, and waits for its turn."""
+def _await_last_task(seconds: int) -> bool:
+    """Standard output is a socket, on which the plugin sends a byte. False if none came in time."""
+    import select
+    import socket
+
+    with socket.socket(fileno=os.dup(1)) as plugin:
+        select.select([plugin], [], [], seconds)
+        # From here on the byte is refused, which tells the plugin to start another collector.
+        plugin.shutdown(socket.SHUT_RD)
+        return bool(plugin.recv(1))
+
+
+def _prepare(step: "Step", terms: Terms) -> bool:
+    """Takes the job's facts, which are soon gone, and waits for its turn.
+
+    False if it started early, and the step goes on.
+    """
     from concurrent.futures import ThreadPoolExecutor
 
     from perflow.collect.job import job_facts
@@ -46,15 +62,17 @@ def _prepare(step: "Step", terms: Terms) -> None:
         job_facts(step)
         _answer("done")
         turns.await_turn(terms.lock, terms.collectors)
-        return
-    with ThreadPoolExecutor(1) as pool:  # the controller answers while the libraries load
-        pool.submit(job_facts, step)
+        return True
+    with ThreadPoolExecutor(1) as pool:  # Slurm answers while the libraries load
+        has_ended = pool.submit(lambda: not terms.early_s or _await_last_task(terms.early_s))
+        pool.submit(lambda: has_ended.result() and job_facts(step))
         turns.await_turn(terms.lock, terms.collectors)
         import_module("perflow.collect.node")
+    return has_ended.result()
 
 
 def _collect(folder: Path, terms: Terms) -> bool:
-    """False if another collector was first."""
+    """False if that falls to another collector."""
     from perflow.collect.delivery import SetAsideError, deliver
     from perflow.collect.epilogue import Epilogue
     from perflow.collect.step import Step
@@ -64,7 +82,8 @@ def _collect(folder: Path, terms: Terms) -> bool:
         step = Step.read(folder)
     except FileNotFoundError:
         return False
-    _prepare(step, terms)
+    if not _prepare(step, terms):
+        return False
     try:
         deliver(folder)
     except SetAsideError as error:

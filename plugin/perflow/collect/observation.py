@@ -67,7 +67,7 @@ def open_observation(step: Step, *, is_over: bool) -> Iterator[Observation | Non
     path, observation = step.observer_file(), None
     deadline = time.monotonic() + _LAST_LOOK_S
     while path and is_over and is_locked(path) and time.monotonic() < deadline:
-        time.sleep(0.005)
+        time.sleep(0.001)
     with ExitStack() as stack:
         try:
             observation = Observation(stack.enter_context(open_spool(path))) if path else None

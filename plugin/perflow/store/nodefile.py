@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 from urllib.parse import quote
@@ -36,6 +37,7 @@ from perflow.version import VERSION
 ROWS_PER_GROUP = 1 << 17
 # Most tables of most files have no rows, and opening a file to find that out takes 3 ms.
 _EMPTY_KEY = "perflow.empty"
+_BUFFER_BYTES = 1 << 20
 
 _SCHEMA = pa.schema(
     [
@@ -46,6 +48,8 @@ _SCHEMA = pa.schema(
 _ENCODINGS = {
     "sample.list.element.time_us": "DELTA_BINARY_PACKED",
     "sample.list.element.frame": "BYTE_STREAM_SPLIT",
+    "sample.list.element.samples": "BYTE_STREAM_SPLIT",
+    "sample.list.element.weight_us": "BYTE_STREAM_SPLIT",
     "mpi_event.list.element.posted_ns": "DELTA_BINARY_PACKED",
     "mpi_event.list.element.sequence": "DELTA_BINARY_PACKED",
     "mpi_event.list.element.pending_ns": "BYTE_STREAM_SPLIT",
@@ -58,7 +62,12 @@ _ENCODINGS = {
 def _in_one_piece(column: "pa.ChunkedArray[Any]") -> "pa.Array[Any]":
     if column.null_count == len(column):
         return nulls(len(column), column.type)
-    return column.combine_chunks()
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+@cache
+def _empty_cell(name: str) -> "pa.Array[Any]":
+    return pa.array([[]], _SCHEMA.field(name).type)
 
 
 def _cell(table: pa.Table) -> "pa.Array[Any]":
@@ -71,8 +80,10 @@ class NodeWriter:
     """Holds the row group that it fills, and the one that another thread is encoding."""
 
     def __init__(self, file: BinaryIO) -> None:
+        # Unbuffered, the encoder would wait for Python's lock at each of a group's many columns.
+        self._sink = pa.BufferedOutputStream(pa.PythonFile(file, "w"), _BUFFER_BYTES)
         self._writer = pq.ParquetWriter(
-            file,
+            self._sink,
             _SCHEMA,
             compression="zstd",
             use_dictionary=False,
@@ -113,7 +124,7 @@ class NodeWriter:
                 cells.append(_cell(pa.concat_tables(tables)))
                 self._empty.discard(name)
             else:
-                cells.append(pa.array([[]], _SCHEMA.field(name).type))
+                cells.append(_empty_cell(name))
         self._await_encoding()
         group = pa.Table.from_arrays(cells, schema=_SCHEMA)
         self._encoding = self._encoder.submit(self._writer.write_table, group)
@@ -133,6 +144,7 @@ class NodeWriter:
     def close(self) -> None:
         self._encoder.shutdown()
         self._writer.close()
+        self._sink.detach()  # which flushes it, and leaves the file open
 
 
 def part_name(host: str, step_id: str | None) -> str:
