@@ -55,6 +55,8 @@ def tune_imports() -> None:
     # numpy's BLAS would start a thread for each CPU, and they spin. This leaves os.environ, which
     # the user's own programs get, as it is.
     os.putenv("OPENBLAS_NUM_THREADS", "1")
+    # Arrow's own allocator takes new huge pages, where malloc has some that numpy has freed.
+    os.putenv("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Modules are no garbage, so looking through them as they load and at exit is wasted.
-    gc.set_threshold(100_000)
+    gc.set_threshold(300_000)
     atexit.register(gc.freeze)

@@ -44,7 +44,9 @@ def test_the_manual_has_every_command_and_each_option_has_help():
 
 def test_numpy_starts_no_threads_and_the_user_s_program_is_not_told_so(user):
     del user.environment["OPENBLAS_NUM_THREADS"]
-    assert "OPENBLAS_NUM_THREADS" not in user.profile("env").stdout
+    given = user.profile("env").stdout
+    assert "OPENBLAS_NUM_THREADS" not in given
+    assert "ARROW_DEFAULT_MEMORY_POOL" not in given
     program = """import os, perflow.imports; perflow.imports.tune_imports(); import numpy
 print(len(os.listdir("/proc/self/task")))"""
     assert user.execute(sys.executable, "-c", program).stdout == "1\n"

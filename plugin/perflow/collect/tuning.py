@@ -1,7 +1,6 @@
 """Sets up the collector, or a rule of the workflow, before it loads its libraries."""
 
 import ctypes
-import os
 from contextlib import suppress
 
 from perflow.imports import tune_imports
@@ -11,7 +10,6 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 def reuse_freed_memory() -> None:
     """Clearing new pages is a fifth of the work, unless numpy and Arrow reuse each other's."""
-    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
     with suppress(AttributeError):  # not glibc
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)

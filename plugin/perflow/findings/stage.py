@@ -27,7 +27,7 @@ from perflow.store.catalog import Catalog
 from perflow.store.paths import Store, own_name
 from perflow.store.schema import from_rows
 from perflow.store.tablefile import TableWriter, run_ids_in_file
-from perflow.store.views import folder_definitions, new_connection
+from perflow.store.views import folder_definitions, macros, new_connection
 from perflow.tables.catalog import TABLES
 
 logger = logging.getLogger(__name__)
@@ -103,6 +103,7 @@ def find_in_batch(summary: Path, output: Path) -> None:
         new_connection() as connection,
         TableWriter(output / "findings.parquet", TABLES["findings"]) as writer,
     ):
+        connection.execute(macros())
         batch = BatchTables(connection, lambda views: folder_definitions(summary, views), run_ids)
         writer.add(_apply_all(batch).rows)
 

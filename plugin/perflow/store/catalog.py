@@ -148,8 +148,8 @@ class Catalog:
         """The query for some of a table's columns."""
         return _select(columns, self._usable(table))
 
-    def definitions(self, views: Collection[str] | None = None) -> str:
-        """SQL that any DuckDB can run. The files that it names stay for a day once replaced."""
+    def definitions(self, views: Collection[str] | None = None, *, lazily: bool = False) -> str:
+        """SQL that any DuckDB can run, unless `lazily`. Its files stay for a day once replaced."""
         selects = {
             table: self.select(table, columns)
             for table, columns in TABLES.items()
@@ -157,7 +157,7 @@ class Catalog:
         }
         if self._redact:
             selects = {table: redacted(TABLES[table], sql) for table, sql in selects.items()}
-        return macros() + create_views(selects, views)
+        return macros() + create_views(selects, views, lazily=lazily)
 
     def connect(self, views: Collection[str] | None = None) -> duckdb.DuckDBPyConnection:
         connection = new_connection()
@@ -191,4 +191,4 @@ class Catalog:
                 for each in self._files[table]
                 if each.file.segment in names and (each.folder, each.file.segment) in segments
             ]
-        connection.execute(self.definitions(views))
+        connection.execute(self.definitions(views, lazily=True))

@@ -61,10 +61,11 @@ def from_rows(columns: Columns, rows: Iterable[Row]) -> pa.Table:
     rows = list(rows)
     _check_names(columns, {name for row in rows for name in row})
     arrays = {name: [row.get(name) for row in rows] for name in columns}
-    for name, column in columns.items():
-        if column.sql_type.startswith("VARCHAR"):
-            arrays[name] = storable(arrays[name])
-    return pa.Table.from_pydict(arrays, arrow_schema(columns))
+    try:
+        return pa.Table.from_pydict(arrays, arrow_schema(columns))
+    except UnicodeError:  # which is rare, and looking for it takes longer than making the table
+        escaped = {name: storable(values) for name, values in arrays.items()}
+        return pa.Table.from_pydict(escaped, arrow_schema(columns))
 
 
 _NULLS: dict[pa.DataType, pa.Array[Any]] = {}

@@ -20,21 +20,25 @@ _REFLECTION = re.compile(
     r"\b(show|describe|export|copy|pragma\w*|query|query_table|information_schema|pg_\w+"
     r"|duckdb_\w+|sqlite_\w+)\b"
 )
+_CAN_DEFER_BINDING = int(duckdb.__version__.partition(".")[0]) >= 2
 
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def _file_list(paths: Iterable[str]) -> str:
+    """DuckDB expands wildcards even in a list of files."""
+    return "[" + ", ".join(literal(re.sub(r"[*?[]", r"[\g<0>]", path)) for path in paths) + "]"
+
+
 def scan(columns: Columns, paths: Iterable[str]) -> str:
     """Reads files by the declared columns, whichever older or later PerFlow wrote each."""
-    # DuckDB expands wildcards even in a list of files.
-    files = ", ".join(literal(re.sub(r"[*?[]", r"[\g<0>]", path)) for path in paths)
     schema = ", ".join(
         f"'{name}': {{name: '{name}', type: '{column.sql_type}', default_value: NULL}}"
         for name, column in columns.items()
     )
-    return f"read_parquet([{files}], hive_partitioning = false, schema = MAP {{{schema}}})"
+    return f"read_parquet({_file_list(paths)}, hive_partitioning = false, schema = MAP {{{schema}}})"
 
 
 def no_rows(columns: Columns) -> str:
@@ -71,11 +75,18 @@ def views_in(query: str) -> set[str]:
     return found
 
 
-def create_views(selects: Mapping[str, str], views: Collection[str] | None) -> str:
-    """Given the query of each stored table among `views`, which are all by default."""
+def create_views(
+    selects: Mapping[str, str], views: Collection[str] | None, *, lazily: bool = False
+) -> str:
+    """Given the query of each stored table among `views`, which are all by default.
+
+    With `lazily`, the SQL is for this process's DuckDB, and a view costs little until it is read.
+    """
     derived = {name: sql for name, sql in _derived().items() if views is None or name in views}
+    options = " WITH (defer_binding)" if lazily and _CAN_DEFER_BINDING else ""
     return "".join(
-        f"CREATE OR REPLACE VIEW {name} AS {sql};\n" for name, sql in {**selects, **derived}.items()
+        f"CREATE OR REPLACE VIEW {name}{options} AS {sql};\n"
+        for name, sql in {**selects, **derived}.items()
     )
 
 
@@ -101,9 +112,13 @@ def new_connection() -> duckdb.DuckDBPyConnection:
 
 
 def folder_definitions(folder: Path, views: Collection[str]) -> str:
-    """Defines some views over a folder that has at most one TABLE.parquet for each table."""
+    """Defines some views over a folder in which this PerFlow has just written some TABLE.parquet.
+
+    Those have the declared columns, and a query is planned in half the time without `scan`.
+    """
     selects = {}
     for table in TABLES.keys() & set(views):
-        columns, path = TABLES[table], folder / f"{table}.parquet"
-        selects[table] = f"FROM {scan(columns, [str(path)])}" if path.exists() else no_rows(columns)
-    return macros() + create_views(selects, views)
+        path = folder / f"{table}.parquet"
+        rows = f"FROM read_parquet({_file_list([str(path)])}, hive_partitioning = false)"
+        selects[table] = rows if path.exists() else no_rows(TABLES[table])
+    return create_views(selects, views, lazily=True)
