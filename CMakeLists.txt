@@ -31,6 +31,10 @@ add_library(perflow_mpi_sampler SHARED ${sampler_sources} $<TARGET_OBJECTS:gramm
 target_link_options(perflow_mpi_sampler PRIVATE LINKER:-z,nodelete
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/versions.map)
 
+# Adding to two counters in one vector register takes longer than adding to each.
+set_source_files_properties(runtime/sources/mpi/wrappers.c PROPERTIES
+  COMPILE_OPTIONS -fno-tree-slp-vectorize)
+
 file(GLOB observer_sources CONFIGURE_DEPENDS observer/*.c observer/gpus/*.c runtime/interpreters/*.c
   runtime/spool/*.c runtime/unwind/*.c)
 add_executable(perflow-observer ${observer_sources} runtime/sampling/plan.c runtime/base/clock.c

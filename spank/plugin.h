@@ -115,7 +115,7 @@ bool policy_is_stopped(const struct pf_config *config);
 int spool_open_root(const struct pf_config *config, char error[PF_MESSAGE_MAX]);
 int spool_take_place(const struct pf_config *config); /* -1 if there is none */
 void spool_tally(const struct pf_config *config, enum outcome outcome);
-bool step_task_forked(spank_t spank); /* true for the node's last task */
+bool step_task_forked(spank_t spank);    /* true for the node's last task */
 uint32_t step_task_ended(spank_t spank); /* how many have ended on the node, or 0 if unknown */
 void collector_start_early(spank_t spank);
 void collector_run(spank_t spank);

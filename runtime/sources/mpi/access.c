@@ -40,7 +40,7 @@ int pf_handle_file(struct pf_call *call) {
 
     int result = pf_call_forward(call);
     if (result) {
-        pf_event_drop(transfer);
+        pf_event_drop(call, transfer);
         pf_call_count(call);
         return result;
     }

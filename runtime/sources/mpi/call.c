@@ -1,4 +1,4 @@
-/* What an MPI call seldom needs. */
+/* The way of an MPI call that is not frequent or not usual, and what any call seldom needs. */
 #include "sources/mpi/dispatch.h"
 
 #include "spool/spool.h"
@@ -71,16 +71,27 @@ int pf_mpi_handle_rare(struct pf_call *call, uintptr_t caller) {
     return result;
 }
 
-int pf_mpi_pass_on(const struct pf_mpi_entry *entry, void *function, const pf_word *arguments) {
+static void *function_of(unsigned number, uintptr_t caller) {
+    void *function = __atomic_load_n(&pf_mpi_linked[number], __ATOMIC_RELAXED);
+    return function ? function : pf_route_find(&pf_mpi_family, number, caller);
+}
+
+static bool is_known(uintptr_t caller) {
+    return pf_mpi_recording.calls && PF_LOAD(pf_mpi.is_ready) &&
+           (pf_mpi.is_linked || function_of(PF_COMM_RANK, caller) == (void *)pf_mpi.ask.comm_rank);
+}
+
+/* What MPI, a callback or another tool calls from inside a call is a part of that call. */
+static int pass_on(const struct pf_mpi_entry *entry, void *function, const pf_word *arguments) {
     const uintptr_t caller = pf_code_address(((const uintptr_t *)arguments[0])[1]);
-    if (entry->handler == PF_HANDLE_FREE_GROUP && pf_mpi_is_known(caller))
+    if (entry->handler == PF_HANDLE_FREE_GROUP && is_known(caller))
         pf_group_forget(entry->group_kind, arguments[entry->group]);
     if (entry->handler == PF_HANDLE_FREE_TYPE)
         PF_ADD(pf_types_freed, 1);
     return pf_mpi_forward(function, entry->width, arguments);
 }
 
-bool pf_mpi_prepare(struct pf_timed_thread *timed, unsigned plain) {
+static bool prepare(struct pf_timed_thread *timed, unsigned plain) {
     if (!timed->mpi) {
         timed->mpi = pf_allocate(sizeof *timed->mpi);
         if (!timed->mpi)
@@ -93,6 +104,20 @@ bool pf_mpi_prepare(struct pf_timed_thread *timed, unsigned plain) {
     return pf_mpi_names[plain] != 0;
 }
 
-int pf_mpi_dispatch_any(unsigned number, pf_word *arguments) {
-    return pf_mpi_dispatch(number, arguments);
+int pf_mpi_dispatch(unsigned number, pf_word *arguments) {
+    const uintptr_t *frame = (const uintptr_t *)arguments[0];
+    const uintptr_t caller = pf_code_address(frame[1]);
+    const struct pf_mpi_entry *entry = &pf_mpi_entries[number / 2];
+    const unsigned plain = number / 2 - entry->is_wide;
+    void *function = function_of(number, caller);
+    if (!function)
+        return PF_NO_LIBRARY;
+    struct pf_timed_thread *timed = pf_mpi_recording.calls ? pf_timed_thread() : NULL;
+    if (!timed || entry->handler == PF_HANDLE_FREE_TYPE ||
+        pf_guard_holds(&timed->mpi_guard, frame) ||
+        ((!timed->mpi || !pf_mpi_names[plain]) && !prepare(timed, plain)))
+        return pass_on(entry, function, arguments);
+    return pf_mpi_record((struct pf_call){entry, arguments, function, timed, timed->mpi,
+                                          pf_mpi_names[plain], .is_examined = is_known(caller),
+                                          .has_events = pf_mpi_recording.waits});
 }

@@ -29,6 +29,7 @@ struct pf_call {
     struct pf_mpi_thread *thread;
     uint32_t name;
     bool is_examined; /* its arguments can be read */
+    bool has_events;  /* with `waits` */
     bool is_untimed;
     bool is_fruitless;
     uint64_t gap, ticks;

@@ -82,7 +82,7 @@ int pf_handle_collective(struct pf_call *call) {
     else
         pf_transfer_posted(call, transfer, true);
     if (result) {
-        pf_event_drop(transfer);
+        pf_event_drop(call, transfer);
         return result;
     }
     if (entry->created)

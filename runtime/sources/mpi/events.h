@@ -14,7 +14,7 @@ struct pf_mpi_event *pf_event_add(enum pf_post_kind kind, struct pf_mpi_event po
 /* NULL without `waits`, outside a window, and for an operation that has no peer. */
 PF_INLINE struct pf_mpi_event *pf_event_post(const struct pf_call *call, enum pf_post_kind kind,
                                              const struct pf_transfer *transfer) {
-    if (!PF_UNLIKELY(pf_mpi_recording.waits))
+    if (!call->has_events)
         return NULL;
     const uint32_t sequence = kind == PF_POST_SEND ? pf_event_count_message(transfer, true, 1) : 0;
     return pf_event_add(kind, (struct pf_mpi_event){
@@ -30,7 +30,7 @@ PF_INLINE struct pf_mpi_event *pf_event_post(const struct pf_call *call, enum pf
 
 /* The call, which has been forwarded, has completed it. */
 PF_INLINE void pf_event_end(const struct pf_call *call, struct pf_mpi_event *event) {
-    if (!event)
+    if (!call->has_events || !event)
         return;
     event->began_ns = call->waited_from_ns;
     event->call = call->name;
@@ -39,8 +39,9 @@ PF_INLINE void pf_event_end(const struct pf_call *call, struct pf_mpi_event *eve
 }
 
 /* A receive or a probe has found its message, whose peer and tag `transfer` now has. */
-PF_INLINE void pf_event_found(const struct pf_transfer *transfer, bool takes_message) {
-    if (!PF_UNLIKELY(pf_mpi_recording.waits))
+PF_INLINE void pf_event_found(const struct pf_call *call, const struct pf_transfer *transfer,
+                              bool takes_message) {
+    if (!call->has_events)
         return;
     const uint32_t sequence = pf_event_count_message(transfer, false, takes_message ? 1 : 0);
     if (transfer->event)
@@ -54,7 +55,9 @@ PF_INLINE void pf_event_abandon(struct pf_mpi_event *event) {
 }
 
 /* The operation failed, or was cancelled. */
-PF_INLINE void pf_event_drop(const struct pf_transfer *transfer) {
+PF_INLINE void pf_event_drop(const struct pf_call *call, const struct pf_transfer *transfer) {
+    if (!call->has_events)
+        return;
     if (transfer->operation == PF_OPERATION_SEND)
         pf_event_count_message(transfer, true, -1);
     if (transfer->event)

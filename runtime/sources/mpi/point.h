@@ -89,9 +89,9 @@ PF_INLINE int pf_handle_point(struct pf_call *call) {
     int result = pf_call_forward(call);
     if (PF_UNLIKELY(result) && !(status && pf_mpi_has_received(result))) {
         if (sends && !entry->is_persistent)
-            pf_event_drop(send);
+            pf_event_drop(call, send);
         if (receives)
-            pf_event_drop(last);
+            pf_event_drop(call, last);
         pf_call_count(call);
         pf_point_let_go(last);
         return result;
@@ -147,7 +147,7 @@ PF_INLINE int pf_handle_probe(struct pf_call *call) {
                                  seen->peer >= 0 ? seen->tag : PF_MPI_NONE),
                     call->ticks);
     seen->event = pf_event_post(call, entry->message ? PF_POST_RECEIVE : PF_POST_PROBE, seen);
-    pf_event_found(seen, entry->message);
+    pf_event_found(call, seen, entry->message);
     pf_event_end(call, seen->event);
     if (entry->message && seen->peer != PF_MPI_NOBODY) {
         found.key = pf_message_key(pf_handle_at(PF_WORD(call, message), 0));

@@ -65,6 +65,23 @@ PF_INLINE struct pf_request **pf_request_bucket(pf_word key) {
     return &buckets[pf_mix(key) >> (64 - PF_REQUEST_BITS - pf_requests.grown)];
 }
 
+/*
+ * Field by field, and the compiler warns of one that is missed. Assigning the struct would load 16
+ * bytes at a time, and each load would stall on the narrower stores that have just filled them.
+ */
+PF_INLINE void pf_request_copy(struct pf_request *to, const struct pf_request *from) {
+    const struct pf_transfer *t = &from->transfer;
+    *to =
+        (struct pf_request){NULL,
+                            from->key,
+                            0,
+                            from->is_persistent,
+                            from->is_active,
+                            {t->call, t->operation, t->peer, t->tag, t->bytes, t->channel, t->group,
+                             t->moves, t->has_own_bytes, t->ticks, t->tally, t->row, t->event},
+                            from->send_event};
+}
+
 /* Stores a copy. On failure, releases the group that it holds. */
 PF_INLINE void pf_request_add(const struct pf_request *request) {
     pf_mpi_lock(&pf_requests.locked);
@@ -73,7 +90,7 @@ PF_INLINE void pf_request_add(const struct pf_request *request) {
     struct pf_request *stored = pf_pool_take(&pf_requests.pool, sizeof *stored);
     if (stored) {
         struct pf_request **bucket = pf_request_bucket(request->key);
-        *stored = *request;
+        pf_request_copy(stored, request);
         stored->next = *bucket;
         stored->stamp = pf_request_stamp + 1;
         PF_STORE(pf_request_stamp, stored->stamp);

@@ -69,7 +69,7 @@ PF_INLINE void pf_transfer_receive(struct pf_call *call, struct pf_transfer *tra
         pf_row_add_call(row, transfer->ticks);
     }
     pf_tally_transfer(&call->thread->tally, row, bytes, 1);
-    pf_event_found(transfer, true);
+    pf_event_found(call, transfer, true);
     if (transfer->event) {
         transfer->event->peer = transfer->peer;
         transfer->event->tag = transfer->tag;
@@ -86,7 +86,7 @@ PF_INLINE void pf_transfer_ended(struct pf_call *call, struct pf_transfer *trans
     if (!status || (is_message && !transfer->has_own_bytes && pf_status_is_cancelled(status))) {
         if (operation == PF_OPERATION_SEND && transfer->peer != PF_MPI_NOBODY)
             pf_tally_transfer(tally, pf_transfer_row(call, transfer), transfer->bytes, -1);
-        pf_event_drop(transfer);
+        pf_event_drop(call, transfer);
         return;
     }
     if (operation == PF_OPERATION_RECEIVE)

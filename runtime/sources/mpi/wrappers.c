@@ -26,11 +26,13 @@ const struct pf_mpi_entry pf_mpi_entries[PF_MPI_CALLS] = {
      (call) == PF_MPI_Waitall || (call) == PF_MPI_Test || (call) == PF_MPI_Testany ||              \
      (call) == PF_MPI_Testall || (call) == PF_MPI_Iprobe)
 
+#define WORDS(size) ((pf_word[]){(pf_word)__builtin_frame_address(0), ARGUMENTS_##size})
+
 #define WRAPPER(name, number, size)                                                                \
     PF_EXPORT int name(PARAMETERS_##size) {                                                        \
-        pf_word arguments[] = {(pf_word)__builtin_frame_address(0), ARGUMENTS_##size};             \
-        return IS_FREQUENT((number) / 2) ? pf_mpi_dispatch(number, arguments)                      \
-                                         : pf_mpi_dispatch_any(number, arguments);                 \
+        return IS_FREQUENT((number) / 2) && PF_LIKELY(pf_mpi_is_usual(number))                     \
+                   ? pf_mpi_dispatch_usual(number, WORDS(size))                                    \
+                   : pf_mpi_dispatch(number, WORDS(size));                                         \
     }
 
 #define CALL(call, size, ...)                                                                      \
