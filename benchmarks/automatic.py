@@ -8,12 +8,11 @@ from dataclasses import dataclass
 
 import perflow
 from bench import Bench, said
-from cluster import Cluster, cluster
+from cluster import AUTOMATIC, SPINNING, Cluster, cluster
 from figures import Figure
 from workloads import Workload, build_small_ones, write_hpcc_input
 
 _IDLE_S = 2
-_AUTO = "mode = auto\nmin_seconds = 0"
 _LENGTH_S = 60  # the briefest step that a site keeps, by default
 _LATEST = """SELECT observer_cpu_s, observer_memory_bytes, samples, elapsed_s
     FROM runs JOIN hosts USING (run_id) ORDER BY started_at DESC LIMIT 1"""
@@ -87,14 +86,15 @@ def _sample_us(bench: Bench, site: Cluster) -> list[float]:
 
 def figures(bench: Bench) -> Iterator[Figure]:
     """The cost is all the CPU time that the job loses, over the time of the CPUs that it holds."""
-    spinning = {"OMPI_MCA_btl": "self,vader", "OMPI_MCA_mpi_yield_when_idle": "0"}
     with cluster(bench) as site:
         yield Figure(
             "a sample, in the thread that it interrupts", each_us := _sample_us(bench, site), "µs"
         )
         for work in _long_workloads(bench):
             options = "-n", work.ranks, "-c", work.threads
-            site.srun(_AUTO, *options, *work.command, **spinning, OMP_NUM_THREADS=str(work.threads))
+            site.srun(
+                AUTOMATIC, *options, *work.command, **SPINNING, OMP_NUM_THREADS=str(work.threads)
+            )
             run = _observed(site)
             lost_s = run.cpu_s + run.samples * statistics.median(each_us) / 1e6
             cpus = work.ranks * work.threads
@@ -119,7 +119,9 @@ def observer(bench: Bench) -> Iterator[Figure]:
     with cluster(bench) as site:
         for name, (options, at_most) in ways.items():
             for threads in (1, 16, 512):
-                site.srun(_AUTO, *options, small, "threads", threads, 20 * min(1, cpus / threads))
+                site.srun(
+                    AUTOMATIC, *options, small, "threads", threads, 20 * min(1, cpus / threads)
+                )
                 run = _observed(site)
                 what = f"{name}, {threads} threads"
                 yield Figure(

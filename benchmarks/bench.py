@@ -18,6 +18,11 @@ from perflow.resources import runtime_library
 
 PERFLOW = str(Path(sys.executable).with_name("perflow"))
 MPIRUN = "mpirun.openmpi", "--oversubscribe", "--bind-to", "none", "-n"
+SAYS_ITS_TIMES = (
+    *("bash", "-c"),
+    'echo began $EPOCHREALTIME; "$@" >/dev/null; echo ended $EPOCHREALTIME',
+    "-",
+)
 _MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 
 

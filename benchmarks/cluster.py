@@ -9,6 +9,10 @@ from bench import Bench, Cost
 from perflow.slurm.sandbox import sandbox
 from perflow.store.paths import Store
 
+AUTOMATIC = "mode = auto\nmin_seconds = 0"
+# Open MPI's ranks wait as on a real cluster, where each has a CPU of its own.
+SPINNING = {"OMPI_MCA_btl": "self,vader", "OMPI_MCA_mpi_yield_when_idle": "0"}
+
 
 class Cluster:
     def __init__(self, bench: Bench, store: Path, environment: dict[str, str]) -> None:

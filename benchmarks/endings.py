@@ -13,7 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 
 import perflow
-from bench import MPIRUN, Bench, perf_record, said
+from bench import MPIRUN, SAYS_ITS_TIMES, Bench, perf_record, said
 from cluster import Cluster, cluster
 from figures import Figure, ratios
 from perflow.store.nodefile import NodeFile, NodeWriter
@@ -22,8 +22,9 @@ _RANKS, _MOST_HZ, _RETURN_S = 8, 10_000, 0.35
 _CPUS = min(_RANKS, os.cpu_count() or 1)
 # What a spool of the default size keeps of one thread at 1 kHz, if no event is counted.
 _SAMPLES_IN_AN_HOUR = 560_000
+_COLLECTING = "numpy, pyarrow.parquet"
+_REPORTING = f"{_COLLECTING}, pyarrow.compute, capstone, symbolic, duckdb, click, rich.table"
 _APART = "-partition", f"{_RANKS}x1", "-plog", "none", "-pscreen", "none"
-_SAYS_ITS_END = "bash", "-c", '"$@" >/dev/null; echo ended $EPOCHREALTIME', "-"
 
 
 def lammps_for(bench: Bench, seconds: int, cells: int = 10) -> list[str]:
@@ -34,17 +35,17 @@ def _since_the_end_s(output: str) -> float:
     return time.time() - max(said("ended", output))
 
 
-def _loading_s(bench: Bench) -> float:
+def _loading_s(bench: Bench, libraries: str) -> float:
     time.sleep(2)  # a virtual machine's host takes idle pages back, as it does during a job
     tuned = "import os, perflow.collect.tuning as t; t.tune_for_collecting()"
-    program = f"{tuned}; import numpy, pyarrow.parquet; os._exit(0)"
+    program = f"{tuned}; import {libraries}; os._exit(0)"
     return bench.cost(sys.executable, "-I", "-c", program).wall_s
 
 
 def _wait_s(bench: Bench, site: Cluster, seconds: int, hz: int | None, settings: str = "") -> float:
     """Each rank has a melt of its own, since ranks that yield to each other are sampled less."""
     flags = [f"--perflow=freq={hz}"] if hz else []
-    command = *flags, "-n", _RANKS, *_SAYS_ITS_END, *lammps_for(bench, seconds), *_APART
+    command = *flags, "-n", _RANKS, *SAYS_ITS_TIMES, *lammps_for(bench, seconds), *_APART
     return _since_the_end_s(site.srun(settings, *command).output)
 
 
@@ -67,8 +68,6 @@ def srun_s_return(bench: Bench) -> Iterator[Figure]:
     yield Figure(f"  after a minute of {_RANKS} ranks at {hz:,} Hz", waits, "s", _RETURN_S)
     yield Figure("  the first time, when it copies every binary", waits[:1], "s")
     yield Figure("  the samples of each run", samples, "")
-    loading = [_loading_s(bench) for _ in range(bench.rounds)]
-    yield Figure("  a Python that only loads numpy and Parquet", loading, "s")
 
 
 def _encoding_s(node_file: Path) -> float:
@@ -116,8 +115,15 @@ def _waits(what: str, rounds: Sequence[_FirstReport], perf_s: list[float]) -> It
     yield Figure("  over perf's", ratios(whole, perf_s), "", 1)
 
 
+def _copying_s(bench: Bench, store: Path) -> float:
+    """Until the copies are on the disk, as the store's are."""
+    (binaries,) = store.glob("*/binaries")
+    script = 'cp "$1"/* "$2" && sync "$2"/*'
+    return bench.cost("sh", "-c", script, "-", binaries, bench.empty("copies")).wall_s
+
+
 def first_report(bench: Bench) -> Iterator[Figure]:
-    command = *MPIRUN, 2, *_SAYS_ITS_END, *lammps_for(bench, 60)
+    command = *MPIRUN, 2, *SAYS_ITS_TIMES, *lammps_for(bench, 60)
     new, known, processed_s, perf_s = [], [], [], []
     for _ in range(min(bench.rounds, 3)):
         new.append(_first_report(bench, store := bench.empty("reported"), command))
@@ -130,6 +136,12 @@ def first_report(bench: Bench) -> Iterator[Figure]:
     yield from _waits("PerFlow, in an empty store", new, perf_s)
     yield from _waits("PerFlow, with the binaries and line tables in the store", known, perf_s)
     yield Figure("the report of a run that is processed already", processed_s, "s")
+    loading_s = [
+        _loading_s(bench, _COLLECTING) + _loading_s(bench, _REPORTING) for _ in range(bench.rounds)
+    ]
+    yield Figure("two Pythons that only load the two commands' libraries", loading_s, "s")
+    copying_s = [_copying_s(bench, store) for _ in range(bench.rounds)]
+    yield Figure("only copying the binaries, with cp", copying_s, "s")
     files = [p for p in store.rglob("*") if p.is_file() and p.parent.name != "binaries"]
     stored = sum(path.stat().st_size for path in files if path.suffix != ".symcache")
     data = (bench.folder / "perf.data").stat().st_size

@@ -12,6 +12,7 @@ from pathlib import Path
 import automatic
 import endings
 import heap
+import hpcc
 import interpreters
 import mpi
 import probes
@@ -37,12 +38,13 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "ping-pong": mpi.ping_pong,
     "calibration": turns.calibration,
     "turns": turns.figures,
-    "hpcc": turns.hpcc,
+    "hpcc": hpcc.figures,
     "workloads": workloads.beside_peers,
     "python-frames": interpreters.frames,
     "python-peers": interpreters.slowdown,
     "python-shares": interpreters.shares,
     "auto": automatic.figures,
+    "auto-turns": turns.automatic,
     "observer": automatic.observer,
     "auto-steps": automatic.steps,
     "srun": endings.srun_s_return,

@@ -1,11 +1,14 @@
 /*
- * turns WORK SECONDS: the same brief piece of work again and again in one run under PerFlow, in
- * each of several ways by turns. Neighbouring turns meet the same state of the machine, so the
- * ratio of their times resolves what whole runs cannot. It prints a line of seconds for each round.
+ * turns WORK SECONDS [observer]: the same brief piece of work again and again in one run under
+ * PerFlow, in each of several ways by turns. Neighbouring turns meet the same state of the machine,
+ * so the ratio of their times resolves what whole runs cannot. It prints a line of seconds for each
+ * round.
  *
  * WORK is lammps, which reads in.melt, ping-pong or recursion. It needs LD_BIND_NOW=1.
+ * With `observer` it is in an automatic run, and the turns are with its samples and without.
  */
 #include "kernel_action.h"
+#include "observer_events.h"
 #include "timing.h"
 #include "works.h"
 
@@ -16,7 +19,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum way { PLAIN, PLAIN_AGAIN, EMPTY_HANDLER, PLANTED, PERFLOW, WAYS };
+/* An automatic run has no handler, and so only the ways before EMPTY_HANDLER. */
+enum way { PLAIN, PLAIN_AGAIN, PERFLOW, EMPTY_HANDLER, PLANTED, WAYS };
 enum { MOST_SLOTS = 4096, PLANTED_US = 10 /* which is 1 % at 1 kHz */ };
 
 /* Where the loader has bound a call to one of the runtime's MPI wrappers. */
@@ -48,6 +52,7 @@ static void find_slots(void *mpi) {
     }
 }
 
+static int rank;
 static volatile long signals;
 static volatile double planted_s;
 
@@ -65,17 +70,31 @@ static void spin(int number, siginfo_t *info, void *context) {
     planted_s += PLANTED_US / 1e6;
 }
 
-static double turn(enum way way, void (*work)(void), handler_function *own) {
+static handler_function *own_handler;
+
+static void switch_runtime(enum way way) {
     for (int i = 0; i < slot_count; i++)
         *slots[i].place = way == PERFLOW ? slots[i].wrapper : slots[i].direct;
-    swap_handler(way == PERFLOW ? own : way == PLANTED ? spin : count_signal);
-    allow_signal(way >= EMPTY_HANDLER);
+    swap_handler(way == PERFLOW ? own_handler : way == PLANTED ? spin : count_signal);
+    allow_signal(way >= PERFLOW);
+}
+
+static int observer; /* its pid, in rank 0 */
+static int observer_events;
+
+static void switch_observer(enum way way) {
+    if (observer)
+        observer_events = allow_observer_events(observer, way == PERFLOW);
+}
+
+static double turn(enum way way, void (*work)(void), void (*switch_to)(enum way)) {
+    switch_to(way);
     work(); /* the change of way leaves the caches cold, and the runtime with chores that are due */
     MPI_Barrier(MPI_COMM_WORLD);
     const double start = now_s();
     work();
     const double spent = now_s() - start;
-    allow_signal(false);
+    switch_to(PLAIN);
     return spent;
 }
 
@@ -104,8 +123,8 @@ static void some_recursion(void) {
 }
 
 /* All ranks shuffle alike, so that no way always follows the same other. */
-static void shuffle(enum way *order, uint64_t *seed) {
-    for (unsigned i = WAYS - 1; i > 0; i--) {
+static void shuffle(enum way *order, unsigned ways, uint64_t *seed) {
+    for (unsigned i = ways - 1; i > 0; i--) {
         *seed = *seed * 6364136223846793005 + 1442695040888963407;
         const unsigned other = (unsigned)(*seed >> 33) % (i + 1);
         const enum way moved = order[i];
@@ -114,34 +133,49 @@ static void shuffle(enum way *order, uint64_t *seed) {
     }
 }
 
-static void take_turns(void (*work)(void), double seconds) {
-    int rank = 0;
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    handler_function *own = swap_handler(count_signal);
-    enum way order[WAYS] = {PLAIN, PLAIN_AGAIN, EMPTY_HANDLER, PLANTED, PERFLOW};
+static void take_turns(void (*work)(void), double seconds, unsigned ways,
+                       void (*switch_to)(enum way)) {
+    enum way order[WAYS] = {PLAIN, PLAIN_AGAIN, PERFLOW, EMPTY_HANDLER, PLANTED};
     uint64_t seed = (uint64_t)time(NULL);
     MPI_Bcast(&seed, 1, MPI_UINT64_T, 0, MPI_COMM_WORLD);
     const double until_s = now_s() + seconds;
-    for (int goes_on = own != NULL; goes_on; MPI_Bcast(&goes_on, 1, MPI_INT, 0, MPI_COMM_WORLD)) {
-        double spent[WAYS];
-        shuffle(order, &seed);
-        for (unsigned i = 0; i < WAYS; i++)
-            spent[order[i]] = turn(order[i], work, own);
+    for (int goes_on = true; goes_on; MPI_Bcast(&goes_on, 1, MPI_INT, 0, MPI_COMM_WORLD)) {
+        double spent[WAYS] = {0};
+        shuffle(order, ways, &seed);
+        for (unsigned i = 0; i < ways; i++)
+            spent[order[i]] = turn(order[i], work, switch_to);
         if (rank == 0)
-            printf("plain %.9f again %.9f empty %.9f planted %.9f runtime %.9f\n", spent[PLAIN],
+            printf("plain %.9f again %.9f empty %.9f planted %.9f perflow %.9f\n", spent[PLAIN],
                    spent[PLAIN_AGAIN], spent[EMPTY_HANDLER], spent[PLANTED], spent[PERFLOW]);
         goes_on = now_s() < until_s;
     }
-    swap_handler(own);
+}
+
+static void turn_runtime(void (*work)(void), double seconds) {
+    Dl_info mpi;
+    if (dladdr(dlsym(RTLD_DEFAULT, "PMPI_Get_version"), &mpi))
+        find_slots(dlopen(mpi.dli_fname, RTLD_NOW | RTLD_NOLOAD));
+    own_handler = swap_handler(count_signal);
+    if (own_handler)
+        take_turns(work, seconds, WAYS, switch_runtime);
+    swap_handler(own_handler);
     if (rank == 0)
-        printf("signals %ld spun %f slots %d\n", signals, planted_s, slot_count);
+        printf("signals %ld spun %f switched %d\n", signals, planted_s, slot_count);
+}
+
+static void turn_observer(void (*work)(void), double seconds) {
+    observer = rank == 0 ? find_observer() : 0;
+    take_turns(work, seconds, EMPTY_HANDLER, switch_observer);
+    if (rank == 0)
+        printf("switched %d\n", observer_events);
 }
 
 int main(int argc, char **argv) {
-    if (argc != 3)
+    if (argc != 3 && argc != 4)
         return 2;
     void (*work)(void) = strcmp(argv[1], "ping-pong") == 0 ? some_ping_pongs : some_recursion;
     MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     if (strcmp(argv[1], "lammps") == 0) {
         void *library = dlopen("liblammps.so.0", RTLD_NOW);
         if (!library)
@@ -149,10 +183,6 @@ int main(int argc, char **argv) {
         open_lammps(library);
         work = melt;
     }
-    Dl_info mpi;
-    if (!dladdr(dlsym(RTLD_DEFAULT, "PMPI_Get_version"), &mpi))
-        return 1;
-    find_slots(dlopen(mpi.dli_fname, RTLD_NOW | RTLD_NOLOAD));
-    take_turns(work, strtod(argv[2], NULL));
+    (argc == 4 ? turn_observer : turn_runtime)(work, strtod(argv[2], NULL));
     return MPI_Finalize();
 }

@@ -74,10 +74,10 @@ PF_INLINE int pf_call_forward(struct pf_call *call) {
     struct pf_timed_thread *timed = call->timed;
     struct pf_polls *polls = &call->thread->polls;
     int result = pf_mpi_forward(call->function, entry->width, call->arguments);
-    call->is_fruitless =
-        entry->flag && !result && call->is_examined && !*(const int *)PF_WORD(call, flag);
+    call->is_fruitless = entry->flag && PF_LIKELY(!result) && call->is_examined &&
+                         PF_LIKELY(!*(const int *)PF_WORD(call, flag));
     if (call->is_untimed) {
-        if (PF_LIKELY(call->is_fruitless && pf_coarse_stamp() == polls->coarse_stamp)) {
+        if (call->is_fruitless && PF_LIKELY(pf_coarse_stamp() == polls->coarse_stamp)) {
             polls->untimed++;
             polls->row->calls++;
             timed->record->state = PF_STATE_OUTSIDE;

@@ -52,14 +52,14 @@ PF_INLINE int pf_handle_complete(struct pf_call *call) {
     } few;
     pf_word *before = few.handles;
     void *statuses = few.statuses;
-    if (count > PF_ON_STACK) {
+    if (PF_UNLIKELY(count > PF_ON_STACK)) {
         before = pf_mpi_scratch(call->thread,
                                 (size_t)count * (sizeof *before + sizeof(struct pf_status)));
         statuses = before ? before + count : NULL;
     }
     const bool follows = count > 0 && before && PF_WORD(call, request);
-    if (follows) {
-        if (count == 1)
+    if (PF_LIKELY(follows)) {
+        if (PF_LIKELY(count == 1))
             before[0] = pf_handle_at(PF_WORD(call, request), 0);
         else
             memcpy(before, (const void *)PF_WORD(call, request),

@@ -66,7 +66,8 @@ PF_INLINE int pf_mpi_record(struct pf_call call) {
     pf_guard_set(&call.timed->mpi_guard, frame);
     const bool is_repeated = call.entry->flag && call.is_examined &&
                              pf_polls_skip_clock(&call.thread->polls, call.entry);
-    const int result = is_repeated ? pf_mpi_repeat(call, caller) : pf_mpi_time(call, caller);
+    const int result =
+        PF_LIKELY(is_repeated) ? pf_mpi_repeat(call, caller) : pf_mpi_time(call, caller);
     call.timed->mpi_guard.frame = NULL;
     return result;
 }
@@ -80,9 +81,10 @@ int pf_mpi_dispatch(unsigned number, pf_word *arguments);
 /* Whether pf_mpi_dispatch would have nothing to look up or prepare, and no event to record. */
 PF_INLINE bool pf_mpi_is_usual(unsigned number) {
     const struct pf_timed_thread *timed = pf_own_timed_thread;
-    return timed && timed->mpi && !timed->mpi_guard.frame && pf_mpi_names[number / 2] &&
-           __atomic_load_n(&pf_mpi_linked[number], __ATOMIC_RELAXED) && pf_mpi_recording.calls &&
-           !pf_mpi_recording.waits && PF_LOAD(pf_mpi.is_ready) && pf_mpi.is_linked;
+    return PF_LIKELY(timed) && PF_LIKELY(timed->mpi) && PF_LIKELY(!timed->mpi_guard.frame) &&
+           PF_LIKELY(pf_mpi_names[number / 2]) && PF_LIKELY(PF_LOAD(pf_mpi_linked[number])) &&
+           PF_LIKELY(pf_mpi_recording.calls) && PF_LIKELY(!pf_mpi_recording.waits) &&
+           PF_LIKELY(PF_LOAD(pf_mpi.is_ready)) && PF_LIKELY(pf_mpi.is_linked);
 }
 
 PF_INLINE int pf_mpi_dispatch_usual(unsigned number, pf_word *arguments) {

@@ -21,8 +21,8 @@ struct pf_polls {
 };
 
 PF_INLINE bool pf_polls_skip_clock(const struct pf_polls *polls, const void *entry) {
-    return polls->untimed < polls->allowed && polls->entry == entry &&
-           pf_coarse_stamp() == polls->coarse_stamp;
+    return PF_LIKELY(polls->untimed < polls->allowed) && PF_LIKELY(polls->entry == entry) &&
+           PF_LIKELY(pf_coarse_stamp() == polls->coarse_stamp);
 }
 
 /* Books the time of those that went untimed. What is left over stays with the current state. */
