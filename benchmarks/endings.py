@@ -1,6 +1,5 @@
 """What a user waits for once a minute's run of LAMMPS has ended, and what it leaves on disk."""
 
-import io
 import os
 import shutil
 import sys
@@ -73,7 +72,7 @@ def srun_s_return(bench: Bench) -> Iterator[Figure]:
 def _encoding_s(node_file: Path) -> float:
     tables = [pa.Table.from_batches([batch]) for batch in NodeFile(node_file).batches("sample")]
     began = time.perf_counter()
-    with closing(NodeWriter(io.BytesIO())) as writer:
+    with open(os.devnull, "wb") as nowhere, closing(NodeWriter(nowhere)) as writer:
         for table in tables:
             writer.add("sample", table)
         writer.finish()

@@ -1,3 +1,4 @@
+import gc
 import io
 import math
 import os
@@ -5,8 +6,10 @@ import stat
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,11 +19,12 @@ from perflow.analysis.runs import Run, find_runs, runs_of_same_job, time_outside
 from perflow.store import binaries, catalog, log, pending
 from perflow.store.compaction import compact, how_many_to_merge
 from perflow.store.log import TableFile
+from perflow.store.nodefile import ROWS_PER_GROUP, NodeWriter
 from perflow.store.paths import Store, whole_file
-from perflow.store.schema import from_rows
+from perflow.store.schema import from_arrays, from_rows
 from perflow.store.segments import publish
 from perflow.store.tablefile import TableWriter
-from perflow.tables.catalog import TABLES
+from perflow.tables.catalog import NODE_TABLES, TABLES
 
 
 @pytest.fixture
@@ -179,3 +183,20 @@ def test_copies_that_are_made_at_once_share_the_cap(folder):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda key: shelf.keep(key, io.BytesIO(bytes(300))), "abcdefgh"))
     assert 2 <= len(os.listdir(folder.binaries)) <= 3
+
+
+@pytest.mark.parametrize("groups", [0, 4], ids=["as it closes", "while it encodes"])
+def test_a_full_disk_gives_a_node_file_one_error_and_prints_nothing(capfd, groups):
+    times = np.random.default_rng(1).integers(1 << 40, size=ROWS_PER_GROUP)
+    samples = from_arrays(NODE_TABLES["sample"], len(times), {"time_us": times})
+
+    def write():
+        with open("/dev/full", "wb") as file, closing(NodeWriter(file)) as writer:
+            for _ in range(groups):
+                writer.add("sample", samples)
+            writer.finish()
+
+    with pytest.raises(OSError, match="No space left"):
+        write()
+    gc.collect()  # Arrow complains of a file that it cannot close as it destroys it
+    assert capfd.readouterr().err == ""

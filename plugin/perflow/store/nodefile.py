@@ -3,6 +3,7 @@
 A row group is one row, which holds the next so many rows of every table.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -62,12 +63,13 @@ _ENCODINGS = {
 def _in_one_piece(column: "pa.ChunkedArray[Any]") -> "pa.Array[Any]":
     if column.null_count == len(column):
         return nulls(len(column), column.type)
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column.chunks[0] if column.num_chunks == 1 else column.combine_chunks()
 
 
 @cache
 def _empty_cell(name: str) -> "pa.Array[Any]":
-    return pa.array([[]], _SCHEMA.field(name).type)
+    cell: pa.Array[Any] = pa.array([[]], _SCHEMA.field(name).type)
+    return cell
 
 
 def _cell(table: pa.Table) -> "pa.Array[Any]":
@@ -80,8 +82,10 @@ class NodeWriter:
     """Holds the row group that it fills, and the one that another thread is encoding."""
 
     def __init__(self, file: BinaryIO) -> None:
-        # Unbuffered, the encoder would wait for Python's lock at each of a group's many columns.
-        self._sink = pa.BufferedOutputStream(pa.PythonFile(file, "w"), _BUFFER_BYTES)
+        # Without Arrow's buffer, the encoder would wait for Python's lock at each of many columns.
+        # Closing it closes its file, so that is another on the same descriptor.
+        own = pa.PythonFile(os.fdopen(file.fileno(), "wb", closefd=False), "w")
+        self._sink = pa.BufferedOutputStream(own, _BUFFER_BYTES)
         self._writer = pq.ParquetWriter(
             self._sink,
             _SCHEMA,
@@ -143,8 +147,8 @@ class NodeWriter:
 
     def close(self) -> None:
         self._encoder.shutdown()
-        self._writer.close()
-        self._sink.detach()  # which flushes it, and leaves the file open
+        with self._sink:
+            self._writer.close()
 
 
 def part_name(host: str, step_id: str | None) -> str:

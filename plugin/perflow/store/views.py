@@ -38,7 +38,8 @@ def scan(columns: Columns, paths: Iterable[str]) -> str:
         f"'{name}': {{name: '{name}', type: '{column.sql_type}', default_value: NULL}}"
         for name, column in columns.items()
     )
-    return f"read_parquet({_file_list(paths)}, hive_partitioning = false, schema = MAP {{{schema}}})"
+    files = _file_list(paths)
+    return f"read_parquet({files}, hive_partitioning = false, schema = MAP {{{schema}}})"
 
 
 def no_rows(columns: Columns) -> str:
