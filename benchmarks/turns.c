@@ -145,7 +145,7 @@ static void take_turns(void (*work)(void), double seconds, unsigned ways,
         for (unsigned i = 0; i < ways; i++)
             spent[order[i]] = turn(order[i], work, switch_to);
         if (rank == 0)
-            printf("plain %.9f again %.9f empty %.9f planted %.9f perflow %.9f\n", spent[PLAIN],
+            printf("plain %.9f again %.9f empty %.9f planted %.9f profiled %.9f\n", spent[PLAIN],
                    spent[PLAIN_AGAIN], spent[EMPTY_HANDLER], spent[PLANTED], spent[PERFLOW]);
         goes_on = now_s() < until_s;
     }

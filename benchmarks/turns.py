@@ -13,7 +13,7 @@ from figures import Figure, ratios
 # Ranks that wait for each other are noisier than one, and need a minute to resolve as much.
 _SECONDS = {1: 20, 2: 60}
 _RESOLUTION_PERCENT = 0.2
-_WAYS = "plain", "again", "empty", "planted", "perflow"
+_WAYS = "plain", "again", "empty", "planted", "profiled"
 # Each one's name in turns.c, and its ranks.
 _WORKS = {
     "LAMMPS, 2 ranks": ("lammps", 2),
@@ -88,9 +88,9 @@ def figures(bench: Bench) -> Iterator[Figure]:
         runs = _runs(bench, work, ranks)
         yield Figure(f"{name}: no profiler / none", [r.ratio("again", "plain") for r in runs], "")
         yield Figure("  an empty handler / none", [r.ratio("empty", "plain") for r in runs], "")
-        yield Figure("  the runtime / empty", [r.ratio("perflow", "empty") for r in runs], "")
+        yield Figure("  the runtime / empty", [r.ratio("profiled", "empty") for r in runs], "")
         for over, most in (("empty", 1.005 if work == "lammps" else None), ("plain", None)):
-            whole = [run.ratio("perflow", over) + run.observer_share for run in runs]
+            whole = [run.ratio("profiled", over) + run.observer_share for run in runs]
             yield Figure(f"  the runtime and the observer / {over}", whole, "", most)
 
 
@@ -107,7 +107,7 @@ def automatic(bench: Bench) -> Iterator[Figure]:
         for name, (work, ranks) in _WORKS.items():
             runs = [_automatic_run(bench, site, work, ranks) for _ in range(bench.rounds)]
             yield Figure(f"{name}: no profiler reads", _percent(runs, "again", "plain"), "%")
-            sampling = _percent(runs, "perflow", "plain")
+            sampling = _percent(runs, "profiled", "plain")
             yield Figure("  the samples cost", sampling, "%")
             whole = [p + 100 * run.observer_share for p, run in zip(sampling, runs, strict=True)]
             yield Figure("  the samples and the observer", whole, "%")

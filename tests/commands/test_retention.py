@@ -6,7 +6,7 @@ import time
 import pytest
 
 from perflow.store.paths import UserFolder
-from perflow.store.retention import read_usage
+from perflow.store.usage import read_usage
 
 DAY_S = 24 * 3600
 

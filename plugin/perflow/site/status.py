@@ -12,8 +12,8 @@ from perflow.config import is_stopped
 from perflow.site.sweep import owned_folders
 from perflow.store import pending, tally
 from perflow.store.paths import Store, UserFolder, user_name
-from perflow.store.retention import read_usage
 from perflow.store.site_views import SiteViews
+from perflow.store.usage import read_usage
 
 # A node's timer reports every ten minutes.
 _SILENT_S = 3600
@@ -116,7 +116,8 @@ def _everyone_s_storage(
     views: SiteViews, connection: Connection, store: Store, cap: int
 ) -> tuple[list[UserStorage], int]:
     """With the number of users whose folders cannot be read."""
-    names = {UserFolder(path): user_name(owner) for path, owner in owned_folders(store.root)}
+    uids = {UserFolder(path): uid for path, uid in owned_folders(store.root)}
+    names = {folder: views.owners.get(folder) or user_name(uid) for folder, uid in uids.items()}
     usages = {folder: read_usage(folder) for folder in names}
     since = [{"user_name": names[each], "since": u.samples_from} for each, u in usages.items()]
     rows = fetch(connection, _NodeBytes, "node_bytes", users=json.dumps(since))

@@ -4,7 +4,6 @@ A run's node files are its samples, and its rows in the tables are its summaries
 large and how old each run's node files are, so nothing here walks the folder.
 """
 
-import json
 import shutil
 import time
 from contextlib import suppress
@@ -15,8 +14,8 @@ import pyarrow.compute as pc
 
 from perflow.errors import PerFlowError
 from perflow.store import extraction, log, notes, pending, segments
-from perflow.store.paths import UserFolder, whole_file
-from perflow.store.schema import FORMAT_VERSION
+from perflow.store.paths import UserFolder
+from perflow.store.usage import Usage, read_usage, save_usage
 
 _DAY_S = 24 * 3600
 # Making room frees this much of the cap, so that the next run does not need it done again.
@@ -32,24 +31,6 @@ class Limits:
     samples_days: int
     summaries_days: int
     bytes: int
-
-
-@dataclass(frozen=True)
-class Usage:
-    """Runs that were stored up to `samples_from`, in Unix seconds, have no node files any more."""
-
-    samples_from: float = 0
-    bytes: int = 0
-    waiting_files: int = 0
-    measured_at: float = 0
-    expired_at: float = 0
-
-
-def read_usage(folder: UserFolder) -> Usage:
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        saved = json.loads(folder.usage.read_bytes())
-        return Usage(**{key: saved[key] + 0 for key in asdict(Usage())})
-    return Usage()
 
 
 def _runs(folder: UserFolder) -> pa.Table:
@@ -72,18 +53,12 @@ def _measured(folder: UserFolder, usage: Usage, runs: pa.Table) -> Usage:
     return replace(usage, bytes=total, waiting_files=len(markers), measured_at=time.time())
 
 
-def _save(folder: UserFolder, usage: Usage) -> Usage:
-    with whole_file(folder.usage) as file:
-        file.write(json.dumps({"format": FORMAT_VERSION} | asdict(usage)).encode())
-    return usage
-
-
 def check_room(folder: UserFolder, cap: int, *, measures: bool) -> None:
     """Before a delivery. Of a step's nodes only one `measures`, and the others take its word."""
     usage = read_usage(folder)
     pause_s = usage.waiting_files * _PAUSE_FOR_EACH_S
     if (measures or usage.bytes >= cap) and abs(time.time() - usage.measured_at) >= pause_s:
-        usage = _save(folder, _measured(folder, usage, _runs(folder)))
+        usage = save_usage(folder, _measured(folder, usage, _runs(folder)))
     if usage.bytes >= cap:
         raise PerFlowError(
             f"{folder.path} has reached the site's cap of {cap >> 20} MiB. `perflow process` makes "
@@ -132,5 +107,5 @@ def expire(folder: UserFolder, limits: Limits) -> tuple[int, int]:
     if gone:
         extraction.refresh(folder)
     log.remove_replaced(folder)
-    _save(folder, replace(_measured(folder, usage, runs), expired_at=now))
+    save_usage(folder, replace(_measured(folder, usage, runs), expired_at=now))
     return thinned, len(gone)

@@ -16,15 +16,15 @@ class SiteViews:
     def __init__(self, store: Store, days: float, user: str | None = None) -> None:
         self._store, self._days = store, days
         owners = {folder: user_name(folder.owner() or 0) for folder in store.readable_folders()}
-        self._owners = {folder: name for folder, name in owners.items() if user in (None, name)}
-        self._extracts = {each: found for each in self._owners if (found := extract.current(each))}
+        self.owners = {folder: name for folder, name in owners.items() if user in (None, name)}
+        self._extracts = {each: found for each in self.owners if (found := extract.current(each))}
 
     def tables_bytes(self, folder: UserFolder) -> int:
         found = self._extracts.get(folder)
         return found.tables_bytes if found else sum(file.bytes for file in log.read(folder).files)
 
     def _from_tables(self, tables: set[str]) -> dict[str, str]:
-        catalog = Catalog(self._store, folders=self._owners)
+        catalog = Catalog(self._store, folders=self.owners)
         return {table: catalog.select(table, extract.COLUMNS[table]) for table in tables}
 
     def _from_extracts(self, tables: set[str]) -> dict[str, str]:
@@ -35,11 +35,11 @@ class SiteViews:
             for folder, found in self._extracts.items()
             if all(map(found.has_whole, tables))
         }
-        others = Catalog(self._store, folders=[each for each in self._owners if each not in whole])
+        others = Catalog(self._store, folders=[each for each in self.owners if each not in whole])
         for table in tables:
             columns = extract.COLUMNS[table]
             files = [
-                (found.path(table), self._owners[folder])
+                (found.path(table), self.owners[folder])
                 for folder, found in whole.items()
                 if table in (found.crc32 or ())
             ]

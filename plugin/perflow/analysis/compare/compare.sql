@@ -119,7 +119,8 @@ FROM (
     QUALIFY back <= $newest
 )
 GROUP BY setup, user_name, app, ranks, threads
-HAVING count(*) >= 4 AND epoch(max(started_at)) > epoch(now()) - $days * 86400
+-- A level takes two runs, and the new one must have begun lately.
+HAVING count(*) >= 4 AND count(*) FILTER (epoch(started_at) > epoch(now()) - $days * 86400) >= 2
     AND max(elapsed_s) FILTER (back <= 3) >= (1 + $percent / 100) * min(elapsed_s);
 
 -- name: slowdowns
