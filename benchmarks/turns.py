@@ -10,8 +10,7 @@ from bench import MPIRUN, Bench, said
 from cluster import AUTOMATIC, SPINNING, Cluster, cluster
 from figures import Figure, ratios
 
-# Ranks that wait for each other are noisier than one, and need a minute to resolve as much.
-_SECONDS = {1: 20, 2: 60}
+_SECONDS = 60  # on a busy host, 20 resolve only about 0.3 %
 _RESOLUTION_PERCENT = 0.2
 _WAYS = "plain", "again", "empty", "planted", "profiled"
 # Each one's name in turns.c, and its ranks.
@@ -57,7 +56,7 @@ def _program(bench: Bench, ranks: int) -> str:
 
 
 def _runs(bench: Bench, work: str, ranks: int) -> list[_Run]:
-    command = *MPIRUN, ranks, "env", "LD_BIND_NOW=1", _program(bench, ranks), work, _SECONDS[ranks]
+    command = *MPIRUN, ranks, "env", "LD_BIND_NOW=1", _program(bench, ranks), work, _SECONDS
     store = bench.empty("turned")
     return [
         _Run(bench.perflow(store, "run", "--", *command).output, store, ranks)
@@ -95,7 +94,7 @@ def figures(bench: Bench) -> Iterator[Figure]:
 
 
 def _automatic_run(bench: Bench, site: Cluster, work: str, ranks: int) -> _Run:
-    command = "-n", ranks, _program(bench, ranks), work, _SECONDS[2], "observer"
+    command = "-n", ranks, _program(bench, ranks), work, _SECONDS, "observer"
     output = site.srun(AUTOMATIC, *command, **SPINNING).output
     site.settle()
     return _Run(output, site.store, ranks)

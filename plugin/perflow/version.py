@@ -1,3 +1,3 @@
 """PerFlow's version. The build reads it from here, and each run records it."""
 
-VERSION = "0.2.0.dev0"
+VERSION = "0.2.0"
