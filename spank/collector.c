@@ -5,9 +5,9 @@
  */
 #include "plugin.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,8 +36,13 @@ struct launch {
     unsigned epilogue_s; /* or 0. With it, the collector's descriptor 0 is the job's stderr. */
 };
 
-/* The socket to a collector that started early. A byte tells it to collect, and it answers. */
-static int early_collector = -1;
+/*
+ * Our ends of two pipes to a collector that started early. A byte in the first tells it to collect.
+ * A socket would let its user pass us a descriptor whose closing blocks.
+ */
+static struct {
+    int signal, answer;
+} early = {-1, -1};
 
 static bool is_brief(void) {
     uint64_t started_ns = UINT64_MAX;
@@ -59,12 +64,14 @@ static bool has_job_output(void) {
 
 /* As the user, in the step's folder. It returns only on a failure. */
 static void become_collector(const struct launch *launch, int place) {
+    const bool is_early = launch->start == AT_FIRST_EXIT;
+    const unsigned epilogue_s = !is_early && has_job_output() ? launch->epilogue_s : 0;
     char numbers[5][24];
     const uint64_t values[] = {(uint64_t)place, step->config.collectors, step->config.collector_mb,
-                               launch->wait_s, has_job_output() ? launch->epilogue_s : 0};
+                               launch->wait_s, epilogue_s};
     for (size_t i = 0; i < sizeof values / sizeof *values; i++)
         snprintf(numbers[i], sizeof *numbers, "%llu", (unsigned long long)values[i]);
-    char *early_s = launch->start == AT_FIRST_EXIT ? EARLY_S : NULL;
+    char *early_s = is_early ? EARLY_S : NULL;
     char *argv[] = {step->config.python, "-I",       "-m",       "perflow.collect",
                     step->folder,        numbers[0], numbers[1], numbers[2],
                     numbers[3],          numbers[4], early_s,    NULL};
@@ -97,7 +104,7 @@ static void execute(void *data) {
         if (launch->start == AT_LAST_EXIT)
             folder_end();
         /* The byte is refused if that collector has given up waiting, or has died. */
-        if (early_collector >= 0 && send(STDIN_FILENO, "", 1, MSG_NOSIGNAL) == 1)
+        if (early.signal >= 0 && write(STDIN_FILENO, "", 1) == 1)
             dprintf(STDOUT_FILENO, HANDED_OVER "\n");
         else
             become_collector(launch, place);
@@ -119,30 +126,45 @@ static void prepare(spank_t spank, struct launch *launch, enum start start) {
 /*
  * Slurm sleeps for 0.1 s after the first task's exit, before it looks for the others. That is time
  * enough for Python to load its libraries. A hook that runs in a copy of slurmstepd could not keep
- * the socket for the next.
+ * the pipes for the next.
  */
 void collector_start_early(spank_t spank) {
-    int ends[2];
+    int signal[2];
+    int answer[2];
     if (!step->is_asked || step->preparation != PREPARED || getpid() != step->stepd ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        pipe2(signal, O_CLOEXEC) != 0)
         return;
-    struct launch launch;
-    prepare(spank, &launch, AT_FIRST_EXIT);
-    launch.wait_s = (unsigned)step->config.collect_seconds;
-    start_apart(execute, &launch, -1, ends[1], COLLECTOR_LIFE_S);
-    close(ends[1]);
-    early_collector = ends[0];
-    usage_of_reaped(&step->reaped); /* or the next task would be charged with that fork */
+    if (pipe2(answer, O_CLOEXEC) == 0) {
+        struct launch launch;
+        prepare(spank, &launch, AT_FIRST_EXIT);
+        launch.wait_s = (unsigned)step->config.collect_seconds;
+        start_apart(execute, &launch, signal[0], answer[1], COLLECTOR_LIFE_S);
+        usage_of_reaped(&step->reaped); /* or the next task would be charged with that fork */
+        close(answer[1]);
+        early.signal = signal[1];
+        early.answer = answer[0];
+    } else {
+        close(signal[1]);
+    }
+    close(signal[0]);
+}
+
+static void forget_early_collector(void) {
+    if (early.signal < 0)
+        return;
+    close(early.signal);
+    close(early.answer);
+    early.signal = early.answer = -1;
 }
 
 /* False if no answer came in time. */
 static bool await_collector(struct launch *launch, char text[PF_MESSAGE_MAX]) {
     const int64_t deadline = deadline_in(launch->wait_s);
     /* Slurm has made the job's stderr ours. A script is one task, so it has no early collector. */
-    const int input = launch->epilogue_s ? STDERR_FILENO : early_collector;
+    const int input = launch->epilogue_s ? STDERR_FILENO : early.signal;
     if (!run_apart(execute, launch, input, launch->wait_s, COLLECTOR_LIFE_S, text))
         return false;
-    return !pf_same(text, HANDED_OVER) || await_answer(early_collector, deadline, text);
+    return !pf_same(text, HANDED_OVER) || await_answer(early.answer, deadline, text);
 }
 
 /* The collector answers DONE or a reason. Returns the reason, or NULL. */
@@ -171,9 +193,7 @@ void collector_run(spank_t spank) {
     prepare(spank, &launch, AT_LAST_EXIT);
     char text[PF_MESSAGE_MAX];
     const char *problem = start_and_await(&launch, text);
-    if (early_collector >= 0)
-        close(early_collector);
-    early_collector = -1;
+    forget_early_collector();
     /* An error also goes to the job's output. */
     void (*say)(const char *, ...) = step->is_asked ? slurm_error : slurm_info;
     if (problem && pf_after(problem, SET_ASIDE))

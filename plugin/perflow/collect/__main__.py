@@ -1,6 +1,7 @@
 """The collector. The plugin runs it as the job's user as a step ends on a node."""
 
 import os
+import select
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
@@ -36,16 +37,12 @@ def _answer(text: str) -> None:
     turns.yield_cpus()
 
 
-def _await_last_task(seconds: int) -> bool:
-    """Standard output is a socket, on which the plugin sends a byte. False if none came in time."""
-    import select
-    import socket
-
-    with socket.socket(fileno=os.dup(1)) as plugin:
-        select.select([plugin], [], [], seconds)
-        # From here on the byte is refused, which tells the plugin to start another collector.
-        plugin.shutdown(socket.SHUT_RD)
-        return bool(plugin.recv(1))
+def _await_last_task(step: "Step", seconds: int) -> bool:
+    """The plugin marks the step as ended, and then writes a byte to our standard input."""
+    is_told = bool(select.select([0], [], [], seconds)[0] and os.read(0, 1))
+    # From here on the byte is refused, which tells the plugin to start another collector.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return is_told or step.has_ended  # it may have come just before
 
 
 def _prepare(step: "Step", terms: Terms) -> bool:
@@ -64,7 +61,7 @@ def _prepare(step: "Step", terms: Terms) -> bool:
         turns.await_turn(terms.lock, terms.collectors)
         return True
     with ThreadPoolExecutor(1) as pool:  # Slurm answers while the libraries load
-        has_ended = pool.submit(lambda: not terms.early_s or _await_last_task(terms.early_s))
+        has_ended = pool.submit(lambda: not terms.early_s or _await_last_task(step, terms.early_s))
         pool.submit(lambda: has_ended.result() and job_facts(step))
         turns.await_turn(terms.lock, terms.collectors)
         import_module("perflow.collect.node")

@@ -34,7 +34,7 @@ PF_INLINE int pf_mpi_handle(struct pf_call *call, uintptr_t caller) {
     return pf_mpi_handle_rare(&copy, caller);
 }
 
-/* The next of a tight run of polls, whose first ones have said all that there is to say of it. */
+/* The next of a tight run of polls. It reads no clock, and the first has recorded where it is. */
 PF_INLINE int pf_mpi_repeat(struct pf_call call, uintptr_t caller) {
     call.is_untimed = true;
     call.timed->record->state = PF_STATE_MPI;
