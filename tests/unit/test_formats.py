@@ -1,6 +1,7 @@
 """The arithmetic and the parsers behind pages, exports and imports."""
 
 import io
+import os
 from collections import Counter
 from contextlib import suppress
 
@@ -51,9 +52,12 @@ def text_of(content):
     return TextFile(io.BufferedReader(io.BytesIO(content.encode())), "text")
 
 
+NOWHERE = io.FileIO(os.open(os.devnull, os.O_WRONLY), "w", closefd=False)
+
+
 class Rows(NodeWriter):
     def __init__(self):
-        super().__init__(io.BytesIO())
+        super().__init__(NOWHERE)
         self.totals = Counter()
 
     def add(self, name, table):
