@@ -1,5 +1,6 @@
 """A measurement, with its spread and its target."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,3 +39,9 @@ class Figure:
 def ratios(over: Sequence[float], under: Sequence[float]) -> list[float]:
     """Round by round, so that both sides met the same state of the machine."""
     return [a / b for a, b in zip(over, under, strict=True)]
+
+
+def typical(each: list[float]) -> float:
+    """The mean of the middle half, since the host takes whole milliseconds from a few turns."""
+    logs = sorted(map(math.log, each))
+    return math.exp(statistics.fmean(logs[len(logs) // 4 : len(logs) - len(logs) // 4]))

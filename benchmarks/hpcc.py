@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from bench import MPIRUN, PERFLOW, SAYS_ITS_TIMES, Bench, said
-from figures import Figure
-from turns import typical
+from figures import Figure, typical
 from workloads import floor_library, write_hpcc_input
 
 

@@ -1,14 +1,12 @@
 """What PerFlow costs a running program, from brief turns with it on and off inside one run."""
 
-import math
-import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
 import perflow
 from bench import MPIRUN, Bench, said
 from cluster import AUTOMATIC, SPINNING, Cluster, cluster
-from figures import Figure, ratios
+from figures import Figure, ratios, typical
 
 _SECONDS = 60  # on a busy host, 20 resolve only about 0.3 %
 _RESOLUTION_PERCENT = 0.2
@@ -21,12 +19,6 @@ _WORKS = {
 }
 _OBSERVER_SHARE = """SELECT observer_cpu_s / elapsed_s FROM runs JOIN hosts USING (run_id)
     ORDER BY started_at DESC LIMIT 1"""
-
-
-def typical(each: list[float]) -> float:
-    """The mean of the middle half, since the host takes whole milliseconds from a few turns."""
-    logs = sorted(map(math.log, each))
-    return math.exp(statistics.fmean(logs[len(logs) // 4 : len(logs) - len(logs) // 4]))
 
 
 class _Run:

@@ -42,7 +42,8 @@ def _await_last_task(step: "Step", seconds: int) -> bool:
     is_told = bool(select.select([0], [], [], seconds)[0] and os.read(0, 1))
     # From here on the byte is refused, which tells the plugin to start another collector.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    return is_told or step.has_ended  # it may have come just before
+    # A byte that came between the wait and that line is lost, but the mark came before it.
+    return is_told or step.has_ended
 
 
 def _prepare(step: "Step", terms: Terms) -> bool:

@@ -83,7 +83,7 @@ class NodeWriter:
 
     def __init__(self, file: BinaryIO) -> None:
         # Without Arrow's buffer, the encoder would wait for Python's lock at each of many columns.
-        # Closing it closes its file, so that is another on the same descriptor.
+        # Closing the buffer closes its file. The caller's must stay open, so it gets a second one.
         own = pa.PythonFile(os.fdopen(file.fileno(), "wb", closefd=False), "w")
         self._sink = pa.BufferedOutputStream(own, _BUFFER_BYTES)
         self._writer = pq.ParquetWriter(

@@ -115,7 +115,8 @@ def new_connection() -> duckdb.DuckDBPyConnection:
 def folder_definitions(folder: Path, views: Collection[str]) -> str:
     """Defines some views over a folder in which this PerFlow has just written some TABLE.parquet.
 
-    Those have the declared columns, and a query is planned in half the time without `scan`.
+    Those have the declared columns, so they need no `scan`, which is slow to plan. The caller has
+    defined the macros.
     """
     selects = {}
     for table in TABLES.keys() & set(views):
