@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 from unittest import mock
 
@@ -61,6 +62,14 @@ def _system_lines_read_once():
 @pytest.fixture(scope="session")
 def apps(tmp_path_factory):
     return Apps(tmp_path_factory.mktemp("apps"))
+
+
+@pytest.fixture
+def tmp_path(tmp_path):
+    """Each test's store has copies of its programs' libraries. Together, they would fill 20 GB."""
+    yield tmp_path
+    for binaries in tmp_path.glob("store/*/binaries"):
+        shutil.rmtree(binaries, ignore_errors=True)
 
 
 @pytest.fixture

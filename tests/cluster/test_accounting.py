@@ -1,15 +1,14 @@
 """Slurm's accounting joins the runs: from slurmdbd, and from the controller where there is none."""
 
 import os
-import tempfile
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 from pytest import approx
 
 from harness.database import accounted_cluster
 from harness.user import wait_until
+from perflow.temporary import plain_folder
 
 ONLY_ACCOUNTING = "--", "--config", "digest_days=0", "regression_percent=0"
 FACTS = "job_state, job_memory_bytes / 2**20, time_limit_s / 60"
@@ -19,8 +18,7 @@ FACTS = "job_state, job_memory_bytes / 2**20, time_limit_s / 60"
 def make_user():
     if os.geteuid() != 0:
         pytest.skip("a network namespace needs root")
-    # The sockets need a short path.
-    with tempfile.TemporaryDirectory() as name, accounted_cluster(Path(name)) as make:
+    with plain_folder() as folder, accounted_cluster(folder) as make:  # for its sockets
         yield make or pytest.skip("this machine cannot make a network namespace")
 
 

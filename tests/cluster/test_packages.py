@@ -21,6 +21,7 @@ from perflow.site.plugin import find_slurm
 
 PYTHON = "opt/perflow/python/bin/python3"
 CONFIG = "opt/perflow/etc/perflow.conf"
+AWKWARD_NAME = "a user's 100%{name} $HOME é " + "x" * 108  # too long for a socket, too
 
 
 def output(*command):
@@ -37,7 +38,9 @@ def make(folder, to):
         pytest.skip("conda-forge's Python is not installed")
     need("srun")
     command = "perflow", "site", "package", "--to", to, "-o", "made", "--store", "/shared/a store"
-    result = User(folder).execute(*command, timeout=900, umask=0o077, code=None)
+    (scratch := folder / AWKWARD_NAME).mkdir()
+    options = {"env": {"TMPDIR": scratch}, "umask": 0o077}
+    result = User(folder).execute(*command, timeout=900, code=None, **options)
     if "micromamba failed" in result.stderr and os.uname().machine != "x86_64":
         pytest.skip("conda-forge's Python is not installed")  # a mirror may have little for Arm
     assert result.returncode == 0, result.stderr

@@ -4,7 +4,6 @@ import re
 import shutil
 import socket
 import stat
-import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -14,6 +13,7 @@ import pytest
 from harness.apps import ROOT
 from harness.served import get, in_chromium, serving
 from harness.user import User, wait_until
+from perflow.temporary import plain_folder
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +27,8 @@ def address(tmp_path_factory, published):
 @pytest.fixture
 def socket_path():
     """pytest's own folders are too long for a socket's name."""
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder, "socket")
+    with plain_folder() as folder:
+        yield folder / "socket"
 
 
 def free_port():

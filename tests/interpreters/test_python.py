@@ -20,6 +20,7 @@ from harness.interpreters import (
 )
 from harness.steal import timed, timing
 from harness.user import needs_event
+from perflow.temporary import plain_folder
 from python_layouts import layout_of, row_of
 
 SPLIT, TROUBLES = SCRIPTS / "split.py", SCRIPTS / "troubles.py"
@@ -60,7 +61,8 @@ def test_a_known_split_from_outside(user, version):
     "way", ["threads", "fork", "spawn", "forkserver", "asyncio", "generator", "greenlet"]
 )
 def test_each_way_to_run_a_function(user, way):
-    user.profile(sys.executable, SPLIT, 1, way)
+    with plain_folder() as plain:  # for the fork server's socket
+        user.profile(sys.executable, SPLIT, 1, way, env={"TMPDIR": plain})
     assert_split(user, 3)
     ((caller, *rest),) = user.row(
         "select distinct frames[-3:] from stacks where frames[-1] = 'light'"

@@ -7,7 +7,6 @@ import re
 import shutil
 import socket
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -20,6 +19,7 @@ from perflow.site.install import install
 from perflow.site.plugin import Slurm, find_slurm
 from perflow.slurm import descendants
 from perflow.store.paths import Store
+from perflow.temporary import plain_folder
 
 logger = logging.getLogger(__name__)
 
@@ -211,12 +211,10 @@ def sandbox(
     for daemon in ("munged", "slurmctld", "slurmd"):
         _daemon_path(slurm, daemon)
     descendants.adopt_orphans()
-    # The sockets below it need a short path, and slurm.conf a plain one.
-    plain = re.fullmatch(r"[\w/.-]{1,40}", tempfile.gettempdir())
-    with tempfile.TemporaryDirectory(prefix="perflow-", dir=None if plain else "/tmp") as name:
+    with plain_folder() as folder:  # for the daemons' sockets, and to be named in slurm.conf
         if os.geteuid() == 0:
-            os.chmod(name, 0o755)  # root's cluster can run any user's jobs
-        cluster = Sandbox(Path(name), slurm, nodes)
+            folder.chmod(0o755)  # root's cluster can run any user's jobs
+        cluster = Sandbox(folder, slurm, nodes)
         try:
             cluster.configure(store, cluster_name, settings, gpus)
             cluster.start()

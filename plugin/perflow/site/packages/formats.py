@@ -6,6 +6,7 @@ from pathlib import Path
 
 from perflow.site.install import put
 from perflow.site.packages.tools import run_tool
+from perflow.temporary import plain_folder
 
 _DEBIAN_MACHINES = {"x86_64": "amd64", "aarch64": "arm64"}
 _RELOAD = "systemctl daemon-reload || true"
@@ -127,7 +128,6 @@ def write_rpm(package: Package, folder: Path) -> Path:
     put(top / "package.spec", os.fsencode("\n".join(lines) + "\n"))
     name = f"{package.name}-{package.version}-{package.release}.{os.uname().machine}.rpm"
     macros = {
-        "_topdir": top,
         "_rpmfilename": name,
         "_binary_payload": "w3.zstdio",
         "_build_id_links": "none",
@@ -136,6 +136,11 @@ def write_rpm(package: Package, folder: Path) -> Path:
         # It would strip the libraries, and compile and rewrite Python files for the system's.
         "__spec_install_post": "%{nil}",
     }
-    options = [word for key, value in macros.items() for word in ("--define", f"{key} {value}")]
-    run_tool("rpmbuild", "-bb", *options, top / "package.spec", PERFLOW_ROOT=str(package.root))
+    # rpmbuild pastes its folder's path into shell commands, without quotes.
+    with plain_folder() as plain:
+        link = plain / "top"
+        link.symlink_to(top)
+        options = [f"--define={key} {value}" for key, value in {"_topdir": link, **macros}.items()]
+        variables = {"PERFLOW_ROOT": str(package.root), "TMPDIR": str(plain)}
+        run_tool("rpmbuild", "-bb", *options, link / "package.spec", **variables)
     return (top / "RPMS" / name).rename(folder / name)

@@ -10,6 +10,7 @@ from pathlib import Path
 from perflow.resources import packaged
 from perflow.site.packages.linking import libraries_needed
 from perflow.site.packages.tools import run_tool
+from perflow.temporary import plain_folder
 
 RELEASE = "3.13"
 PROGRAM = "bin/python3"
@@ -112,4 +113,5 @@ def copy_python(folder: Path, target: Path, final_place: Path, *, for_nodes: boo
     # With all bytecode in the package, root's commands leave nothing behind when it is removed.
     compileall = folder / PROGRAM, "-I", "-B", "-m", "compileall", "-qq", "-j0"
     paths = "-s", target, "-p", final_place, target / "lib"
-    run_tool(*compileall, "--invalidation-mode=unchecked-hash", *paths)
+    with plain_folder() as plain:  # for the socket through which it starts its workers
+        run_tool(*compileall, "--invalidation-mode=unchecked-hash", *paths, TMPDIR=str(plain))
