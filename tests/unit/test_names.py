@@ -1,4 +1,5 @@
 import io
+import string
 import subprocess
 
 import pytest
@@ -31,6 +32,13 @@ from perflow.symbols.names import demangle, module_name, short_name
             "<a::Read as a::Score>::score",
         ),
         ("_ZN1a4main28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE", "a::main::{{closure}}"),
+        ("_RNvNtCs1a2B3c_5align4seed6extend", "align::seed::extend"),
+        ("_RNvNtCsZ9y8X7_5align4seed6extend.llvm.42", "align::seed::extend"),
+        ("_RINvCs1_1a4sorthEB2_", "a::sort::<u8>"),
+        ("_RNCNvCs1_1a4main0B3_", "a::main::{closure#0}"),
+        ("_RNvXCs1_1aNtB2_4ReadNtB2_5Score5score", "<a::Read as a::Score>::score"),
+        ("_RNvC1au9gre_6ka8i", "a::größe"),
+        ("_RINIT", "_RINIT"),
         ("dgemm_", "dgemm_"),
         ("_Znot mangled", "_Znot mangled"),
         ("f", "f"),
@@ -52,15 +60,19 @@ def test_demangle(symbol, name):
         ("step(int)._omp_fn.2", "step._omp_fn.2"),
         ("libx.so+0x10", "libx.so+0x10"),
         ("<a::Read as a::Score>::score", "<a::Read as a::Score>::score"),
+        ("<a::Read<(u8, V<u8>)> as a::Score>::score::<f64>", "<a::Read as a::Score>::score"),
+        ("a::sort::<fn(u8) -> V<u8>, u8>::{closure#0}", "a::sort::{closure#0}"),
+        ("<fn() -> u8 as FnOnce<()>>::call_once", "<fn() -> u8 as FnOnce>::call_once"),
+        ("core::slice::<impl [T]>::sort", "core::slice::<impl [T]>::sort"),
     ],
 )
 def test_short_name(name, short):
     assert short_name(name) == short
 
 
-@given(st.text("_ZN3foEi.<>() @", min_size=1))
-def test_no_symbol_loses_its_name(symbol):
-    assert short_name(demangle(symbol))
+@given(st.sampled_from(["", "_ZN", "_RNv"]), st.text("_ZNBC13foEi.:<>() @\n", min_size=1))
+def test_no_symbol_loses_its_name(start, rest):
+    assert short_name(demangle(start + rest))
 
 
 @pytest.mark.parametrize(
@@ -179,3 +191,15 @@ def test_a_name_that_doubles_at_each_level_is_cut_short():
     assert demangle(doubling(1)) == "deep::step(P<int, int>, P<P<int, int>, P<int, int> >)"
     assert 4096 < len(demangle(doubling(8))) < 65536
     assert demangle(doubling(34)) == "deep::step<…>"
+
+
+def test_a_rust_name_that_doubles_at_each_level_stays_mangled():
+    def doubling(levels):
+        """Each level is a pair: the next level, and a reference to the place where that starts."""
+        digits, first = string.digits + string.ascii_letters, len("INvC1a1f")
+        ends = (f"B{digits[first + level]}_E" for level in reversed(range(levels)))
+        return f"_RINvC1a1f{'T' * levels}h{''.join(ends)}E"
+
+    assert demangle(doubling(2)) == "a::f::<((u8, u8), (u8, u8))>"
+    assert demangle(doubling(50)) == doubling(50)
+    assert demangle(doubling(1)) == "a::f::<(u8, u8)>"  # by a new helper

@@ -5,6 +5,7 @@ import re
 from functools import lru_cache
 
 from perflow.symbols.cxx import demangle_cxx
+from perflow.symbols.rust import demangle_rust, shorten_rust
 
 # The program's own function says more than the memcpy or sin that it calls in one of these.
 SYSTEM_MODULES = ("libc.so", "libm.so", "libpthread.so", "libstdc++.so", "[vdso]", "[unknown]")
@@ -23,30 +24,12 @@ _FORTRAN_MODULE = re.compile(
 # An OpenMP region of Intel's classic compilers, and of NVIDIA's. The others add a dotted suffix.
 _REGION = re.compile(r"L_(\w+?)_\d+__(par_(?:region|loop)\d+)[\d_.]*|__nv_(\w+?)_(F\d+L\d+)_\d+_?")
 
-# Rust's legacy mangling is C++'s, with escapes, and a last part that is a hash of the build.
-_RUST = re.compile(r"_ZN(\d[\w$.]*)17h[0-9a-f]{16}E(?:\.[\w.]*)?", re.ASCII)
-_RUST_SIGNS = dict(zip(("SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"), "@*&<>(),", strict=True))
-_RUST_ESCAPE = re.compile(rf"\$(?:({'|'.join(_RUST_SIGNS)})|u([2-7][0-9a-f]))\$")
-_PART_LENGTH = re.compile(r"\d{1,4}")
-
-
-def _rust_path(mangled: str) -> str | None:
-    parts, start = [], 0
-    while length := _PART_LENGTH.match(mangled, start):
-        start = length.end() + int(length[0])
-        parts.append(re.sub(r"^_\$", "$", mangled[length.end() : start]).replace("..", "::"))
-    if start != len(mangled):
-        return None
-    return _RUST_ESCAPE.sub(
-        lambda sign: _RUST_SIGNS[sign[1]] if sign[1] else chr(int(sign[2], 16)), "::".join(parts)
-    )
-
 
 @lru_cache(maxsize=1 << 16)
 def demangle(symbol: str) -> str:
     """A function's pieces and copies get its own name. An OpenMP region keeps its suffix."""
-    if rust := _RUST.fullmatch(symbol):
-        return _rust_path(rust[1]) or symbol
+    if rust := demangle_rust(symbol):
+        return rust
     if region := _REGION.fullmatch(symbol):
         symbol = ".".join(part for part in region.groups() if part)
     name, dot, suffix = _CLONE.sub("", symbol.partition("@")[0].removeprefix("__GI_")).partition(
@@ -88,6 +71,8 @@ def module_name(path: str) -> str:
 @lru_cache(maxsize=1 << 16)
 def short_name(function: str) -> str:
     """A C++ name without its result, template arguments and parameters, for a narrow column."""
+    if rust := shorten_rust(function):
+        return rust
     # Python and Java have names such as f.<locals>.g, and R has such as [<-.
     if "(" not in function and ("<" not in function or re.search(r"(^|\.)<|<-", function)):
         return function
