@@ -23,9 +23,11 @@ enum { EPILOGUE_S = 10 };
 
 /* The answer of a process that has handed its work to the collector that started early. */
 #define HANDED_OVER "handed over"
+/* The answer of an early collector that has stopped waiting, and has collected nothing. */
+#define GAVE_UP "gave up"
 
 /* Only the one that the last task's hook starts marks the step as ended. */
-enum start { AT_FIRST_EXIT, AT_LAST_EXIT, AFTER_THE_JOB };
+enum start { AT_FIRST_EXIT, AT_LAST_EXIT, AS_A_REPLACEMENT };
 
 struct launch {
     struct groups groups;
@@ -103,7 +105,7 @@ static void execute(void *data) {
     } else {
         if (launch->start == AT_LAST_EXIT)
             folder_end();
-        /* The byte is refused if that collector has given up waiting, or has died. */
+        /* The byte is refused if that collector has exited. */
         if (early.signal >= 0 && write(STDIN_FILENO, "", 1) == 1)
             dprintf(STDOUT_FILENO, HANDED_OVER "\n");
         else
@@ -164,7 +166,14 @@ static bool await_collector(struct launch *launch, char text[PF_MESSAGE_MAX]) {
     const int input = launch->epilogue_s ? STDERR_FILENO : early.signal;
     if (!run_apart(execute, launch, input, launch->wait_s, COLLECTOR_LIFE_S, text))
         return false;
-    return !pf_same(text, HANDED_OVER) || await_answer(early.answer, deadline, text);
+    if (pf_same(text, HANDED_OVER) && !await_answer(early.answer, deadline, text))
+        return false;
+    if (!pf_same(text, GAVE_UP))
+        return true;
+    /* The byte came after that collector had stopped waiting for it, but before it had exited. */
+    forget_early_collector();
+    launch->start = AS_A_REPLACEMENT;
+    return run_apart(execute, launch, -1, seconds_until(deadline), COLLECTOR_LIFE_S, text);
 }
 
 /* The collector answers DONE or a reason. Returns the reason, or NULL. */
@@ -214,6 +223,6 @@ void collector_outlive_job(spank_t spank) {
     char text[PF_MESSAGE_MAX];
     if (!step || !step->may_lose_collector)
         return;
-    prepare(spank, &launch, AFTER_THE_JOB);
+    prepare(spank, &launch, AS_A_REPLACEMENT);
     run_apart(execute, &launch, -1, 0, COLLECTOR_LIFE_S, text);
 }

@@ -49,6 +49,11 @@ int64_t deadline_in(unsigned seconds) {
     return milliseconds() + 1000 * (int64_t)seconds;
 }
 
+unsigned seconds_until(int64_t deadline) {
+    const int64_t left = deadline - milliseconds();
+    return left > 0 ? (unsigned)((left + 999) / 1000) : 0;
+}
+
 bool await_answer(int answer, int64_t deadline, char text[PF_MESSAGE_MAX]) {
     size_t used = 0;
     /* The line's end says that it is whole, without the wait for its writer to exit. */

@@ -106,6 +106,7 @@ void start_apart(void (*work)(void *), void *data, int input, int output, unsign
 /* Reads that line from the descriptor `answer`. False if the deadline passes first. */
 bool await_answer(int answer, int64_t deadline, char text[PF_MESSAGE_MAX]);
 int64_t deadline_in(unsigned seconds);
+unsigned seconds_until(int64_t deadline); /* rounded up */
 
 /* In slurmstepd, as root. */
 void step_begin(spank_t spank, int argc, char **argv);

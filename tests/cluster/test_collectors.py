@@ -97,6 +97,15 @@ def test_a_collector_that_started_too_early_is_replaced(cluster, apps, first_doe
     assert "three_quarters" in cluster.perflow("report").stdout
 
 
+def test_so_is_one_that_has_tired_but_not_yet_exited_as_the_step_ends(cluster):
+    # The shell stays behind its Python, and so takes the byte that the plugin sends.
+    first = f'{sys.executable} "$@"; touch {cluster.folder}/tired; head -c1 >/dev/null; exit'
+    second = until(cluster, "[ -e tired ]")
+    result, starts = two_tasks(cluster, second, f"if [ $# = 10 ]; then {first}; fi")
+    assert (starts, result.stderr) == (2, "")
+    assert_stored_whole(cluster)
+
+
 def test_what_stops_an_early_collector_is_told_to_the_user(cluster):
     cluster.store.touch()
     result, _ = two_tasks(cluster, ":")

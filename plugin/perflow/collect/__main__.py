@@ -37,13 +37,9 @@ def _answer(text: str) -> None:
     turns.yield_cpus()
 
 
-def _await_last_task(step: "Step", seconds: int) -> bool:
+def _await_last_task(seconds: int) -> bool:
     """The plugin marks the step as ended, and then writes a byte to our standard input."""
-    is_told = bool(select.select([0], [], [], seconds)[0] and os.read(0, 1))
-    # From here on the byte is refused, which tells the plugin to start another collector.
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    # A byte that came between the wait and that line is lost, but the mark came before it.
-    return is_told or step.has_ended
+    return bool(select.select([0], [], [], seconds)[0] and os.read(0, 1))
 
 
 def _prepare(step: "Step", terms: Terms) -> bool:
@@ -62,7 +58,7 @@ def _prepare(step: "Step", terms: Terms) -> bool:
         turns.await_turn(terms.lock, terms.collectors)
         return True
     with ThreadPoolExecutor(1) as pool:  # Slurm answers while the libraries load
-        has_ended = pool.submit(lambda: not terms.early_s or _await_last_task(step, terms.early_s))
+        has_ended = pool.submit(lambda: not terms.early_s or _await_last_task(terms.early_s))
         pool.submit(lambda: has_ended.result() and job_facts(step))
         turns.await_turn(terms.lock, terms.collectors)
         import_module("perflow.collect.node")
@@ -105,7 +101,8 @@ def main(folder: Path, terms: Terms) -> None:
     except Exception as error:
         _answer(f"the collector failed with {error!r}.")
     else:
-        _answer("done")
+        # To "gave up", the plugin responds by starting another collector.
+        _answer("gave up" if terms.early_s and not was_ours else "done")
         if was_ours:
             from perflow.collect.delivery import deliver_leftovers
 

@@ -144,10 +144,6 @@ class Step:
         """A pid means something only on its own boot, and in its own namespace."""
         return self._is_of_this_boot and self.number("pid_namespace") in (None, pid_namespace())
 
-    @property
-    def has_ended(self) -> bool:
-        return (self.folder / ENDED).exists()
-
     def is_over(self) -> bool:
         """Ended, or left behind when whatever ran it was killed or the node went down.
 
@@ -155,7 +151,7 @@ class Step:
         """
         if not self.is_of_this_host:
             return False
-        if self.has_ended:
+        if (self.folder / ENDED).exists():
             return True
         if any(map(is_locked, (self.folder / OWNER, *self.spool_files()))):
             return False
