@@ -1,6 +1,7 @@
 """What a user waits for once a minute's run of LAMMPS has ended, and what it leaves on disk."""
 
 import os
+import re
 import shutil
 import sys
 import time
@@ -12,7 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 
 import perflow
-from bench import MPIRUN, SAYS_ITS_TIMES, Bench, perf_record, said
+from bench import MPIRUN, PERFLOW, SAYS_ITS_TIMES, Bench, perf_record, said
 from cluster import Cluster, cluster
 from figures import Figure, ratios
 from perflow.store.nodefile import NodeFile, NodeWriter
@@ -107,11 +108,28 @@ def _first_report(bench: Bench, store: Path, command: tuple[object, ...]) -> _Fi
     return _FirstReport(collected_s, bench.perflow(store, "report").wall_s)
 
 
-def _waits(what: str, rounds: Sequence[_FirstReport], perf_s: list[float]) -> Iterator[Figure]:
+def _interpreter_share(bench: Bench, store: Path, *kept: str) -> float:
+    """Of the CPU time of a first report, in a copy of `store` that has only the folders `kept`."""
+    (own,), copy = store.iterdir(), bench.empty("profiled")
+    (copy / own.name).mkdir(mode=0o700)
+    for name in kept:
+        shutil.copytree(own / name, copy / own.name / name)
+    record = "perf", "record", "-N", "-e", "cpu-clock", "-F", 2000, "-o", "report.data"
+    bench.cost(*record, PERFLOW, "report", variables={"PERFLOW_STORE": str(copy)})
+    by_file = bench.cost("perf", "report", "-i", "report.data", "--stdio", "--sort", "dso").output
+    return sum(map(float, re.findall(r"([\d.]+)% +(?:lib)?python3", by_file))) / 100
+
+
+def _waits(
+    what: str, rounds: Sequence[_FirstReport], perf_s: list[float], interpreter_share: float
+) -> Iterator[Figure]:
     whole = [each.collected_s + each.reported_s for each in rounds]
     yield Figure(what, whole, "s", 0.8)
     yield Figure("  of that, until it is stored", [each.collected_s for each in rounds], "s")
     yield Figure("  over perf's", ratios(whole, perf_s), "", 1)
+    yield Figure("  the interpreter's share of the report's CPU time", [interpreter_share], "")
+    rest = [each.collected_s + each.reported_s * (1 - interpreter_share) for each in rounds]
+    yield Figure("  the whole wait without that share of the report", rest, "s")
 
 
 def _copying_s(bench: Bench, store: Path) -> float:
@@ -132,8 +150,12 @@ def first_report(bench: Bench) -> Iterator[Figure]:
         recorded_s = _since_the_end_s(bench.cost(*perf_record(1000), "--", *command).output)
         perf_s.append(recorded_s + bench.cost("perf", "report", "--stdio").wall_s)
     yield Figure("a minute of 2 ranks, its end to the first report: perf", perf_s, "s")
-    yield from _waits("PerFlow, in an empty store", new, perf_s)
-    yield from _waits("PerFlow, with the binaries and line tables in the store", known, perf_s)
+    share = _interpreter_share(bench, store, "nodes", "binaries")
+    yield from _waits("PerFlow, in an empty store", new, perf_s, share)
+    share = _interpreter_share(bench, store, "nodes", "binaries", "symbols")
+    yield from _waits(
+        "PerFlow, with the binaries and line tables in the store", known, perf_s, share
+    )
     yield Figure("the report of a run that is processed already", processed_s, "s")
     loading_s = [
         _loading_s(bench, _COLLECTING) + _loading_s(bench, _REPORTING) for _ in range(bench.rounds)
