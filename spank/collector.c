@@ -105,7 +105,7 @@ static void execute(void *data) {
     } else {
         if (launch->start == AT_LAST_EXIT)
             folder_end();
-        /* The byte is refused if that collector has exited. */
+        /* The byte is refused once that collector has closed its end of the pipe. */
         if (early.signal >= 0 && write(STDIN_FILENO, "", 1) == 1)
             dprintf(STDOUT_FILENO, HANDED_OVER "\n");
         else
@@ -170,7 +170,7 @@ static bool await_collector(struct launch *launch, char text[PF_MESSAGE_MAX]) {
         return false;
     if (!pf_same(text, GAVE_UP))
         return true;
-    /* The byte came after that collector had stopped waiting for it, but before it had exited. */
+    /* The byte came after that collector had stopped waiting for it, while the pipe was open. */
     forget_early_collector();
     launch->start = AS_A_REPLACEMENT;
     return run_apart(execute, launch, -1, seconds_until(deadline), COLLECTOR_LIFE_S, text);

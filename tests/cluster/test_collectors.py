@@ -6,6 +6,7 @@ import resource
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pytest
 from harness.apps import ROOT, need
 from harness.faults import hung
 from harness.user import needs_root, wait_until
+from perflow.collect.turns import await_turn
 from perflow.resources import runtime_library
 from perflow.site.plugin import SHARED_SOURCES
 from perflow.site.sweep import take_turns
@@ -103,6 +105,21 @@ def test_so_is_one_that_has_tired_but_not_yet_exited_as_the_step_ends(cluster):
     second = until(cluster, "[ -e tired ]")
     result, starts = two_tasks(cluster, second, f"if [ $# = 10 ]; then {first}; fi")
     assert (starts, result.stderr) == (2, "")
+    assert_stored_whole(cluster)
+
+
+def test_and_one_that_has_tired_while_it_waits_for_its_turn(cluster):
+    first = f"[ $# != 10 ] || echo $$ >{cluster.folder}/first"
+    tired = until(cluster, "[ -s first ] && [ /proc/$(cat first)/fd/0 -ef /dev/null ]")
+    starts = cluster.folder / "starts"
+    cluster.spool.mkdir(0o755, exist_ok=True)
+    (cluster.spool / "collectors.lock").touch(0o600)
+    with cluster.site_settings(collectors=1), ThreadPoolExecutor(1) as pool:
+        with (cluster.spool / "collectors.lock").open("w") as lock:
+            await_turn(lock.fileno(), 1)
+            step = pool.submit(two_tasks, cluster, tired, first)
+            wait_until(lambda: starts.exists() and len(starts.read_text()) == 2)
+        assert step.result()[0].stderr == ""
     assert_stored_whole(cluster)
 
 

@@ -39,7 +39,10 @@ def _answer(text: str) -> None:
 
 def _await_last_task(seconds: int) -> bool:
     """The plugin marks the step as ended, and then writes a byte to our standard input."""
-    return bool(select.select([0], [], [], seconds)[0] and os.read(0, 1))
+    is_told = bool(select.select([0], [], [], seconds)[0] and os.read(0, 1))
+    # Our turn may be far off. A refused byte has the plugin start another collector at once.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return is_told
 
 
 def _prepare(step: "Step", terms: Terms) -> bool:

@@ -70,7 +70,7 @@ def module_name(path: str) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def short_name(function: str) -> str:
-    """A C++ name without its result, template arguments and parameters, for a narrow column."""
+    """For a narrow column: without its result, template or generic arguments, and parameters."""
     if rust := shorten_rust(function):
         return rust
     # Python and Java have names such as f.<locals>.g, and R has such as [<-.
