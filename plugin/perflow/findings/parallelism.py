@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
-from perflow.findings.places import TimedPath, blamed_function, in_function, total_s
+from perflow.findings.places import TimedPath, blamed_among, in_function
 from perflow.findings.rule import Finding, rule
 from perflow.findings.run_tables import Rank, RunTables
+from perflow.model.attribution import Frames
 from perflow.text import percent, plural, seconds
 
 _SHARE = 0.2
@@ -20,15 +22,40 @@ _WORK = Path(__file__).with_name("parallelism.sql").read_text()
 
 
 @dataclass(frozen=True)
-class _Work(TimedPath):
+class _Path(TimedPath):
+    """Its names are read once, however many threads ran it."""
+
+    at_once: float  # the threads of the rank that worked while it ran, with its own
+    threads: list[tuple[Any, ...]]  # each has the fields of a _Work that follow its path
+
+
+@dataclass(frozen=True, slots=True)
+class _Work:
     """A thread's CPU time on a path, outside MPI and not spinning."""
 
+    path: _Path
+    seconds: float
     process_id: int
     thread: int
     program: str | None
     pool: int | None
     pipeline: int | None
-    at_once: float  # the threads of its rank that worked meanwhile, with this one
+
+
+def _work_of(run: RunTables, rank: Rank) -> list[_Work]:
+    paths = run.query(_Path, _WORK, rank=rank.rank)
+    return [_Work(path, *thread) for path in paths for thread in path.threads]
+
+
+def _total_s(work: list[_Work]) -> float:
+    return sum(each.seconds for each in work)
+
+
+def _blamed(work: list[_Work]) -> str | None:
+    sums: dict[Frames, float] = defaultdict(float)
+    for each in work:
+        sums[each.path.own] += each.seconds
+    return blamed_among(sums)
 
 
 @dataclass(frozen=True)
@@ -40,7 +67,7 @@ class _Team:
 
     @property
     def times(self) -> list[float]:
-        return sorted(map(total_s, self.members), reverse=True)
+        return sorted(map(_total_s, self.members), reverse=True)
 
     def lost_s(self, cores: int) -> float:
         return self.times[0] - sum(self.times) / min(cores, len(self.members))
@@ -50,8 +77,8 @@ def _entries(work: list[_Work]) -> set[tuple[int, str]]:
     """By process, the first of the user's functions in each thread that it started."""
     seconds_in: dict[tuple[int, str], float] = defaultdict(float)
     for each in work:
-        seconds_in[each.process_id, each.own[0]] += each.seconds * (each.thread > 0)
-    least_s = _HELPER * total_s(work)
+        seconds_in[each.process_id, each.path.own[0]] += each.seconds * (each.thread > 0)
+    least_s = _HELPER * _total_s(work)
     return {entry for entry, spent_s in seconds_in.items() if spent_s >= least_s}
 
 
@@ -63,7 +90,7 @@ def _teams(work: list[_Work]) -> tuple[list[_Team], list[_Work]]:
     )
     rest = []
     for each in work:
-        shared = [name for name in each.own if (each.process_id, name) in entries]
+        shared = [name for name in each.path.own if (each.process_id, name) in entries]
         if each.pool is not None:
             groups["worker", each.pool][each.process_id].append(each)
         elif shared:
@@ -78,8 +105,8 @@ def _uneven(run: RunTables, rank: Rank, teams: list[_Team]) -> Iterator[Finding]
     worst = max(teams, key=lambda team: team.lost_s(rank.cores), default=None)
     if not worst or not run.is_large(cost_s := worst.lost_s(rank.cores), _SHARE):
         return
-    busiest = max(worst.members, key=total_s)
-    function, (most_s, *others) = blamed_function(busiest), worst.times
+    busiest = max(worst.members, key=_total_s)
+    function, (most_s, *others) = _blamed(busiest), worst.times
     whose = f" of {busiest[0].program}" if busiest[0].program else ""
     yield Finding(
         "uneven_workers",
@@ -96,14 +123,14 @@ def _uneven(run: RunTables, rank: Rank, teams: list[_Team]) -> Iterator[Finding]
 
 
 def _serial(run: RunTables, rank: Rank, rest: list[_Work]) -> Iterator[Finding]:
-    alone = [each for each in rest if each.at_once < _ALONE and each.pipeline is None]
-    alone_s = min(run.runtime_s, sum(each.seconds / each.at_once for each in alone))
+    alone = [each for each in rest if each.path.at_once < _ALONE and each.pipeline is None]
+    alone_s = min(run.runtime_s, sum(each.seconds / each.path.at_once for each in alone))
     if not run.is_large(cost_s := alone_s * (1 - 1 / rank.cores), _SHARE):
         return
     by_program: dict[str | None, float] = defaultdict(float)
     for each in alone:
         by_program[each.program] += each.seconds
-    function, program = blamed_function(alone), max(by_program, key=lambda name: by_program[name])
+    function, program = _blamed(alone), max(by_program, key=lambda name: by_program[name])
     is_named = program and program not in (function, run.row.app)
     yield Finding(
         "serial_phase",
@@ -128,7 +155,7 @@ def idle_workers(run: RunTables) -> Iterator[Finding]:
     rank = max(run.ranks, key=lambda rank: rank.work_s)
     if rank.cores < 2 or not run.is_large(rank.runtime_s - rank.useful_s, _SHARE):
         return
-    teams, rest = _teams(run.query(_Work, _WORK, rank=rank.rank))
+    teams, rest = _teams(_work_of(run, rank))
     yield from _uneven(run, rank, teams)
     yield from _serial(run, rank, rest)
 

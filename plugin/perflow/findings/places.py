@@ -1,8 +1,9 @@
 """Call paths with their seconds, and the words that say where those were spent."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from perflow.model.attribution import Frames, own_frames_outside_waits, responsible_function
 from perflow.symbols.names import is_system_module, short_name
@@ -27,7 +28,7 @@ class TimedPath:
     modules: list[str | None]
     seconds: float
 
-    @property
+    @cached_property
     def own(self) -> Frames:
         return own_frames_outside_waits(self.frames, self.modules)
 
@@ -44,13 +45,17 @@ def total_s(paths: Iterable[TimedPath]) -> float:
     return sum(path.seconds for path in paths)
 
 
+def blamed_among(seconds: Mapping[Frames, float]) -> str | None:
+    """None if the time is spread over many functions."""
+    blamed = responsible_function(seconds)
+    return blamed[0] if blamed and blamed[1] >= sum(seconds.values()) / 2 else None
+
+
 def blamed_function(paths: Iterable[TimedPath]) -> str | None:
-    """None if their time is spread over many."""
     sums: dict[Frames, float] = defaultdict(float)
     for path in paths:
         sums[path.own] += path.seconds
-    blamed = responsible_function(sums)
-    return blamed[0] if blamed and blamed[1] >= sum(sums.values()) / 2 else None
+    return blamed_among(sums)
 
 
 def main_call(paths: Iterable[TimedPath], is_wanted: Callable[[str], object]) -> str:
