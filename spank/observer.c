@@ -16,7 +16,8 @@ enum {
     VARIABLES = 7,
     LONGEST_VARIABLE = PATH_MAX + 32,
     PREPARING_MS = 1000 * (DEADLINE_S + 1),
-    HIGHEST_FD = 4096,
+    SLURM_FDS = 24,
+    SLURM_FDS_PER_TASK = 8,
 };
 
 struct launch {
@@ -34,11 +35,15 @@ char *observer_path(void) {
     return path;
 }
 
-/* Slurm hands a task some descriptors of its own, such as PMI_FD. They are to keep their numbers.
+/*
+ * Slurm hands a task some descriptors of its own, such as PMI_FD. They are to keep their numbers,
+ * so ours go just above all that it will open. No higher: a process with threads waits 10 ms or
+ * more for the kernel to grow its table of descriptors.
  */
 static void move_out_of_the_way(int *fd) {
-    const long limit = sysconf(_SC_OPEN_MAX);
-    const int moved = fcntl(*fd, F_DUPFD_CLOEXEC, (limit < HIGHEST_FD ? limit : HIGHEST_FD) - 8);
+    const long above = SLURM_FDS + SLURM_FDS_PER_TASK * (long)step->task_count;
+    const long highest = sysconf(_SC_OPEN_MAX) - 8;
+    const int moved = fcntl(*fd, F_DUPFD_CLOEXEC, above < highest ? above : highest);
     if (moved >= 0) {
         close(*fd);
         *fd = moved;

@@ -38,6 +38,16 @@ def test_a_step_is_just_as_it_is_with_perflow_off(cluster):
     assert cluster.row("select automatic, method from runs") == (True, "nopreload")
 
 
+@pytest.mark.parametrize("tasks", [1, 2, 8])
+def test_slurm_s_descriptors_keep_their_numbers_and_their_table_its_size(cluster, tasks):
+    def described(mode):
+        task = "sh", "-c", "echo $SLURM_PROCID $PMI_FD $(grep FDSize /proc/$PPID/status)"
+        with cluster.site_settings(mode=mode):
+            return sorted(cluster.srun("-ON1", "-n", tasks, "--mpi=pmi2", *task).stdout.split("\n"))
+
+    assert described("auto") == described("off")
+
+
 def test_the_observer_is_no_child_of_the_job_and_ends_with_its_step(auto):
     with auto.start("srun", "sh", "-c", "echo $$; read line", stdin=subprocess.PIPE) as step:
         task = int(step.stdout.readline())
