@@ -39,7 +39,8 @@ def make(folder, to):
     need("srun")
     command = "perflow", "site", "package", "--to", to, "-o", "made", "--store", "/shared/a store"
     (scratch := folder / AWKWARD_NAME).mkdir()
-    options = {"env": {"TMPDIR": scratch}, "umask": 0o077}
+    # A wheel that pip kept from another build would hide a failure to build it here.
+    options = {"env": {"TMPDIR": scratch, "PIP_NO_CACHE_DIR": "1"}, "umask": 0o077}
     result = User(folder).execute(*command, timeout=900, code=None, **options)
     if "micromamba failed" in result.stderr and os.uname().machine != "x86_64":
         pytest.skip("conda-forge's Python is not installed")  # a mirror may have little for Arm

@@ -65,6 +65,18 @@ def _copy_licences(folder: Path) -> None:
             shutil.copytree(licences, folder / "share/licenses" / record["name"])
 
 
+def _install_requirements(folder: Path) -> None:
+    # Building a package that has no wheel, setuptools expands $ and {} in Python's own path.
+    with plain_folder() as plain:
+        (link := plain / "python").symlink_to(folder)
+        (plain / "_manylinux.py").write_text(_MANYLINUX)
+        run_tool(
+            *(link / PROGRAM, "-s", "-B", "-m", "pip", "install", "--no-compile", "--no-deps"),
+            *("--requirement", packaged("site-config/requirements.lock")),
+            PYTHONPATH=str(plain),
+        )
+
+
 def fetch_python(folder: Path, final_place: Path) -> None:
     """Makes it in `folder`, with PerFlow and what the lock file pins."""
     run_tool(
@@ -72,14 +84,9 @@ def fetch_python(folder: Path, final_place: Path) -> None:
         *("--prefix", folder, "--relocate-prefix", final_place),
         *("--override-channels", "--channel", "conda-forge", f"python={RELEASE}", "pip"),
     )
-    python = folder / PROGRAM
-    run_tool("strip", "--strip-debug", python.resolve(), *folder.glob(f"{_LIBRARY}/lib-dynload/*"))
-    (folder / "_manylinux.py").write_text(_MANYLINUX)
-    run_tool(
-        *(python, "-s", "-B", "-m", "pip", "install", "--no-compile", "--no-deps"),
-        *("--requirement", packaged("site-config/requirements.lock")),
-        PYTHONPATH=str(folder),
-    )
+    python = (folder / PROGRAM).resolve()
+    run_tool("strip", "--strip-debug", python, *folder.glob(f"{_LIBRARY}/lib-dynload/*"))
+    _install_requirements(folder)
     _copy_perflow(folder / _PACKAGES / "perflow")
     _copy_licences(folder)
 
