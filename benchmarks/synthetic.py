@@ -71,7 +71,7 @@ class Model:
             columns: dict[str, Any] = {"run_id": pa.array(run_ids).take(copy)}
             # Times differ from run to run as real ones do, or they would compress to nothing.
             for column in {"self_s", "total_s", "cpu_s", "elapsed_s"} & set(table.column_names):
-                factors = pa.array(chance.normal(1, 0.02, len(table)))
+                factors: Any = pa.array(chance.normal(1, 0.02, len(table)))
                 columns[column] = pc.round(pc.multiply(table[column], factors), 6)
             if name == "runs":
                 instants = ((first_s + copy) * 1e6).astype(np.int64)

@@ -185,7 +185,7 @@ def _with_later_columns(batch: pa.RecordBatch, columns: Columns) -> pa.RecordBat
     """Those that came after the file was written are NULL."""
     for name in columns.keys() - set(batch.schema.names):
         field = arrow_schema(columns).field(name)
-        batch = batch.append_column(field, pa.nulls(len(batch), field.type))
+        batch = batch.append_column(field, nulls(len(batch), field.type))
     return batch
 
 

@@ -95,7 +95,8 @@ def from_arrays(columns: Columns, count: int, arrays: Mapping[str, Any]) -> pa.T
             # A cast imports pyarrow.compute, which is slow for the collector.
             filled.append(value if value.type == field.type else value.cast(field.type))
         elif isinstance(value, str | int | float):
-            filled.append(pa.repeat(pa.scalar(value, field.type), count))
+            scalar: Any = pa.scalar(value, field.type)
+            filled.append(pa.repeat(scalar, count))
         else:
             filled.append(pa.array(value, field.type))
     return pa.Table.from_arrays(filled, schema=schema)

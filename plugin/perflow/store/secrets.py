@@ -120,7 +120,7 @@ def mask_table(table: pa.Table) -> pa.Table:
         field = table.schema.field(name)
         values = [value and _MASKS[name](value) for value in table[name].to_pylist()]
         table = table.set_column(
-            table.column_names.index(name), field, [pa.array(values, field.type)]
+            table.column_names.index(name), field, pa.array(values, field.type)
         )
     return table
 

@@ -74,7 +74,7 @@ class HeapSummarizer(Summarizer):
             frames = column_of(sampled, "frame")
             distinct = np.unique(frames).tolist()
             ours = [frame for frame in distinct if locations[frame].functions[-1][1] in WRAPPERS]
-            batch = sampled.filter(pa.array(~np.isin(frames, ours)))
+            batch = sampled.filter(~np.isin(frames, ours))
             names = ["function", "module", "file", "line"]
             named = _by_key("memory_accesses", column_of(batch, "frame"), instruction, names)
             named["variable"] = _variables(node.file, batch, site, self.run.variables)
