@@ -46,3 +46,6 @@ static inline int has_time_left(double until, double *next_look) {
 #define FOR_SECONDS(seconds)                                                                       \
     for (double until = cpu_seconds() + (seconds), look = 0; has_time_left(until, &look);)
 #define BURN(seconds) FOR_SECONDS(seconds) SPIN(200000)
+#define FOR_WALL_SECONDS(seconds)                                                                  \
+    for (const double end = seconds_of(CLOCK_MONOTONIC) + (seconds);                               \
+         seconds_of(CLOCK_MONOTONIC) < end;)

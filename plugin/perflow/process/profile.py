@@ -42,11 +42,12 @@ class Profile:
         events: list[str],
         span_us: tuple[int, int],
         blame: Blame,
+        threads: list[Row],
     ) -> None:
         self._out, self._names, self._events, self._span_us = out, names, events, span_us
         self._step_us = time_step_us((span_us[1] - span_us[0]) / 1e6)
         self.paths = CallPaths()
-        self.shares = ThreadShares(self.paths, blame)
+        self.shares = ThreadShares(self.paths, blame, threads)
         self._by_path = Sums(1, FIRST_EVENT + len(events))
         self._by_location: Counter[SourceLocation] = Counter()
         self._modules: dict[tuple[str, str | None], tuple[str, str | None]] = {}

@@ -55,7 +55,8 @@ def _summarize_run(run: RunContext, names: Names) -> None:
     blame = assign_blame(out.run_id, facts)
     facts.correct_clocks(blame.offsets_ns())
     start_ns, end_ns = facts.span_ns or (0, 0)
-    profile = Profile(out, names, facts.events, (start_ns // 1000, end_ns // 1000), blame)
+    span_us = start_ns // 1000, end_ns // 1000
+    profile = Profile(out, names, facts.events, span_us, blame, facts.threads)
     sources: list[Summarizer] = [m.SUMMARIZER(run) for m in source_modules("process").values()]
     sampled_mpi.ask_for_calls(run, profile.shares)
     for node in _nodes(run, profile, start_ns):

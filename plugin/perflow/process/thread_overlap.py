@@ -9,6 +9,8 @@ Floats = NDArray[np.float64]
 
 # A rank has as many cores as it keeps busy for this part of its running time.
 _SUSTAINED = 0.05
+# A thread that has no samples for this long was not merely preempted, or briefly in the kernel.
+LONGEST_GAP_US = 100_000
 
 
 def sample_ends(threads: Integers, times: Integers, weights: Integers) -> Integers:

@@ -12,7 +12,9 @@ from perflow.model.call_paths import CallPaths
 from perflow.model.categories import CATEGORIES
 from perflow.model.sums import Integers
 from perflow.process.context import RunWriter
+from perflow.process.kernel_overlap import KernelOverlap, Lives
 from perflow.process.thread_overlap import (
+    LONGEST_GAP_US,
     Floats,
     idle_shares,
     sample_ends,
@@ -28,8 +30,6 @@ _THREAD_BITS = 24
 _NEGLIGIBLE = 0.0005
 # A thread with under this part of the busiest one's samples is a helper, unless it calls MPI.
 _HELPER = 0.05
-# A thread that has no samples for this long was not merely preempted, or briefly in the kernel.
-_LONGEST_GAP_US = 100_000
 # What may explain a rank's lateness. Each gets the waiting that those before it leave.
 _SAMPLES, _OWN_PAUSES, _GAPS, _OTHER_PAUSES = range(4)
 
@@ -60,6 +60,8 @@ class Wall:
 @dataclass
 class RankShares:
     threads: dict[tuple[int, int], ThreadSeconds] = field(default_factory=dict)
+    # How much of a moment in the kernel a thread gets, where its samples' shares do not say.
+    kernel_shares: dict[tuple[int, int], float] = field(default_factory=dict)
     sustained_threads: int = 0
     # Wall seconds, by path id and the call that paused.
     pauses: dict[tuple[int, str | None], float] = field(default_factory=lambda: defaultdict(float))
@@ -90,14 +92,35 @@ def _gaps(threads: Integers, times: Integers, weights: Integers) -> Integers:
     order = np.lexsort((times, threads))
     gaps = np.zeros_like(times)
     gaps[order[1:]] = np.diff(times[order]) * (np.diff(threads[order]) == 0)
-    return np.where(gaps <= _LONGEST_GAP_US, gaps - weights, 0).clip(0)
+    return np.where(gaps <= LONGEST_GAP_US, gaps - weights, 0).clip(0)
+
+
+def _lives(rows: list[Row], keys: Integers, sampled_us: Floats) -> tuple[list[int], Lives]:
+    """The threads in `keys`, which have samples, and then the rank's others; and their lives."""
+    known = {
+        row["process_id"] << _THREAD_BITS | row["thread"]: row
+        for row in rows
+        if row["started_ns"] and row["ended_ns"] and row["system_s"] is not None
+    }
+    sampled = dict(zip(keys.tolist(), sampled_us.tolist(), strict=True))
+    ordered = list(sampled | known)
+    times = np.zeros((3, len(ordered)))
+    for place, key in enumerate(ordered):
+        if row := known.get(key):
+            unsampled_us = (row["user_s"] + row["system_s"]) * 1e6 - sampled.get(key, 0)
+            in_kernel_us = max(0, min(row["system_s"] * 1e6, unsampled_us))
+            times[:, place] = row["started_ns"] // 1000, row["ended_ns"] // 1000, in_kernel_us
+    return ordered, Lives(times[0].astype(np.int64), times[1].astype(np.int64), times[2])
 
 
 class ThreadShares:
     """A node file has each rank's samples together, so only one rank's are held."""
 
-    def __init__(self, paths: CallPaths, blame: Blame) -> None:
+    def __init__(self, paths: CallPaths, blame: Blame, threads: list[Row]) -> None:
         self._paths, self._blame = paths, blame
+        self._threads: dict[int, list[Row]] = defaultdict(list)
+        for row in threads:
+            self._threads[row["rank"]].append(row)
         self.ranks: dict[int, RankShares] = defaultdict(RankShares)
         self._rank = -1
         self._held: list[Integers] = []
@@ -135,27 +158,34 @@ class ThreadShares:
         categories, yielding = self._paths.kinds_of(paths)
         rank = self.ranks[self._rank]
         ends = sample_ends(threads, times, weights)
-        if np.bincount(threads, weights).max() >= (1 - _NEGLIGIBLE) * weights.sum():
+        by_thread = np.bincount(threads, weights).astype(float)
+        if by_thread.max() >= (1 - _NEGLIGIBLE) * weights.sum():
             shared, sustained = weights / 1e6, 1
         else:
             shared = shares(ends, weights) / 1e6
             sustained = sustained_threads(ends[categories != _SPIN], weights[categories != _SPIN])
         rank.sustained_threads = max(rank.sustained_threads, sustained)
-
-        cells = threads * len(CATEGORIES) + categories
-        tables = [
-            np.bincount(cells, seconds, len(keys) * len(CATEGORIES)).reshape(len(keys), -1).tolist()
-            for seconds in (weights / 1e6, shared, weights * yielding / 1e6)
-        ]
-        for key, *rows in zip(keys.tolist(), *tables, strict=True):
-            named = (dict(zip(CATEGORIES, row, strict=True)) for row in rows)
-            rank.threads[divmod(key, 1 << _THREAD_BITS)] = ThreadSeconds(*named)
-
         # Threads that only spin are not what a rank is busy with.
         working, own, wall_s = categories != _SPIN, categories != _MPI, shared
         if sustained > 1 or not working.all():
             shared = np.zeros(len(weights))
             shared[working] = shares(ends[working], weights[working]) / 1e6
+        ordered, lives = _lives(self._threads[self._rank], keys, by_thread)
+        if overlap := KernelOverlap.find(threads, ends, weights, wall_s * 1e6, lives):
+            wall_s = overlap.reduce(wall_s * 1e6, np.ones_like(working)) / 1e6
+            shared = wall_s if working.all() else overlap.reduce(shared * 1e6, working) / 1e6
+            for key, share in zip(ordered, overlap.kernel_shares.tolist(), strict=True):
+                rank.kernel_shares[divmod(key, 1 << _THREAD_BITS)] = share
+
+        cells = threads * len(CATEGORIES) + categories
+        tables = [
+            np.bincount(cells, seconds, len(keys) * len(CATEGORIES)).reshape(len(keys), -1).tolist()
+            for seconds in (weights / 1e6, wall_s, weights * yielding / 1e6)
+        ]
+        for key, *rows in zip(keys.tolist(), *tables, strict=True):
+            named = (dict(zip(CATEGORIES, row, strict=True)) for row in rows)
+            rank.threads[divmod(key, 1 << _THREAD_BITS)] = ThreadSeconds(*named)
+
         ids, index = np.unique(paths, return_inverse=True)
         # In whole microseconds, as the samples are, they compress far better.
         walls, works = (
@@ -168,7 +198,6 @@ class ThreadShares:
                 rank.mpi_calls[self._paths.mpi_call_of(path)] += seconds
         if self._rank in self._pauses:
             spans_ns = np.stack([ends - weights, ends]) * 1000
-            by_thread = np.bincount(threads, weights)
             busy = np.flatnonzero(by_thread >= _HELPER * by_thread.max()).tolist()
             running = {
                 divmod(int(keys[n]), 1 << _THREAD_BITS): spans_ns[:, threads == n] for n in busy

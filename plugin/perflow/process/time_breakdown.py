@@ -29,6 +29,7 @@ class ThreadTime:
     samples: ThreadSeconds
     kernel: dict[str, float]  # on a CPU and not sampled: mpi, io, spin, gpu, system and unexplained
     blocked: dict[str, float]  # in mpi, io and gpu
+    kernel_share: float | None = None  # of a moment in the kernel, if that was worked out
 
     @cached_property
     def on_cpu_s(self) -> float:
@@ -85,7 +86,9 @@ def _wall_s(walls: Sequence[Wall], state: str, category: str | None = None) -> f
     return sum(w.wall_s for w in walls if w.state == state and category in (None, w.category))
 
 
-def thread_time(row: Row, samples: ThreadSeconds, walls: Sequence[Wall] = ()) -> ThreadTime:
+def thread_time(
+    row: Row, samples: ThreadSeconds, walls: Sequence[Wall] = (), kernel_share: float | None = None
+) -> ThreadTime:
     unsampled_s = max(0.0, row["user_s"] + row["system_s"] - sum(samples.sampled.values()))
     kernel, blocked = {}, {}
     for part in _TIMED:
@@ -109,7 +112,7 @@ def thread_time(row: Row, samples: ThreadSeconds, walls: Sequence[Wall] = ()) ->
     if not row["mpi_s"]:
         blocked["mpi"] = _wall_s(walls, "blocked", "mpi")
     blocked["gpu"] = _wall_s(walls, "blocked", "gpu")
-    return ThreadTime(row, samples, kernel | {"system": system_s}, blocked)
+    return ThreadTime(row, samples, kernel | {"system": system_s}, blocked, kernel_share)
 
 
 @dataclass(frozen=True)
@@ -183,9 +186,10 @@ def divide(
         for part, seconds in thread.samples.shared.items():
             parts[f"{part}_s"] += seconds
         for part, seconds in thread.kernel.items():
-            parts[f"{part}_s"] += seconds * thread.share_in(part)
-    # Samples do not place a thread's time in the kernel. What does not fit between them ran beside
-    # other threads, and shares those moments with them.
+            share = None if part == "unexplained" else thread.kernel_share
+            parts[f"{part}_s"] += seconds * (share or thread.share_in(part))
+    # Nothing places some CPU time, such as that of brief processes. What does not fit between the
+    # samples ran beside them, and shares those moments with them.
     running_s = sum(parts.values())
     if running_s > (room_s := max(sampled_s, life_s)):
         parts = {name: seconds * room_s / running_s for name, seconds in parts.items()}

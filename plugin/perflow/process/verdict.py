@@ -42,8 +42,12 @@ def _rank_times(
     for row in run.facts.threads:
         if row["rank"] is not None:
             key = row["process_id"], row["thread"]
-            samples = shares.ranks[row["rank"]].threads.get(key) or UNSAMPLED
-            threads[row["rank"]].append(thread_time(row, samples, walls.get(key, ())))
+            shared = shares.ranks[row["rank"]]
+            samples, kernel_share = (
+                shared.threads.get(key, UNSAMPLED),
+                shared.kernel_shares.get(key),
+            )
+            threads[row["rank"]].append(thread_time(row, samples, walls.get(key, ()), kernel_share))
     for rank, unlisted in _unlisted_times(run).items():
         threads[rank].append(unlisted)
     stolen = {step["host"]: step["stolen_share"] or 0.0 for step in run.facts.steps}

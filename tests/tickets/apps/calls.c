@@ -8,10 +8,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define FOR_WALL_SECONDS(seconds)                                                                  \
-    for (const double end = seconds_of(CLOCK_MONOTONIC) + (seconds);                               \
-         seconds_of(CLOCK_MONOTONIC) < end;)
-
 KEEP static void await_licence(double seconds) {
     FOR_WALL_SECONDS(seconds) usleep(20000);
 }
