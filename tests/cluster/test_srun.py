@@ -214,3 +214,11 @@ def test_a_broken_site_leaves_the_job_running(cluster, setting, said):
         result = cluster.srun("--perflow", "sh", "-c", "echo ran$LD_PRELOAD; exit 4", code=4)
     assert result.stdout == "ran\n"
     assert said in result.stderr
+
+
+def test_no_rank_of_the_sandbox_leaves_mpi_init_before_another_can_receive(cluster, apps):
+    program = apps.build("late_start", "mpi/late_start.c", "-rdynamic", compiler="mpicc.openmpi")
+    said = cluster.srun("-N2", "-n2", program).stdout
+    if not (cluster.folder / "was_late").exists():
+        pytest.skip("this Open MPI cannot be held up inside MPI_Init")
+    assert said == "after it\n" * 2

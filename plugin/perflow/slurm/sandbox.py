@@ -35,6 +35,8 @@ _MPI_ENVIRONMENT = {
     "OMPI_MCA_btl_tcp_if_include": "lo",
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_mpi_yield_when_idle": "1",
+    # Slurm's default barrier lets a rank leave MPI_Init early here, and its message crashes others.
+    "SLURM_PMIX_FENCE": "ring",
     "UCX_TLS": "sm,self",
     "HYDRA_IFACE": "lo",
 }
