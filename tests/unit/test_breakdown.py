@@ -12,7 +12,7 @@ from perflow.model.attribution import responsible_function
 from perflow.model.busiest import representatives, split_busiest
 from perflow.model.categories import CATEGORIES
 from perflow.process.thread_overlap import idle_shares
-from perflow.process.thread_shares import ThreadSeconds
+from perflow.process.thread_shares import ThreadSeconds, most_together
 from perflow.process.time_breakdown import rank_time, thread_time
 from perflow.text import format_cpus, parse_cpus
 
@@ -42,6 +42,14 @@ def test_workers_that_wait_for_each_other_do_not_fill_their_cores(slowdown):
     assert replace(rank, cores=2, is_crowded=True).useful_s == approx(
         (4.5 * slowdown, 6 * slowdown)
     )
+
+
+@pytest.mark.parametrize(
+    ("masks", "most"), [([[0], [0], [0]], 1), ([[0], [1, 2]], 3), ([[0], None], None), ([], None)]
+)
+def test_no_more_threads_run_together_than_they_have_cpus(masks, most):
+    never_ran = {"cpus": [7], "user_s": 0.0}
+    assert most_together([never_ran, *({"cpus": each, "user_s": 1.0} for each in masks)]) == most
 
 
 def test_each_part_of_a_known_thread():

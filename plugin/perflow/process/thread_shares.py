@@ -113,6 +113,12 @@ def _lives(rows: list[Row], keys: Integers, sampled_us: Floats) -> tuple[list[in
     return ordered, Lives(times[0].astype(np.int64), times[1].astype(np.int64), times[2])
 
 
+def most_together(threads: list[Row]) -> int | None:
+    """The CPUs that they are bound to. Threads that take turns on one seem to overlap a little."""
+    masks = [row["cpus"] for row in threads if row["user_s"]]
+    return len(set().union(*masks)) if masks and all(masks) else None
+
+
 class ThreadShares:
     """A node file has each rank's samples together, so only one rank's are held."""
 
@@ -164,7 +170,8 @@ class ThreadShares:
         else:
             shared = shares(ends, weights) / 1e6
             sustained = sustained_threads(ends[categories != _SPIN], weights[categories != _SPIN])
-        rank.sustained_threads = max(rank.sustained_threads, sustained)
+        most = most_together(self._threads[self._rank])
+        rank.sustained_threads = max(rank.sustained_threads, min(sustained, most or sustained))
         # Threads that only spin are not what a rank is busy with.
         working, own, wall_s = categories != _SPIN, categories != _MPI, shared
         if sustained > 1 or not working.all():
