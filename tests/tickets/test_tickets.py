@@ -172,6 +172,8 @@ def test_a_burst_of_the_job_s_own_threads_is_not_blamed_on_others(user, apps):
     with timing():
         (message,) = user.sql("select message from findings where kind != 'sleep'")
         assert message[0].startswith("3 busy threads")
+        costs_s = [cost_s for (cost_s,) in user.sql("select cost_s from findings order by 1")]
+        assert costs_s == pytest.approx([0.6, 3], abs=0.2)
 
 
 def test_stripped_code_is_summed_under_its_named_caller(user, apps):

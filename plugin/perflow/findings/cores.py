@@ -91,8 +91,9 @@ def _most_crowded(run: RunTables, ranks: list[Rank]) -> tuple[frozenset[int], in
     return max(demands.items(), key=lambda pair: pair[1] / len(pair[0]), default=(frozenset(), 0))
 
 
-def _crowd_in_bursts(run: RunTables, ranks: list[Rank], cpus: int) -> int:
-    """The threads that wanted a CPU together, if the run's own bursts explain their waiting.
+def _crowd_in_bursts(run: RunTables, ranks: list[Rank], cpus: int) -> tuple[int, float]:
+    """The threads that wanted a CPU together, if the run's own bursts explain their waiting, and
+    the seconds that a CPU for each would have saved.
 
     A mean over the whole run hides a phase in which it had more threads than CPUs.
     """
@@ -100,11 +101,12 @@ def _crowd_in_bursts(run: RunTables, ranks: list[Rank], cpus: int) -> int:
     (bursts,) = run.query(_Bursts, _BURSTS, **where)
     waiters = len(bursts.waiters_s)
     if not bursts.full_s or bursts.full_s * (waiters - cpus) < bursts.waited_s / 2:
-        return 0
+        return 0, 0
     # A helper may wait too, but it runs too little to have held up the others.
     if sum(bursts.waiters_s[cpus:]) * waiters / cpus < bursts.waited_s / 8:
-        return 0
-    return min(waiters, cpus + math.ceil(bursts.waited_s / bursts.full_s))
+        return 0, 0
+    crowd = min(waiters, cpus + math.ceil(bursts.waited_s / bursts.full_s))
+    return crowd, bursts.waited_s / crowd
 
 
 @rule("interference", "bad_binding", "oversubscription")
@@ -112,12 +114,15 @@ def contention(run: RunTables) -> Iterator[Finding]:
     worst = max(run.ranks, key=lambda rank: rank.waiting_s)
     # A rank that waits for a CPU only to go on waiting for a message has lost nothing.
     cost_s = min(worst.waiting_s, run.runtime_s - run.most_work_s)
-    if not run.is_notable(cost_s):
+    if not run.is_notable(worst.waiting_s):
         return
     neighbours = [rank for rank in run.ranks if rank.host == worst.host]
     cpus, crowd = _most_crowded(run, neighbours)
     if crowd <= len(cpus):
-        crowd = max(crowd, _crowd_in_bursts(run, neighbours, len(cpus)))
+        in_bursts, lost_s = _crowd_in_bursts(run, neighbours, len(cpus))
+        crowd, cost_s = max(crowd, in_bursts), max(cost_s, lost_s if len(neighbours) == 1 else 0)
+    if not run.is_notable(cost_s):
+        return
     victims = [rank.rank for rank in run.ranks if rank.waiting_s >= worst.waiting_s / 2]
     share = percent(worst.waiting_s, run.row.elapsed_s)
     elsewhere = set(victims) - {rank.rank for rank in neighbours}

@@ -19,6 +19,8 @@ _KERNEL_PER_YIELD = 30
 # The kernel's accounts give the time in a state, and samples only divide it. They may stand for
 # this much more than they saw, and the rest has no stack.
 MOST_SCALE = 2.0
+# Several threads waited for a CPU if the one that waited most has under this part of it all.
+_LONE_WAITER = 0.9
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class ThreadTime:
     kernel: dict[str, float]  # on a CPU and not sampled: mpi, io, spin, gpu, system and unexplained
     blocked: dict[str, float]  # in mpi, io and gpu
     kernel_share: float | None = None  # of a moment in the kernel, if that was worked out
+    seen_asleep_s: float = 0.0  # its part of the time in which the observer saw no thread awake
 
     @cached_property
     def on_cpu_s(self) -> float:
@@ -112,7 +115,8 @@ def thread_time(
     if not row["mpi_s"]:
         blocked["mpi"] = _wall_s(walls, "blocked", "mpi")
     blocked["gpu"] = _wall_s(walls, "blocked", "gpu")
-    return ThreadTime(row, samples, kernel | {"system": system_s}, blocked, kernel_share)
+    kernel["system"] = system_s
+    return ThreadTime(row, samples, kernel, blocked, kernel_share, _wall_s(walls, "blocked"))
 
 
 @dataclass(frozen=True)
@@ -176,6 +180,14 @@ def _are_measured(threads: list[ThreadTime]) -> bool:
     return all(thread.row["waiting_for_cpu_s"] is not None for thread in threads)
 
 
+def _waiting_s(threads: list[ThreadTime], idle_s: float) -> float:
+    """Threads also wait for each other, while one runs. That must take nothing from a sleep."""
+    waits_s = [thread.waiting_s * thread.share_in("") for thread in threads]
+    if max(waits_s, default=0) >= _LONE_WAITER * sum(waits_s):
+        return sum(waits_s)
+    return min(sum(waits_s), max(0.0, idle_s - sum(thread.seen_asleep_s for thread in threads)))
+
+
 def divide(
     threads: list[ThreadTime], life_s: float, stolen_share: float
 ) -> tuple[dict[str, float], float, float]:
@@ -194,7 +206,7 @@ def divide(
     if running_s > (room_s := max(sampled_s, life_s)):
         parts = {name: seconds * room_s / running_s for name, seconds in parts.items()}
     idle_s = max(0.0, life_s - running_s)
-    waiting_s = sum(thread.waiting_s * thread.share_in("") for thread in threads)
+    waiting_s = _waiting_s(threads, idle_s)
     stolen_s = min(max(0.0, idle_s - waiting_s), running_s * stolen_share)
     parts["waiting_for_cpu_s"] = min(idle_s, waiting_s + stolen_s)
     asleep_s = left_s = idle_s - parts["waiting_for_cpu_s"]
