@@ -112,15 +112,17 @@ def _crowd_in_bursts(run: RunTables, ranks: list[Rank], cpus: int) -> tuple[int,
 @rule("interference", "bad_binding", "oversubscription")
 def contention(run: RunTables) -> Iterator[Finding]:
     worst = max(run.ranks, key=lambda rank: rank.waiting_s)
-    # A rank that waits for a CPU only to go on waiting for a message has lost nothing.
-    cost_s = min(worst.waiting_s, run.runtime_s - run.most_work_s)
     if not run.is_notable(worst.waiting_s):
         return
+    # A rank that waits for a CPU only to go on waiting for a message has lost nothing.
+    cost_s = min(worst.waiting_s, run.runtime_s - run.most_work_s)
     neighbours = [rank for rank in run.ranks if rank.host == worst.host]
     cpus, crowd = _most_crowded(run, neighbours)
     if crowd <= len(cpus):
         in_bursts, lost_s = _crowd_in_bursts(run, neighbours, len(cpus))
-        crowd, cost_s = max(crowd, in_bursts), max(cost_s, lost_s if len(neighbours) == 1 else 0)
+        crowd = max(crowd, in_bursts)
+        if len(neighbours) == 1:  # with several ranks, the bursts' waiting may be for messages too
+            cost_s = max(cost_s, lost_s)
     if not run.is_notable(cost_s):
         return
     victims = [rank.rank for rank in run.ranks if rank.waiting_s >= worst.waiting_s / 2]

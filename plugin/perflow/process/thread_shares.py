@@ -114,7 +114,10 @@ def _lives(rows: list[Row], keys: Integers, sampled_us: Floats) -> tuple[list[in
 
 
 def most_together(threads: list[Row]) -> int | None:
-    """The CPUs that they are bound to. Threads that take turns on one seem to overlap a little."""
+    """How many of the threads can run at once: the number of CPUs that they are bound to, if known.
+
+    Samples alone can say more, since those of threads that take turns on a CPU overlap a little.
+    """
     masks = [row["cpus"] for row in threads if row["user_s"]]
     return len(set().union(*masks)) if masks and all(masks) else None
 
@@ -166,21 +169,21 @@ class ThreadShares:
         ends = sample_ends(threads, times, weights)
         by_thread = np.bincount(threads, weights).astype(float)
         if by_thread.max() >= (1 - _NEGLIGIBLE) * weights.sum():
-            shared, sustained = weights / 1e6, 1
+            wall_s, sustained = weights / 1e6, 1
         else:
-            shared = shares(ends, weights) / 1e6
+            wall_s = shares(ends, weights) / 1e6
             sustained = sustained_threads(ends[categories != _SPIN], weights[categories != _SPIN])
         most = most_together(self._threads[self._rank])
         rank.sustained_threads = max(rank.sustained_threads, min(sustained, most or sustained))
         # Threads that only spin are not what a rank is busy with.
-        working, own, wall_s = categories != _SPIN, categories != _MPI, shared
+        working, own, work_s = categories != _SPIN, categories != _MPI, wall_s
         if sustained > 1 or not working.all():
-            shared = np.zeros(len(weights))
-            shared[working] = shares(ends[working], weights[working]) / 1e6
+            work_s = np.zeros(len(weights))
+            work_s[working] = shares(ends[working], weights[working]) / 1e6
         ordered, lives = _lives(self._threads[self._rank], keys, by_thread)
         if overlap := KernelOverlap.find(threads, ends, weights, wall_s * 1e6, lives):
             wall_s = overlap.reduce(wall_s * 1e6, np.ones_like(working)) / 1e6
-            shared = wall_s if working.all() else overlap.reduce(shared * 1e6, working) / 1e6
+            work_s = wall_s if working.all() else overlap.reduce(work_s * 1e6, working) / 1e6
             for key, share in zip(ordered, overlap.kernel_shares.tolist(), strict=True):
                 rank.kernel_shares[divmod(key, 1 << _THREAD_BITS)] = share
 
@@ -196,7 +199,7 @@ class ThreadShares:
         ids, index = np.unique(paths, return_inverse=True)
         # In whole microseconds, as the samples are, they compress far better.
         walls, works = (
-            np.bincount(index, each).astype(float).round(6) for each in (wall_s, shared * own)
+            np.bincount(index, each).astype(float).round(6) for each in (wall_s, work_s * own)
         )
         self._walls.append((np.full(len(ids), self._rank), ids, walls, works))
         if rank.mpi_calls is not None:
@@ -213,7 +216,7 @@ class ThreadShares:
         if self._rank in self._blame.curves:
             # How many were waiting in the microsecond of each sample.
             waited = self._blame.during(self._rank, host, times * 1000, times * 1000 + 1000)
-            self._offer(self._rank, _SAMPLES, paths, waited * 1e6 * shared)
+            self._offer(self._rank, _SAMPLES, paths, waited * 1e6 * work_s)
             ends, gaps = (times - weights) * 1000, _gaps(threads, times, weights) * 1000
             waited = self._blame.during(self._rank, host, ends - gaps, ends)
             self._offer(self._rank, _GAPS, paths, waited * (working & own))

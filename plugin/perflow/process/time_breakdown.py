@@ -19,7 +19,7 @@ _KERNEL_PER_YIELD = 30
 # The kernel's accounts give the time in a state, and samples only divide it. They may stand for
 # this much more than they saw, and the rest has no stack.
 MOST_SCALE = 2.0
-# Several threads waited for a CPU if the one that waited most has under this part of it all.
+# A thread that did this part of its rank's waiting for a CPU was not waiting for the others.
 _LONE_WAITER = 0.9
 
 

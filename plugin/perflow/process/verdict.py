@@ -42,11 +42,9 @@ def _rank_times(
     for row in run.facts.threads:
         if row["rank"] is not None:
             key = row["process_id"], row["thread"]
-            shared = shares.ranks[row["rank"]]
-            samples, kernel_share = (
-                shared.threads.get(key, UNSAMPLED),
-                shared.kernel_shares.get(key),
-            )
+            rank_shares = shares.ranks[row["rank"]]
+            samples = rank_shares.threads.get(key, UNSAMPLED)
+            kernel_share = rank_shares.kernel_shares.get(key)
             threads[row["rank"]].append(thread_time(row, samples, walls.get(key, ()), kernel_share))
     for rank, unlisted in _unlisted_times(run).items():
         threads[rank].append(unlisted)
