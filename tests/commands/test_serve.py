@@ -57,11 +57,13 @@ def test_without_the_token_or_by_another_name_there_is_nothing(address):
     assert "frames" in get(address)[1]
     wrong = "", "run?id=r000", "plotly.js", f"{token[:-1]}/", f"{token}0/", f"x/{token}/", "%ff/"
     answers = [get(f"{root}/{path}") for path in (*wrong, f"?token={token}")]
-    hosts = "elsewhere.invalid", "127.0.0.1.elsewhere.invalid", "localhost@elsewhere.invalid", ""
+    hosts = "elsewhere.invalid", "127.0.0.1.elsewhere.invalid", ""
     answers += [get(address, Host=host) for host in hosts]
     assert {(status, "frames" in page, token in page) for status, page, _ in answers} == {
         (403, False, False)
     }
+    status, page, _ = get(address, Host="localhost@elsewhere.invalid")  # malformed: RFC 9112, 3.2
+    assert (status, "frames" in page, token in page) == (400, False, False)
     assert get(address, Host="localhost:9999")[0] == 200  # a tunnel's other end
     assert get(address)[2]["Referrer-Policy"] == "no-referrer"
     assert get(address, "POST")[0] == 405
