@@ -205,7 +205,9 @@ static bool write_task(int fd, const struct task_record *task) {
            (!task->has_usage ||
             dprintf(fd, "usage=%u %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "%c", task->id,
                     usage->user_us, usage->system_us, usage->bytes_read, usage->bytes_written,
-                    '\0') > 0);
+                    '\0') > 0) &&
+           (!usage->max_rss_bytes ||
+            dprintf(fd, "peak=%u %" PRIu64 "%c", task->id, usage->max_rss_bytes, '\0') > 0);
 }
 
 /*

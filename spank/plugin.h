@@ -34,6 +34,7 @@ enum outcome {
 /* What the kernel has counted for some processes that have been waited for. */
 struct usage {
     uint64_t user_us, system_us, bytes_read, bytes_written;
+    uint64_t max_rss_bytes; /* of the largest, or 0 if that is not known */
 };
 
 struct task_record {

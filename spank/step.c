@@ -160,10 +160,14 @@ static void take_usage(struct task_record *task) {
     const struct usage before = step->reaped;
     const struct usage *now = &step->reaped;
     task->has_usage = usage_of_reaped(&step->reaped);
-    task->usage = (struct usage){growth(before.user_us, now->user_us),
-                                 growth(before.system_us, now->system_us),
-                                 growth(before.bytes_read, now->bytes_read),
-                                 growth(before.bytes_written, now->bytes_written)};
+    task->usage = (struct usage){
+        .user_us = growth(before.user_us, now->user_us),
+        .system_us = growth(before.system_us, now->system_us),
+        .bytes_read = growth(before.bytes_read, now->bytes_read),
+        .bytes_written = growth(before.bytes_written, now->bytes_written),
+        /* The kernel keeps one peak for all children, so only a task that raised it is known. */
+        .max_rss_bytes = now->max_rss_bytes > before.max_rss_bytes ? now->max_rss_bytes : 0,
+    };
 }
 
 uint32_t step_task_ended(spank_t spank) {

@@ -29,12 +29,23 @@ static uint64_t microseconds(struct timeval time) {
     return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
 }
 
+/* A task is a fork of slurmstepd until its exec, and the kernel counts that size as the task's. */
+static uint64_t peak_beyond_own(const struct rusage *children) {
+    enum { MOST_GROWTH_BEFORE_EXEC_KIB = 16 * 1024 };
+    struct rusage own;
+    const bool is_beyond = getrusage(RUSAGE_SELF, &own) == 0 &&
+                           children->ru_maxrss > own.ru_maxrss + MOST_GROWTH_BEFORE_EXEC_KIB;
+    return is_beyond ? (uint64_t)children->ru_maxrss * 1024 : 0;
+}
+
 /* False in a copy of slurmstepd, where `contain_spank` runs the hooks. */
 bool usage_of_reaped(struct usage *usage) {
     struct rusage times;
     if (getpid() != step->stepd || getrusage(RUSAGE_CHILDREN, &times) != 0)
         return false;
-    *usage = (struct usage){microseconds(times.ru_utime), microseconds(times.ru_stime), 0, 0};
+    *usage = (struct usage){.user_us = microseconds(times.ru_utime),
+                            .system_us = microseconds(times.ru_stime),
+                            .max_rss_bytes = peak_beyond_own(&times)};
     /* A process's bytes are its threads' and its children's. These threads pass on the job's
      * output. */
     DIR *threads = opendir("/proc/self/task");

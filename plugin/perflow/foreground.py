@@ -1,6 +1,7 @@
 """Runs the user's command as a shell would: with our terminal and descriptors, and our signals."""
 
 import os
+import re
 import signal
 import time
 from collections.abc import Callable, Mapping
@@ -19,6 +20,7 @@ FORWARDED = {
     signal.SIGUSR2,
 }
 _SI_KERNEL = 0x80
+_RSS_ERROR_KIB = 16 * 1024  # the kernel adds up its CPUs' counts of pages only now and then
 
 
 class CannotExecuteError(PerFlowError):
@@ -39,6 +41,7 @@ class Ended:
     system_s: float
     bytes_read: int
     bytes_written: int
+    max_rss_bytes: int  # of the largest, or 0 if that is not known
 
     @property
     def exit_code(self) -> int:
@@ -76,6 +79,15 @@ def _bytes_of_children() -> list[int]:
     return totals
 
 
+def _peak_beyond_own(peak_kib: int) -> int:
+    """A command has our memory until its exec, and the kernel counts that as the command's."""
+    with suppress(OSError):
+        own = re.search(rb"\nVmHWM:\s*(\d+)", Path("/proc/self/status").read_bytes())
+        if own and peak_kib > int(own[1]) + _RSS_ERROR_KIB:
+            return peak_kib * 1024
+    return 0
+
+
 def run_in_foreground(
     command: list[str],
     environment: Mapping[str, str],
@@ -99,8 +111,9 @@ def run_in_foreground(
         ended_ns = time.time_ns()
         while signal.sigtimedwait(FORWARDED, 0):
             pass  # meant for the command
-        moved = (max(0, b - a) for a, b in zip(before, _bytes_of_children(), strict=True))
+        read, written = (max(0, b - a) for a, b in zip(before, _bytes_of_children(), strict=True))
         times = waited[2].ru_utime, waited[2].ru_stime
-        return Ended(pid, waited[1], started_ns, ended_ns, *times, *moved)
+        peak = _peak_beyond_own(waited[2].ru_maxrss)
+        return Ended(pid, waited[1], started_ns, ended_ns, *times, read, written, peak)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -102,6 +102,29 @@ static void shares_memory(char **arguments) {
         ;
 }
 
+/* last_peak MIB: it sleeps, takes that much memory, and ends at once. */
+static void last_peak(char **arguments) {
+    const size_t bytes = strtoul(arguments[0], NULL, 10) * MIB;
+    sleep(2);
+    held = memset(malloc(bytes), 1, bytes);
+    _exit(0);
+}
+
+/* last_mapping: it reads a quarter of a mapped file of 800 MiB, sleeps, reads the rest and ends. */
+static void last_mapping(char **arguments) {
+    (void)arguments;
+    const size_t bytes = 800UL * MIB;
+    const int fd = open("sparse", O_CREAT | O_RDWR, 0600);
+    REQUIRE(ftruncate(fd, (off_t)bytes) == 0);
+    const volatile char *mapped = mmap(NULL, bytes, PROT_READ, MAP_SHARED, fd, 0);
+    for (size_t at = 0; at < bytes; at += 4096) {
+        if (at == bytes / 4)
+            sleep(2);
+        REQUIRE(mapped[at] == 0);
+    }
+    _exit(0);
+}
+
 /* A wait for an io_uring must not be interrupted by the timer that places time in the kernel. */
 static void io_uring(char **arguments) {
     enum { SETUP = 425, ENTER = 426, GET_EVENTS = 1, WITH_TIMEOUT = 8 };
@@ -118,4 +141,4 @@ static void io_uring(char **arguments) {
 }
 
 MAIN(CASE(clone_child), CASE(raw_fork), CASE(not_dumpable), CASE(deep), CASE(unpacked),
-     CASE(shares_memory), CASE(io_uring))
+     CASE(shares_memory), CASE(last_peak), CASE(last_mapping), CASE(io_uring))

@@ -140,6 +140,21 @@ for _ in range(4):
     m.Process(target=hold, args=[all_there]).start()"""
 
 
+@pytest.mark.parametrize("script", ["{}; sleep 1", "srun -n1 {}"])
+def test_an_automatic_job_s_peak_in_a_process_s_last_moment(auto, apps, script):
+    job = auto.sbatch(script.format(f"{apps.unseen} last_peak 300"), "--mem=2G")
+    auto.settle()
+    (result,) = efficiency(auto, job)
+    assert result["used"]["memory_bytes"] == pytest.approx(305 * MIB, abs=15 * MIB)
+
+
+def test_a_file_that_is_read_through_a_mapping_to_the_last_is_no_need(auto, apps):
+    auto.srun(apps.unseen, "last_mapping")
+    auto.settle()
+    assert auto.value("select max_rss_bytes from ranks") == pytest.approx(800 * MIB, rel=0.02)
+    assert auto.value("select peak_memory_bytes from hosts") < 30 * MIB
+
+
 @pytest.mark.undisturbed
 def test_a_peak_of_several_processes_between_two_sweeps(cluster):
     """Their own peaks do not say that they came together. Sweeps are 0.4 s apart by then."""

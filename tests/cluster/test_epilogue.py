@@ -36,7 +36,6 @@ def test_it_leaves_the_exit_code_and_a_separate_stdout_alone(cluster):
     assert " FAILED after " in lines[0]
 
 
-@pytest.mark.undisturbed  # on a loaded machine, the observer may not look during so brief a peak
 def test_each_task_of_an_automatic_array_gets_its_own_and_no_request(auto, apps):
     script = f"{apps.crowd} 1 0.3 $((SLURM_ARRAY_TASK_ID * 100))"
     job = auto.sbatch(script, "--array=1,3", "--mem=2G")

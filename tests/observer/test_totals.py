@@ -47,6 +47,29 @@ def test_shared_pages_count_once_and_cached_files_not_at_all(user, apps, spec):
         assert user.value(query) == approx(160 * MIB, abs=15 * MIB), query
 
 
+def until_unwatched(user, script):
+    """Runs a script whose observer is stopped for all but its first second."""
+    with user.start("perflow", "run", "-e", "nopreload", "--", "sh", "-c", script) as process:
+        (observer,) = wait_until(lambda: observers_of(user.folder))
+        time.sleep(1)
+        os.kill(observer, signal.SIGSTOP)
+        assert process.wait() == 0
+
+
+@pytest.mark.parametrize("script", ["exec {} last_peak 300", "{} last_peak 300; true"])
+def test_a_peak_that_the_observer_missed_is_the_kernel_s(user, apps, script):
+    until_unwatched(user, script.format(apps.unseen))
+    for query in ("select peak_memory_bytes from hosts", "select max_rss_bytes from ranks"):
+        assert user.value(query) == approx(300 * MIB, abs=10 * MIB), query
+    if script.startswith("exec"):
+        assert user.value("select max(max_rss_bytes) from processes") > 295 * MIB
+
+
+def test_a_small_program_is_not_given_the_memory_of_what_started_it(user):
+    user.profile("sleep", 0.3, spec="nopreload")
+    assert user.value("select max_rss_bytes from ranks") < 5 * MIB
+
+
 @pytest.mark.undisturbed
 def test_a_stop_is_told_apart_and_blamed_on_nobody(user, apps):
     script = f"echo $$; exec {apps.split} 0.7"

@@ -119,11 +119,12 @@ def profile_command(command: list[str], spec: str, store: Store) -> tuple[int, P
         task = f"0 {ended.pid} {ended.status} {ended.started_ns} {ended.ended_ns}"
         times_us = f"{round(ended.user_s * 1e6)} {round(ended.system_s * 1e6)}"
         usage = f"0 {times_us} {ended.bytes_read} {ended.bytes_written}"
+        peak = f"0 {ended.max_rss_bytes}"
         try:
             if guard.has_lost_files or not (folder / FACTS).exists():
                 tempfile.tempdir = None  # TMPDIR itself may be gone
                 guard.restore(folder := _make_folder(facts, stack))
-            write_entries(folder / ENDED, [("task", task), ("usage", usage)])
+            write_entries(folder / ENDED, [("task", task), ("usage", usage), ("peak", peak)])
         except OSError as error:  # what samples there are, are still worth delivering
             logger.warning("a part of the profile cannot be written (%s).", explain(error))
     return ended.exit_code, folder

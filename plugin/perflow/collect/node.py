@@ -12,6 +12,7 @@ from perflow.collect.node_tables import NodeTables
 from perflow.collect.observation import Observation, open_observation
 from perflow.collect.observed_images import add_observed
 from perflow.collect.omissions import omitted_facts
+from perflow.collect.peaks import largest_process_bytes
 from perflow.collect.process_images import Image, assign_ranks, end_with_tasks, read_images
 from perflow.collect.spool import LARGEST
 from perflow.collect.step import Step
@@ -178,6 +179,7 @@ def _write_parts(
         suffix = f".{step.number('job_id')}"
     for launch, members in by_launch.items():
         is_own = launch == step.text("PERFLOW_LAUNCH")
+        tasks = step.tasks() if is_own else []
         part = facts | {"run_id": step.run_id(launch), "lost_processes": 0}
         part |= (
             own
@@ -193,15 +195,18 @@ def _write_parts(
             part["launched_others"] = len(by_launch) > 1 or any(m.row["role"] for m in members)
         if observation and observation.saw_until(facts["ended_ns"]):
             # A step's memory and suspensions include those of its mpiruns.
-            part |= node_usage.usage_facts(
-                observation, rows if is_own else usage[launch], images if is_own else members
-            )
+            largest = largest_process_bytes(observation, images if is_own else members, tasks)
+            # The cgroup's peak leaves out mapped files that others had read first.
+            largest = min(largest, facts.get("peak_memory_bytes") or largest)
+            part |= node_usage.usage_facts(rows if is_own else usage[launch], largest)
         observed = None
         if observation and gpus:
             intervals = gpus.intervals if is_own else gpus.intervals_during(members)
             more = {"usage": usage[launch], "gpu": gpus.gpus_of(members), "gpu_interval": intervals}
             observed = observation, more
-        write_part(archiver, part, members, [] if launch else step.tasks(), suffix, observed)
+        if len(by_launch) > 1:  # a script's largest process may be a rank of another run
+            tasks = [task | {"max_rss_bytes": None} for task in tasks]
+        write_part(archiver, part, members, [] if launch else tasks, suffix, observed)
     return [step.run_id(launch) for launch in by_launch]
 
 

@@ -61,18 +61,14 @@ def by_launch(
     return shares
 
 
-def usage_facts(observation: Observation, rows: list[Row], images: list[Image]) -> Row:
+def usage_facts(rows: list[Row], largest_process_bytes: int) -> Row:
     """Columns of a node file's `step`."""
     peaks = [row.get("memory_bytes") or 0 for row in rows]
-    # The kernel remembers each process's own peak, which may have come between two readings.
-    for image in images:
-        in_files = [observation.processes[number - 1]["file_bytes"] for number in image.observed]
-        peaks.append((image.row["max_rss_bytes"] or 0) - max(in_files, default=0))
     suspended_s, stolen_s, cpu_s = (
         sum(row.get(key, 0) for row in rows) for key in ("suspended_s", "stolen_s", "cpu_s")
     )
     return {
-        "peak_memory_bytes": max([0, *peaks]) or None,
+        "peak_memory_bytes": max([largest_process_bytes, *peaks]) or None,
         "suspended_s": suspended_s if suspended_s >= _LEAST_SUSPENDED_S else 0.0,
         "stolen_share": stolen_s / cpu_s if cpu_s else None,
     }

@@ -64,7 +64,7 @@ def site_entries() -> list[tuple[str, object]]:
     ]
 
 
-def _task(entry: str) -> Row:
+def _task(entry: str, peaks: dict[int, int]) -> Row:
     task, pid, status, started_ns, ended_ns = map(int, entry.split())
     return {
         "task": task,
@@ -73,6 +73,7 @@ def _task(entry: str) -> Row:
         "signal": os.WTERMSIG(status) if os.WIFSIGNALED(status) else None,
         "started_ns": started_ns or ended_ns,
         "ended_ns": ended_ns,
+        "max_rss_bytes": peaks[task] if 0 < peaks.get(task, 0) < 1 << 52 else None,
     }
 
 
@@ -120,7 +121,9 @@ class Step:
     def tasks(self) -> list[Row]:
         """None are known if the step's end was never seen."""
         try:
-            return [_task(entry) for entry in _read_entries(self.folder / ENDED)["task"]]
+            entries = _read_entries(self.folder / ENDED)
+            peaks = {int(task): int(size) for task, size in map(str.split, entries["peak"])}
+            return [_task(entry, peaks) for entry in entries["task"]]
         except (FileNotFoundError, DamagedFileError, ValueError, OverflowError):
             return []
 

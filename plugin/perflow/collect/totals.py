@@ -79,6 +79,15 @@ def _add(row: Row, prefix: str, usage: Usage) -> None:
         row[prefix + key] = (row.get(prefix + key) or 0) + value
 
 
+def _raise_peak(process: _Process, peak_bytes: int) -> None:
+    """The kernel's peak is of any of its images: the last, unless another was seen near it."""
+    rows = [image.row for image in process.images]
+    row = max(rows, key=lambda row: row["max_rss_bytes"] or 0)
+    if (row["max_rss_bytes"] or 0) < peak_bytes / 2:
+        row = rows[-1]
+    row["max_rss_bytes"] = max(row["max_rss_bytes"] or 0, peak_bytes) or None
+
+
 def add_totals(
     images: list[Image],
     observation: Observation | None,
@@ -89,6 +98,7 @@ def add_totals(
     by_pid = {
         t["pid"]: np.array(usage[t["task"]]) for t in tasks if len(usage.get(t["task"], ())) == 4
     }
+    peaks = {task["pid"]: task["max_rss_bytes"] for task in tasks}
     pids = {image.row["pid"] for image in images}
     for task in (task for task in tasks if task["pid"] in by_pid.keys() - pids):
         known = {key: task[key] for key in ("pid", "started_ns", "ended_ns")}
@@ -107,6 +117,8 @@ def add_totals(
                 "",
                 excess * ([0, 0, 1, 1] if last.path and last.row["ending"] == "exit" else 1),
             )
+            if not process.parent:
+                _raise_peak(process, peaks.pop(last.row["pid"], None) or 0)
         elif excess[:2].sum() >= _LEAST_S or excess[2:].any():
             _add(last.row, "brief_", excess * (1 if excess[:2].sum() >= _LEAST_S else [0, 0, 1, 1]))
         if process.parent:

@@ -61,10 +61,16 @@ def _grouped(rows: Iterable[Row], key: str) -> dict[Any, list[Row]]:
     return groups
 
 
-def _peak_memory(processes: list[Row]) -> int | None:
-    return peak_of_lives(
+def _largest_bytes(rows: list[Row]) -> int | None:
+    """A task's is the kernel's, so it covers its processes that nothing saw."""
+    return max(_known(rows, "max_rss_bytes"), default=None)
+
+
+def _peak_memory(processes: list[Row], tasks: list[Row]) -> int | None:
+    together = peak_of_lives(
         (row["started_ns"], row["ended_ns"], row["max_rss_bytes"]) for row in processes
     )
+    return max(together or 0, _largest_bytes(tasks) or 0) or None
 
 
 class RunFacts:
@@ -169,7 +175,7 @@ class RunFacts:
                     "threads": len(threads[main.get("process_id")]) or None,
                     "elapsed_s": self._less_suspended(_elapsed_s([*processes, *tasks[rank]])),
                     "waiting_for_cpu_s": _sum(own_threads, "waiting_for_cpu_s"),
-                    "max_rss_bytes": max(_known(processes, "max_rss_bytes"), default=None),
+                    "max_rss_bytes": _largest_bytes([*processes, *tasks[rank]]),
                 }
                 | {key: _with_brief(processes, key) for key in ("user_s", "system_s")}
                 | {"cpu_s": _sum(filter(_could_be_sampled, processes), "cpu_s")}
@@ -190,7 +196,7 @@ class RunFacts:
         return rows
 
     def _host_rows(self) -> list[Row]:
-        processes = _grouped(self.processes, "host")
+        processes, tasks = _grouped(self.processes, "host"), _grouped(self.tasks, "host")
         rows = []
         for host, steps in _grouped(self.steps, "host").items():
             row = {key: _first(steps, key) for key in HOST_FACTS}
@@ -199,7 +205,7 @@ class RunFacts:
             if row["peak_memory_bytes"] is None or (
                 steps[0]["kind"] == "mpirun" and not is_observed
             ):
-                row["peak_memory_bytes"] = _peak_memory(processes[host])
+                row["peak_memory_bytes"] = _peak_memory(processes[host], tasks[host])
             if steps[0]["kind"] != "mpirun":
                 row["cpus_allocated"] = _first(steps, "cpus")
             if host in self._offsets_ns:

@@ -33,7 +33,7 @@ TABLES = Tables(
             perflow_version PUBLIC, method PUBLIC, suspended_s DOUBLE, stolen_share DOUBLE,
             {_OBSERVER}, max_sample_hz INTEGER, is_batch_job BOOLEAN""",
         "task": """task INTEGER, pid INTEGER, exit_code INTEGER, signal INTEGER, started_ns BIGINT,
-            ended_ns BIGINT""",
+            ended_ns BIGINT, max_rss_bytes BIGINT""",
         "process": f"""process INTEGER, parent INTEGER, pid INTEGER, rank INTEGER,
             mpi_size INTEGER, role PUBLIC, exe PATH, arguments ARGUMENTS[], environment HIDDEN[],
             started_ns BIGINT, ended_ns BIGINT, ending PUBLIC, exit_code INTEGER, signal INTEGER,

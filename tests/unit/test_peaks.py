@@ -1,0 +1,35 @@
+"""What is left of the kernel's peak for a process, without its mapped files."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perflow.collect.peaks import without_files
+
+MIB = 1 << 20
+sizes = st.integers(0, 1 << 45)
+
+
+def record(resident, files):
+    return {"max_rss_bytes": resident, "file_bytes": files}
+
+
+@pytest.mark.parametrize(
+    ("peak", "seen", "needed"),
+    [
+        (300, [], 300),
+        (300, [(4, 3)], 297),  # libraries do not grow
+        (5000, [(1000, 1000)], 0),  # it went on reading a file
+        (1264, [(2, 1), (264, 164)], 600),  # half of its data was in files
+        (1000, [(1000, 400)], 600),
+    ],
+)
+def test_known_shapes(peak, seen, needed):
+    records = [record(resident * MIB, files * MIB) for resident, files in seen]
+    assert without_files(peak * MIB, records) == needed * MIB
+
+
+@given(sizes, sizes, st.lists(st.builds(record, sizes, sizes), max_size=3))
+def test_it_is_within_the_peak_and_grows_with_it(peak, more, records):
+    assert 0 <= without_files(peak, records) <= peak
+    assert without_files(peak, records) <= without_files(peak + more, records)
