@@ -113,6 +113,23 @@ def _lives(rows: list[Row], keys: Integers, sampled_us: Floats) -> tuple[list[in
     return ordered, Lives(times[0].astype(np.int64), times[1].astype(np.int64), times[2])
 
 
+def _thread_seconds(
+    keys: Integers, threads: Integers, categories: Integers, seconds: tuple[Floats, ...]
+) -> dict[tuple[int, int], ThreadSeconds]:
+    """`seconds` has each sample's, for each field of ThreadSeconds."""
+    cells = threads * len(CATEGORIES) + categories
+    tables = [
+        np.bincount(cells, each, len(keys) * len(CATEGORIES)).reshape(len(keys), -1).tolist()
+        for each in seconds
+    ]
+    return {
+        divmod(key, 1 << _THREAD_BITS): ThreadSeconds(
+            *(dict(zip(CATEGORIES, row, strict=True)) for row in rows)
+        )
+        for key, *rows in zip(keys.tolist(), *tables, strict=True)
+    }
+
+
 def most_together(threads: list[Row]) -> int | None:
     """How many of the threads can run at once: the number of CPUs that they are bound to, if known.
 
@@ -187,25 +204,9 @@ class ThreadShares:
             for key, share in zip(ordered, overlap.kernel_shares.tolist(), strict=True):
                 rank.kernel_shares[divmod(key, 1 << _THREAD_BITS)] = share
 
-        cells = threads * len(CATEGORIES) + categories
-        tables = [
-            np.bincount(cells, seconds, len(keys) * len(CATEGORIES)).reshape(len(keys), -1).tolist()
-            for seconds in (weights / 1e6, wall_s, weights * yielding / 1e6)
-        ]
-        for key, *rows in zip(keys.tolist(), *tables, strict=True):
-            named = (dict(zip(CATEGORIES, row, strict=True)) for row in rows)
-            rank.threads[divmod(key, 1 << _THREAD_BITS)] = ThreadSeconds(*named)
-
-        ids, index = np.unique(paths, return_inverse=True)
-        # In whole microseconds, as the samples are, they compress far better.
-        walls, works = (
-            np.bincount(index, each).astype(float).round(6) for each in (wall_s, work_s * own)
-        )
-        self._walls.append((np.full(len(ids), self._rank), ids, walls, works))
-        if rank.mpi_calls is not None:
-            in_mpi = self._paths.kinds_of(ids)[0] == _MPI
-            for path, seconds in zip(ids[in_mpi].tolist(), walls[in_mpi].tolist(), strict=True):
-                rank.mpi_calls[self._paths.mpi_call_of(path)] += seconds
+        seconds = weights / 1e6, wall_s, weights * yielding / 1e6
+        rank.threads |= _thread_seconds(keys, threads, categories, seconds)
+        self._add_walls(paths, wall_s, work_s * own)
         if self._rank in self._pauses:
             spans_ns = np.stack([ends - weights, ends]) * 1000
             busy = np.flatnonzero(by_thread >= _HELPER * by_thread.max()).tolist()
@@ -220,6 +221,19 @@ class ThreadShares:
             ends, gaps = (times - weights) * 1000, _gaps(threads, times, weights) * 1000
             waited = self._blame.during(self._rank, host, ends - gaps, ends)
             self._offer(self._rank, _GAPS, paths, waited * (working & own))
+
+    def _add_walls(self, paths: Integers, wall_s: Floats, work_s: Floats) -> None:
+        """Sums the current rank's samples by path, and by MPI call if those were not timed."""
+        ids, index = np.unique(paths, return_inverse=True)
+        # In whole microseconds, as the samples are, they compress far better.
+        walls, works = (
+            np.bincount(index, each).astype(float).round(6) for each in (wall_s, work_s)
+        )
+        self._walls.append((np.full(len(ids), self._rank), ids, walls, works))
+        if (calls := self.ranks[self._rank].mpi_calls) is not None:
+            in_mpi = self._paths.kinds_of(ids)[0] == _MPI
+            for path, seconds in zip(ids[in_mpi].tolist(), walls[in_mpi].tolist(), strict=True):
+                calls[self._paths.mpi_call_of(path)] += seconds
 
     def _offer(self, rank: int, tier: int, paths: Integers, seconds: Floats) -> None:
         if seconds.sum() > 0:
