@@ -2,13 +2,16 @@
 
 import csv
 import json
+import os
+import signal
 import sys
 
 import pytest
 
 from harness.faults import memory_limit, step_cgroup
+from harness.observer import observers_of
 from harness.steal import timing
-from harness.user import needs_root
+from harness.user import needs_root, wait_until
 
 MIB = 1 << 20
 
@@ -82,6 +85,20 @@ def test_nothing_is_lowered_where_the_need_is_not_known(cluster, script, options
     (result,) = efficiency(cluster, cluster.sbatch(script, "-c4", "--mem=4G", "-t60", *options))
     assert result["options"] == []
     assert reason in result["suggested"]["notes"][0]
+
+
+def test_nothing_is_lowered_for_an_automatic_job_that_lost_its_observer(auto):
+    script = "echo up; until [ -e go ]; do sleep 0.1; done; sleep 2"
+    job = auto.submit(script, "-c4", "--mem=4G", "-t60")
+    wait_until(lambda: auto.output_of(job))
+    (observer,) = wait_until(lambda: observers_of(auto.spool))
+    os.kill(observer, signal.SIGKILL)
+    (auto.folder / "go").touch()
+    auto.wait_for(job)
+    auto.settle()
+    (result,) = efficiency(auto, job)
+    assert result["options"] == []
+    assert "stopped watching it" in result["suggested"]["notes"][0]
 
 
 def test_a_step_s_own_sizes_are_left_to_fit(cluster):

@@ -24,6 +24,7 @@ ORDER BY started_at, run_ids;
 SELECT run_id, kind, step_id, state, epoch_us(started_at) AS began_us,
     began_us + (1e6 * (coalesce(elapsed_s, 0) + coalesce(suspended_s, 0)))::BIGINT AS ended_us,
     only_launched, nodes_reported < nodes AS lacks_nodes, het_job_id IS NOT NULL AS is_heterogeneous,
+    coalesce('stopped' IN omissions OR (method = 'nopreload' AND 'observer_lost' IN omissions), false) AS is_partly_seen,
     is_batch_job, job_nodes, job_cpus, mem_limit_bytes, job_elapsed_s
 FROM runs
 WHERE run_id IN (SELECT unnest($runs::VARCHAR[])) AND started_at IS NOT NULL;

@@ -76,6 +76,7 @@ class _Run:
     only_launched: bool
     lacks_nodes: bool
     is_heterogeneous: bool
+    is_partly_seen: bool
     is_batch_job: bool | None
     job_nodes: int | None
     job_cpus: int | None
@@ -208,6 +209,8 @@ def _gap(job: Job, runs: list[_Run], hosts: int, nodes: int, sruns: list[_Srun])
         return "its script is still running, or was not profiled with `sbatch --perflow`"
     if any(run.lacks_nodes for run in runs):
         return "some of its nodes have not reported"
+    if any(run.is_partly_seen for run in runs):
+        return "PerFlow stopped watching it before its end"
     if _has_unseen_steps(runs, sruns):
         return "some of its steps were not profiled"
     if hosts < nodes:
