@@ -110,17 +110,14 @@ static void last_peak(char **arguments) {
     _exit(0);
 }
 
-/* last_mapping: it reads a quarter of a mapped file of 800 MiB, sleeps, reads the rest and ends. */
+/* It reads 200 MiB of mapped files, sleeps, reads 600 more, and ends at once. */
 static void last_mapping(char **arguments) {
     (void)arguments;
-    const size_t bytes = 800UL * MIB;
-    const int fd = open("sparse", O_CREAT | O_RDWR, 0600);
-    REQUIRE(ftruncate(fd, (off_t)bytes) == 0);
-    const volatile char *mapped = mmap(NULL, bytes, PROT_READ, MAP_SHARED, fd, 0);
-    for (size_t at = 0; at < bytes; at += 4096) {
-        if (at == bytes / 4)
+    const int fd = open("/bin/bash", O_RDONLY); /* of over 1 MiB, and not in a tmpfs */
+    for (int i = 0; i < 800; i++) {
+        if (i == 200)
             sleep(2);
-        REQUIRE(mapped[at] == 0);
+        REQUIRE(mmap(NULL, MIB, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0) != MAP_FAILED);
     }
     _exit(0);
 }
