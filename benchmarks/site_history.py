@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from perflow.store import changes, extraction
+from perflow.store import changes, extract, extraction
 from perflow.store.paths import Store, UserFolder, make_folder
 from synthetic import Model, repeated, with_columns
 
@@ -192,7 +192,7 @@ def _cuts(count: int) -> list[int]:
 def add_user(model: Model, store: Store, shape: Shape, user: int) -> None:
     """The first is the caller. Only root can give the others owners of their own."""
     folder = UserFolder(store.root / str(FIRST_UID + user)) if user else store.own
-    make_folder(folder.path).chmod(0o750)  # as in a store that has staff
+    make_folder(folder.path)
     runs = _draw_runs(user, count := shape.runs_of(user), shape.days)
 
     def prepare(change: changes.TableChange) -> None:
@@ -202,7 +202,10 @@ def add_user(model: Model, store: Store, shape: Shape, user: int) -> None:
                 change.write(name, table, [rows])
 
     changes.commit(folder, prepare)
+    folder.path.chmod(0o750)  # as in a store that has staff; without any, a commit closes it
     extraction.refresh(folder)
+    if not extract.current(folder):
+        raise RuntimeError(f"{folder.path} got no extract")
     if user and os.geteuid() == 0:
         for path in (folder.path, *folder.path.rglob("*")):
             os.chown(path, FIRST_UID + user, -1)
