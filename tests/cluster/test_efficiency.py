@@ -101,6 +101,18 @@ def test_nothing_is_lowered_for_an_automatic_job_that_lost_its_observer(auto):
     assert "stopped watching it" in result["suggested"]["notes"][0]
 
 
+def test_nothing_is_lowered_for_a_job_that_the_kill_switch_reached(auto):
+    switch = auto.config.with_name("perflow.off")
+    try:
+        job = auto.sbatch(f"sleep 0.5; touch {switch}; sleep 3", "-c4", "--mem=4G", "-t60")
+    finally:
+        switch.unlink()
+    auto.perflow("collect")
+    (result,) = efficiency(auto, job)
+    assert result["options"] == []
+    assert "stopped watching it" in result["suggested"]["notes"][0]
+
+
 def test_a_step_s_own_sizes_are_left_to_fit(cluster):
     job = cluster.sbatch("srun -c 6 --mem=3G sleep 0.3", "--perflow", "-c6", "--mem=4G", "-t60")
     (result,) = efficiency(cluster, job)

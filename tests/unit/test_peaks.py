@@ -1,10 +1,12 @@
 """What is left of the kernel's peak for a process, without its mapped files."""
 
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflow.collect.peaks import without_files
+from perflow.collect.peaks import largest_process_bytes, without_files
 
 MIB = 1 << 20
 sizes = st.integers(0, 1 << 45)
@@ -27,6 +29,15 @@ def record(resident, files):
 def test_known_shapes(peak, seen, needed):
     records = [record(resident * MIB, files * MIB) for resident, files in seen]
     assert without_files(peak * MIB, records) == needed * MIB
+
+
+@pytest.mark.parametrize(("cgroup_peak", "needed"), [(None, 797), (900, 797), (20, 20)])
+def test_no_process_needed_more_than_its_cgroup_held(cgroup_peak, needed):
+    """A task reached 800 MiB after the last look, with memory or with a file in the page cache."""
+    observation = SimpleNamespace(processes=[record(4 * MIB, 3 * MIB)])
+    tasks = [{"max_rss_bytes": 800 * MIB}]
+    cgroup_bytes = cgroup_peak and cgroup_peak * MIB
+    assert largest_process_bytes(observation, [], tasks, cgroup_bytes) == needed * MIB
 
 
 @given(sizes, sizes, st.lists(st.builds(record, sizes, sizes), max_size=3))

@@ -195,9 +195,9 @@ def _write_parts(
             part["launched_others"] = len(by_launch) > 1 or any(m.row["role"] for m in members)
         if observation and observation.saw_until(facts["ended_ns"]):
             # A step's memory and suspensions include those of its mpiruns.
-            largest = largest_process_bytes(observation, images if is_own else members, tasks)
-            # The cgroup's peak leaves out mapped files that others had read first.
-            largest = min(largest, facts.get("peak_memory_bytes") or largest)
+            largest = largest_process_bytes(
+                observation, images if is_own else members, tasks, facts.get("peak_memory_bytes")
+            )
             part |= node_usage.usage_facts(rows if is_own else usage[launch], largest)
         observed = None
         if observation and gpus:

@@ -28,7 +28,9 @@ def without_files(peak_bytes: int, records: list[Row]) -> int:
     return max(0, peak_bytes - file_bytes)
 
 
-def largest_process_bytes(observation: Observation, images: list[Image], tasks: list[Row]) -> int:
+def largest_process_bytes(
+    observation: Observation, images: list[Image], tasks: list[Row], cgroup_peak_bytes: int | None
+) -> int:
     """The most that one process held, which is the least that its step can have held."""
     peaks = [
         without_files(
@@ -40,4 +42,6 @@ def largest_process_bytes(observation: Observation, images: list[Image], tasks: 
     of_tasks = max((task["max_rss_bytes"] or 0 for task in tasks), default=0)
     if of_tasks > max((image.row["max_rss_bytes"] or 0 for image in images), default=0):
         peaks.append(without_files(of_tasks, observation.processes))
-    return max(peaks, default=0)
+    largest = max(peaks, default=0)
+    # The cgroup's peak leaves out mapped files that others had read first.
+    return min(largest, cgroup_peak_bytes or largest)
