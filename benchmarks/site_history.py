@@ -202,7 +202,9 @@ def add_user(model: Model, store: Store, shape: Shape, user: int) -> None:
                 change.write(name, table, [rows])
 
     changes.commit(folder, prepare)
-    folder.path.chmod(0o750)  # as in a store that has staff; without any, a commit closes it
+    # Only a folder that its group can read gets an extract. This store has no staff group, so a
+    # commit makes the folder private, and it must be opened afterwards.
+    folder.path.chmod(0o750)
     extraction.refresh(folder)
     if not extract.current(folder):
         raise RuntimeError(f"{folder.path} got no extract")

@@ -33,7 +33,7 @@ def test_known_shapes(peak, seen, needed):
 
 @pytest.mark.parametrize(("cgroup_peak", "needed"), [(None, 797), (900, 797), (20, 20)])
 def test_no_process_needed_more_than_its_cgroup_held(cgroup_peak, needed):
-    """A task reached 800 MiB after the last look, with memory or with a file in the page cache."""
+    """A task reached 800 MiB after the last look, of its own memory or of a cached file."""
     observation = SimpleNamespace(processes=[record(4 * MIB, 3 * MIB)])
     tasks = [{"max_rss_bytes": 800 * MIB}]
     cgroup_bytes = cgroup_peak and cgroup_peak * MIB

@@ -43,5 +43,6 @@ def largest_process_bytes(
     if of_tasks > max((image.row["max_rss_bytes"] or 0 for image in images), default=0):
         peaks.append(without_files(of_tasks, observation.processes))
     largest = max(peaks, default=0)
-    # The cgroup's peak leaves out mapped files that others had read first.
+    # A process's peak counts a mapped file that was in the page cache already. The cgroup is not
+    # charged for such a file, so its peak can be the lower and truer one.
     return min(largest, cgroup_peak_bytes or largest)
