@@ -39,8 +39,8 @@ static void finish(const int *exit_code, bool is_in_exit) {
     uint64_t mask = pf_signals_block();
     pf_spool_check();
     pf_threads_finish();
-    if (!pf_is_kept_if_brief() && pf_step_is_brief(pf_now() - pf_spool_process()->started_ns)) {
-        pf_spool_discard();
+    if (!pf_is_kept_if_brief() && pf_step_is_brief(pf_now() - pf_spool_process()->started_ns) &&
+        pf_spool_discard()) {
         pf_step_count_brief();
         pf_signals_restore(mask);
         return;

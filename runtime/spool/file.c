@@ -59,6 +59,22 @@ void pf_spool_file_remove(void) {
     pf_step_count_files(-(pf_syscall(unlinkat, AT_FDCWD, path, 0) == 0));
 }
 
+bool pf_spool_file_withdraw(void) {
+    const char first = path[name_at];
+    path[name_at] = '\0';
+    const int folder = pf_open(path, O_RDONLY | O_DIRECTORY);
+    path[name_at] = first;
+    if (folder < 0)
+        return false;
+    const bool is_free = pf_syscall(flock, folder, LOCK_SH | LOCK_NB) == 0;
+    if (is_free) {
+        pf_spool_file_remove();
+        pf_syscall(flock, folder, LOCK_UN); /* another thread's child may share the descriptor */
+    }
+    pf_close(folder);
+    return is_free;
+}
+
 bool pf_spool_file_is_gone(void) {
     return pf_syscall(faccessat, AT_FDCWD, path, F_OK) != 0 && errno == ENOENT;
 }

@@ -14,4 +14,10 @@ int pf_spool_file_create(uint64_t size);
 
 void pf_spool_file_remove(void);
 
+/*
+ * Removes it, unless a collector has locked the folder. A process can outlive its step, and the
+ * collector opens each file more than once.
+ */
+bool pf_spool_file_withdraw(void);
+
 bool pf_spool_file_is_gone(void);

@@ -271,14 +271,16 @@ void pf_spool_move(const char *folder) {
     pf_spool_keep();
 }
 
-void pf_spool_discard(void) {
+bool pf_spool_discard(void) {
     if (!spool.is_file)
-        return;
-    pf_spool_file_remove();
+        return true;
+    if (!pf_spool_file_withdraw())
+        return false;
     int64_t bytes = 0;
     for (const struct extent *extent = spool.extents; extent < spool.extents + KINDS; extent++)
         bytes += (int64_t)extent->backed;
     pf_step_spend(-bytes);
+    return true;
 }
 
 PF_HOT void pf_spool_check(void) {

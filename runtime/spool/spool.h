@@ -30,8 +30,8 @@ void pf_spool_detach(void);
 /* In a child that has its parent's mapping: from now on, nothing reaches the file. */
 void pf_spool_abandon(void);
 
-/* At the end: removes any file. */
-void pf_spool_discard(void);
+/* At the end: removes any file. False if that has to stay, because it is being collected. */
+bool pf_spool_discard(void);
 
 /* A write to a file that has been cut short raises SIGBUS. This moves such a spool into memory. */
 void pf_spool_check(void);

@@ -82,6 +82,15 @@ static void threads(char **arguments) {
     printf("%d\n", count);
 }
 
+/* Brief, but its thread gives it a spool file. It says so, and lives until its input closes. */
+static void lingers(char **arguments) {
+    (void)arguments;
+    int count = 0;
+    pthread_t id;
+    REQUIRE(pthread_create(&id, NULL, briefly, &count) == 0 && pthread_join(id, NULL) == 0);
+    REQUIRE(write(STDOUT_FILENO, "\n", 1) == 1 && getchar() == EOF);
+}
+
 static void spins(void) {
     SPIN(100000000);
 }
@@ -201,6 +210,6 @@ static void damages_its_spool(char **arguments) {
     storm((char *[]){"4"});
 }
 
-MAIN(CASE(storm), CASE(daemonizes), CASE(threads), CASE(stacks), CASE(timers),
+MAIN(CASE(storm), CASE(daemonizes), CASE(lingers), CASE(threads), CASE(stacks), CASE(timers),
      CASE(waits_for_signals), CASE(all_descriptors), CASE(looks_for_mpi), CASE(loads_a_stub),
      CASE(damages_its_spool))

@@ -6,6 +6,7 @@ import resource
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,8 @@ import pytest
 from harness.apps import ROOT, need
 from harness.faults import hung
 from harness.user import needs_root, wait_until
+from perflow.collect import node
+from perflow.collect.delivery import deliver
 from perflow.collect.turns import await_turn
 from perflow.resources import runtime_library
 from perflow.site.plugin import SHARED_SOURCES
@@ -30,9 +33,9 @@ def collectors(cluster):
     return found
 
 
-def left_step(cluster, *command):
+def left_step(cluster, *command, options=("--perflow",)):
     with cluster.site_settings(python="/nonexistent"):
-        cluster.srun("--perflow", *command)
+        cluster.srun(*options, *command)
     (facts,) = cluster.spool.glob("*/*/step.facts")
     return facts.parent
 
@@ -140,6 +143,38 @@ def test_an_early_collector_behind_a_hung_store_costs_only_the_deadline(cluster)
     wait_until(lambda: not collectors(cluster))
     cluster.perflow("collect")
     assert_stored_whole(cluster)
+
+
+@pytest.mark.parametrize("exits", ["before its file is read", "between two reads"])
+def test_a_brief_process_exits_while_its_step_is_collected(auto, apps, monkeypatch, exits):
+    """As the srun that an mpirun starts does, when that mpirun ends the job's script."""
+    with auto.site_settings(auto_spec="preload"):
+        folder = left_step(auto, apps.split, 0.2, options=())
+    inherited = {"LD_PRELOAD": runtime_library(), "PERFLOW_SPOOL_DIR": folder}
+    read_images = node.read_images
+    with auto.start(apps.guests, "lingers", env=inherited, stdin=subprocess.PIPE) as orphan:
+
+        def read_and_let_it_exit(paths):
+            assert any(path.name.startswith(f"{orphan.pid}-") for path in paths)
+            found = read_images(paths) if exits == "between two reads" else None
+            orphan.communicate()
+            return found or read_images(paths)
+
+        orphan.stdout.readline()
+        monkeypatch.setattr(node, "read_images", read_and_let_it_exit)
+        assert len(deliver(folder)) == 1
+    assert (orphan.returncode, folder.exists()) == (0, False)
+    assert auto.row("select lost_processes, coalesce(brief_processes, 0) from runs") == (0, 0)
+    assert auto.value("select count(*) from processes where pid = ?", orphan.pid) == 1
+
+
+@pytest.mark.parametrize(("made", "lost"), [("during the step", 1), ("after it", 0)])
+def test_an_empty_spool_file_is_a_loss_unless_it_is_just_being_made(cluster, made, lost):
+    before_ns = time.time_ns()
+    folder = left_step(cluster, "true")
+    (folder / f"99-{time.time_ns() if made == 'after it' else before_ns:x}.spool").touch()
+    cluster.perflow("collect")
+    assert cluster.value("select lost_processes from runs") == lost
 
 
 def test_a_step_whose_facts_read_as_zeros_keeps_its_samples(cluster, apps):

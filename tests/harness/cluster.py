@@ -8,6 +8,8 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from harness.apps import need
 from harness.user import User, wait_until
 
@@ -71,7 +73,12 @@ class ClusterUser(User):
 
     def settle(self):
         """Until no collector is at work: an automatic step does not wait for its own."""
-        wait_until(lambda: not list(self.spool.glob("*/*/step.facts")))
+        try:
+            wait_until(lambda: not list(self.spool.glob("*/*/step.facts")))
+        except pytest.fail.Exception:
+            left = [facts.parent.name for facts in self.spool.glob("*/*/step.facts")]
+            again = self.perflow("collect", code=None).stderr
+            pytest.fail(f"{left} stayed in the spool. `perflow collect` then said: {again}")
 
     def tally(self):
         return Counter("".join(path.read_text() for path in self.spool.glob("tally.*")))

@@ -62,7 +62,8 @@ def make_local_spool() -> Path:
 def deliver(folder: Path, *, wait: bool = True) -> list[str]:
     """Returns the runs delivered: none if another process has delivered them, or is doing so."""
     try:
-        # The spool is on the node's own disk, where locks work.
+        # The spool is on the node's own disk, where locks work. This one also keeps a process that
+        # has outlived its step from removing its file.
         lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     except FileNotFoundError:
         return []

@@ -14,7 +14,7 @@ from perflow.collect.observed_images import add_observed
 from perflow.collect.omissions import omitted_facts
 from perflow.collect.peaks import largest_process_bytes
 from perflow.collect.process_images import Image, assign_ranks, end_with_tasks, read_images
-from perflow.collect.spool import LARGEST
+from perflow.collect.spool import LARGEST, is_made_after
 from perflow.collect.step import Step
 from perflow.collect.topology import topology
 from perflow.collect.totals import add_totals
@@ -141,7 +141,9 @@ def _read_processes(
 ) -> tuple[list[Image], Row]:
     """The step's images, and those columns of `step` that say what is missing from them."""
     tasks = step.tasks()
-    images, unreadable = read_images(step.spool_files())
+    files = step.spool_files()
+    images = read_images(files)[0]
+    unreadable = set(files) - {image.path for image in images}
     recorded = {image.row["pid"] for image in images}
     gaps = add_observed(images, observation) if observation else []
     saw_all = observation and observation.saw_until(facts["ended_ns"])
@@ -161,7 +163,9 @@ def _read_processes(
     if observation:
         own["observer_cpu_s"] = min(observation.spool.facts["user_ns"], LARGEST) / 1e9
         own["observer_memory_bytes"] = min(observation.spool.facts["max_rss_bytes"], LARGEST)
-    return images, own | {"lost_processes": unreadable}
+    # A process that has outlived the step may be making its file just now.
+    lost = [path for path in unreadable if not is_made_after(path, facts["ended_ns"])]
+    return images, own | {"lost_processes": len(lost)}
 
 
 def _write_parts(

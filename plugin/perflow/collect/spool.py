@@ -1,6 +1,7 @@
 """Reads one spool file. It may still be written to, be cut short, or be scribbled on by its job."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -192,6 +193,12 @@ class Spool:
 
     def unix_ns(self, instant: int) -> int:
         return int(self.facts["epoch_ns"] + min(instant, 1 << 62))
+
+
+def is_made_after(path: Path, unix_ns: int | None) -> bool:
+    """By its name, which has its process's id and the time. False if either time is unknown."""
+    name = re.fullmatch(r"\d+-([0-9a-f]+)", path.stem)
+    return bool(name and unix_ns and int(name[1], 16) > unix_ns)
 
 
 @contextmanager
