@@ -1,7 +1,6 @@
 """Copies of the binaries that runs were sampled in, by build id, within a cap for each user."""
 
 import os
-import shutil
 import threading
 import time
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ _CLAIM_SECONDS = 600
 _KEPT_AT_LEAST_SECONDS = 24 * 3600
 # Other nodes take room too, so the folder is measured again after this much.
 _BYTES_BETWEEN_LOOKS = 16 << 20
+_PIECE_BYTES = 2 << 20
 
 
 def kept_path(folder: UserFolder, key: str) -> Path:
@@ -60,6 +60,16 @@ def _make_room(folder: UserFolder, needed: int, cap: int) -> int:
         path.unlink(missing_ok=True)
         excess -= size
     return needed - excess
+
+
+def _copy_past_cache(source: BinaryIO, copy: BinaryIO) -> None:
+    """Little of a copy is ever read, so it should not push a job's files out of the page cache.
+
+    The advice starts the writing of each piece, and frees the pages of those that are written.
+    """
+    while piece := source.read(_PIECE_BYTES):
+        copy.write(piece)
+        os.posix_fadvise(copy.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 class Shelf:
@@ -107,4 +117,4 @@ class Shelf:
             if fits:
                 source.seek(0)
                 with whole_file(kept_path(self.folder, key)) as copy:
-                    shutil.copyfileobj(source, copy, 1 << 20)
+                    _copy_past_cache(source, copy)
