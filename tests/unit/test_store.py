@@ -178,6 +178,13 @@ def test_compaction_keeps_every_run_in_few_files_and_old_ones_stay_a_day(folder)
     assert (files_on_disk(), len(os.listdir(folder.log))) == (live, 1)
 
 
+@pytest.mark.parametrize("size", [1, 4 << 20, (4 << 20) + 1])
+def test_a_copy_is_whole_wherever_its_last_piece_ends(folder, size):
+    content = np.random.default_rng(1).bytes(size)
+    binaries.Shelf(folder, cap=size).keep("a", io.BytesIO(content))
+    assert binaries.kept_path(folder, "a").read_bytes() == content
+
+
 def test_copies_that_are_made_at_once_share_the_cap(folder):
     shelf = binaries.Shelf(folder, cap=1000)
     with ThreadPoolExecutor(8) as pool:
