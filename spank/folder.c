@@ -17,7 +17,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-enum { MIB = 1 << 20, ENDING_MAX = 192, LEAST_ROOM = 256 * 1024 };
+enum { MIB = 1 << 20, DISK_BLOCK = 4096, ENDING_MAX = 192, LEAST_ROOM = 256 * 1024 };
 
 static struct {
     char *facts;
@@ -35,6 +35,7 @@ static struct folder open_folder(int parent, const char *name) {
     return (struct folder){fd, fd < 0 ? NULL : fdopendir(fd)};
 }
 
+/* With a block more for each file, since a sparse one gains its index only as it is written out. */
 static int64_t bytes_in(int parent, const char *name) {
     const struct folder folder = open_folder(parent, name);
     if (!folder.entries)
@@ -43,7 +44,7 @@ static int64_t bytes_in(int parent, const char *name) {
     struct stat status;
     for (const struct dirent *file; (file = readdir(folder.entries));)
         if (fstatat(folder.fd, file->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-            bytes += status.st_blocks * 512;
+            bytes += status.st_blocks * 512 + DISK_BLOCK;
     closedir(folder.entries);
     return bytes;
 }
@@ -76,6 +77,15 @@ static bool write_file(int folder, const char *name, const void *content, size_t
     return whole;
 }
 
+static size_t ending_bytes(void) {
+    return (step->task_count + 1UL) * ENDING_MAX;
+}
+
+/* What fill_folder writes, with a block for the rounding of each file, and one for step.job. */
+static int64_t own_bytes(void) {
+    return (int64_t)(sizeof work.shared + ending_bytes() + work.facts_length) + 4L * DISK_BLOCK;
+}
+
 static bool fill_folder(void) {
     if (mkdir(step->folder, 0700) != 0)
         return false;
@@ -85,7 +95,7 @@ static bool fill_folder(void) {
     /* The ending's room is held now, should the samples fill the disk. */
     const int fd = folder.fd;
     const bool whole = write_file(fd, "step.shared", &work.shared, sizeof work.shared) &&
-                       write_file(fd, "step.ending", NULL, (step->task_count + 1UL) * ENDING_MAX) &&
+                       write_file(fd, "step.ending", NULL, ending_bytes()) &&
                        write_file(fd, "step.facts", work.facts, work.facts_length);
     const int error = errno;
     closedir(folder.entries);
@@ -127,7 +137,7 @@ static void prepare(void *unused) {
     char parent[PATH_MAX];
     snprintf(parent, sizeof parent, "%.*s", (int)(strrchr(step->folder, '/') - step->folder),
              step->folder);
-    work.shared.room = room_in(parent);
+    work.shared.room = room_in(parent) - own_bytes();
     const char *needed = step->preloads ? step->config.runtime : observer_path();
     const bool is_installed = step->preloads ? name_libraries() : access(needed, X_OK) == 0;
     if (work.shared.room < LEAST_ROOM) {

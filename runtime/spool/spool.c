@@ -41,6 +41,16 @@ static struct spool {
 
 static struct pf_spool_plan plan;
 
+/* What this image's file has taken of the step's room. */
+static int64_t spent;
+
+static bool spend(int64_t bytes) {
+    if (!pf_step_spend(bytes))
+        return false;
+    PF_ADD(spent, bytes);
+    return true;
+}
+
 /*
  * A store to a sparse file on a full disk raises SIGBUS. So the kernel makes the first one, as an
  * atomic OR with 0 that changes nothing, and reports the failure as EFAULT.
@@ -58,7 +68,7 @@ static bool back_up_to(struct extent *extent, uint64_t end) {
     /* The first of these faults finds the file system's code cold, and costs ten times the rest. */
     uint64_t ahead = pf_min(extent->length, end + pf_min(2 * backed, BACKED_AHEAD));
     for (; backed < ahead && !spool.is_frozen; backed += BLOCK) {
-        if (spool.is_file && !pf_step_spend(BLOCK))
+        if (spool.is_file && !spend(BLOCK))
             break;
         if (!back(spool.base + extent->offset + backed))
             break;
@@ -214,7 +224,9 @@ static bool replace(const struct spool *of, uint64_t offset, long flags) {
 }
 
 static char *map_file(uint64_t size) {
-    int fd = pf_step_spend(BLOCK) ? pf_spool_file_create(size) : -1;
+    spent = 0;
+    /* Its first block, and one in which the file system lists a sparse file's pieces. */
+    int fd = spend(2L * BLOCK) ? pf_spool_file_create(size) : -1;
     if (fd < 0)
         return MAP_FAILED;
     char *base = pf_map(NULL, size, MAP_SHARED, fd);
@@ -238,7 +250,7 @@ static bool create(uint64_t size) {
 
 static bool copy_out(char *file, uint64_t offset, uint64_t bytes) {
     for (uint64_t at = offset; at < offset + bytes; at += BLOCK) {
-        if (!pf_step_spend(BLOCK) || !back(file + at))
+        if ((at && !spend(BLOCK)) || !back(file + at)) /* map_file has paid for the first */
             return false;
         memcpy(file + at, spool.base + at, BLOCK);
     }
@@ -276,10 +288,7 @@ bool pf_spool_discard(void) {
         return true;
     if (!pf_spool_file_withdraw())
         return false;
-    int64_t bytes = 0;
-    for (const struct extent *extent = spool.extents; extent < spool.extents + KINDS; extent++)
-        bytes += (int64_t)extent->backed;
-    pf_step_spend(-bytes);
+    pf_step_spend(-spent);
     return true;
 }
 

@@ -122,7 +122,9 @@ def test_undelivered_spools_stay_within_their_cap(auto, apps):
         greedy = auto.srun("--perflow=freq=10000", apps.guests, "storm", 200)
     assert greedy.stdout == "200\n"
     assert outcomes["a"] >= 2
-    assert sum(path.stat().st_blocks * 512 for path in auto.spool.glob("*/*/*")) <= 1.05 * 2**20
+    files = list(auto.spool.glob("*/*/*"))
+    auto.execute("sync", *files)  # which is when a sparse file gains its index
+    assert sum(path.stat().st_blocks * 512 for path in files) <= 2**20
     with auto.site_settings(spool_user_mb=1), auto.counting() as outcomes:
         assert_unharmed(auto, apps)
     assert outcomes == {"c": 1}

@@ -160,6 +160,15 @@ def test_ten_thousand_brief_processes_make_no_files(auto, apps):
     assert (brief, spent_s > 1) == (approx(10_053, abs=3), True)
 
 
+def test_brief_processes_give_back_all_the_room_that_their_files_took(auto, apps):
+    threaded = f"for i in $(seq 500); do {apps.guests} lingers </dev/null >/dev/null; done"
+    with auto.site_settings(auto_spec="preload", spool_user_mb=2):
+        auto.srun("sh", "-c", f"{threaded}; {apps.split} 0.5; true")
+    auto.settle()
+    assert "no_room" not in auto.value("select omissions from runs")
+    assert auto.value("select has_runtime from processes where exe like '%/split'")
+
+
 def test_the_rate_is_capped(cluster, apps):
     with cluster.site_settings(max_freq=200):
         cluster.srun("--perflow=freq=5000", apps.split, 0.5)
