@@ -35,7 +35,10 @@ static struct folder open_folder(int parent, const char *name) {
     return (struct folder){fd, fd < 0 ? NULL : fdopendir(fd)};
 }
 
-/* With a block more for each file, since a sparse one gains its index only as it is written out. */
+/*
+ * With a block more for each file. The file system may need one to list a sparse file's pieces, and
+ * st_blocks has it only once the file is on the disk.
+ */
 static int64_t bytes_in(int parent, const char *name) {
     const struct folder folder = open_folder(parent, name);
     if (!folder.entries)

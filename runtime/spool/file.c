@@ -60,6 +60,7 @@ void pf_spool_file_remove(void) {
 }
 
 bool pf_spool_file_withdraw(void) {
+    /* With the file's name cut off for a moment, the path is its folder's. */
     const char first = path[name_at];
     path[name_at] = '\0';
     const int folder = pf_open(path, O_RDONLY | O_DIRECTORY);

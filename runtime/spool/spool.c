@@ -250,7 +250,8 @@ static bool create(uint64_t size) {
 
 static bool copy_out(char *file, uint64_t offset, uint64_t bytes) {
     for (uint64_t at = offset; at < offset + bytes; at += BLOCK) {
-        if ((at && !spend(BLOCK)) || !back(file + at)) /* map_file has paid for the first */
+        const bool is_paid_for = at == 0 || spend(BLOCK); /* map_file pays for the first block */
+        if (!is_paid_for || !back(file + at))
             return false;
         memcpy(file + at, spool.base + at, BLOCK);
     }

@@ -82,7 +82,7 @@ static void threads(char **arguments) {
     printf("%d\n", count);
 }
 
-/* Brief, but its thread gives it a spool file. It says so, and lives until its input closes. */
+/* Starts a thread, which gives it a spool file. Then prints a line, and waits for input's end. */
 static void lingers(char **arguments) {
     (void)arguments;
     int count = 0;

@@ -141,9 +141,7 @@ def _read_processes(
 ) -> tuple[list[Image], Row]:
     """The step's images, and those columns of `step` that say what is missing from them."""
     tasks = step.tasks()
-    files = step.spool_files()
-    images = read_images(files)[0]
-    unreadable = set(files) - {image.path for image in images}
+    images, unreadable = read_images(step.spool_files())
     recorded = {image.row["pid"] for image in images}
     gaps = add_observed(images, observation) if observation else []
     saw_all = observation and observation.saw_until(facts["ended_ns"])

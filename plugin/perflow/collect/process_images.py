@@ -151,8 +151,8 @@ def _link(images: list[Image]) -> None:
         newest[image.host, image.row["pid"]] = image
 
 
-def read_images(paths: list[Path]) -> tuple[list[Image], int]:
-    """The images in order of their start, and the number of files that could not be read."""
+def read_images(paths: list[Path]) -> tuple[list[Image], set[Path]]:
+    """The images in order of their start, and the files that could not be read."""
     images = []
     for path in paths:
         try:
@@ -164,7 +164,7 @@ def read_images(paths: list[Path]) -> tuple[list[Image], int]:
             logger.warning("%s. It is left out.", explain(error))
     images.sort(key=lambda image: image.row["started_ns"])
     _link(images)
-    return images, len(paths) - len(images)
+    return images, set(paths).difference(image.path for image in images)
 
 
 def end_with_tasks(images: list[Image], tasks: list[Row]) -> None:

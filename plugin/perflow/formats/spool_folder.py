@@ -165,5 +165,5 @@ def import_files(folder: UserFolder, paths: list[Path], hz: int, binaries_cap: i
         )
     with archiving_binaries(folder.prepare(), binaries_cap) as archiver:
         if images:
-            return [_import_spools(archiver, group, lost) for group in _executions(images)]
+            return [_import_spools(archiver, group, len(lost)) for group in _executions(images)]
         return [_import_pflw(archiver, files[".pflw"], files[".libmap"], hz)]

@@ -65,7 +65,7 @@ def _make_room(folder: UserFolder, needed: int, cap: int) -> int:
 def _copy_past_cache(source: BinaryIO, copy: BinaryIO) -> None:
     """Little of a copy is ever read, so it should not push a job's files out of the page cache.
 
-    The advice starts the writing of each piece, and frees the pages of those that are written.
+    POSIX_FADV_DONTNEED starts writing each piece to the disk, and frees those that are there.
     """
     while piece := source.read(_PIECE_BYTES):
         copy.write(piece)
